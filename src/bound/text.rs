@@ -1,0 +1,62 @@
+//! Bounded text: the notice, then the end of the input.
+
+use super::Measure;
+
+/// The first line of text that has lost its head.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    Text,
+    JsonLines,
+}
+
+impl Notice {
+    pub const fn bytes(self) -> &'static [u8] {
+        match self {
+            Notice::Text => b"[output truncated]\n",
+            Notice::JsonLines => b"{\"message\":\"[output truncated]\"}\n",
+        }
+    }
+
+    /// The notice that `text` begins with, if any.
+    pub fn leading(text: &[u8]) -> Option<Notice> {
+        [Notice::Text, Notice::JsonLines]
+            .into_iter()
+            .find(|notice| text.starts_with(notice.bytes()))
+    }
+}
+
+/// What one text may cost, notice included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub limit: usize,
+    pub measure: Measure,
+    pub notice: Notice,
+}
+
+impl Budget {
+    pub fn fits(self, text: &[u8]) -> bool {
+        text.len() <= self.limit && self.measure.cost(text) <= self.limit
+    }
+
+    /// What is left behind the notice.
+    pub fn room(self) -> usize {
+        self.limit
+            .saturating_sub(self.measure.cost(self.notice.bytes()))
+    }
+
+    /// The kept tail of an oversized text, given at least its last `limit` bytes.
+    ///
+    /// It starts on a line, or on a character where a line would waste over half of the limit.
+    pub fn tail(self, end: &[u8]) -> &[u8] {
+        let start = self.measure.suffix_within(end, self.room());
+        if start > 0 && end[start - 1] == b'\n' {
+            return &end[start..];
+        }
+        let longest = &end[start..];
+        memchr::memchr(b'\n', longest)
+            .map(|at| &longest[at + 1..])
+            .filter(|lines| !lines.is_empty())
+            .filter(|lines| self.room() - self.measure.cost(lines) <= self.limit / 2)
+            .unwrap_or(longest)
+    }
+}
