@@ -1,8 +1,32 @@
 //! tailbound bounds a manifest generator's output and repairs its volume.
+//!
+//! Data flows one way: `config` gives settings, `daemon` turns events and sweeps into work, `tend`
+//! finds what is wrong and acts through `volume` and `bound`, and `report` turns each outcome into
+//! a log line, a metric and an entry of `/status`.
+//!
+//! The interface is the command line; this library offers nothing else.
 
-pub mod bound;
+mod bound;
+mod cli;
+mod config;
+mod daemon;
+mod error;
+mod refusal;
+mod report;
+mod show;
+mod tend;
+#[allow(unsafe_code)]
+mod volume;
 
-/// Runs the command line.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+pub use cli::main;
+
+trait Locked<T> {
+    /// Locks, also after a panic elsewhere: one bad file must not end the work on the others.
+    fn locked(&self) -> std::sync::MutexGuard<'_, T>;
+}
+
+impl<T> Locked<T> for std::sync::Mutex<T> {
+    fn locked(&self) -> std::sync::MutexGuard<'_, T> {
+        self.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
 }

@@ -13,19 +13,14 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(budget: Budget, _compact: bool) -> Keeper {
-        Keeper {
-            budget,
-            end: VecDeque::new(),
-            seen: 0,
-        }
+        Keeper { budget, end: VecDeque::new(), seen: 0 }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.seen += bytes.len() as u64;
         let limit = self.budget.limit;
         let bytes = &bytes[bytes.len().saturating_sub(limit)..];
-        self.end
-            .drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
+        self.end.drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
         self.end.extend(bytes);
     }
 

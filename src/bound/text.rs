@@ -19,9 +19,12 @@ impl Notice {
 
     /// The notice that `text` begins with, if any.
     pub fn leading(text: &[u8]) -> Option<Notice> {
-        [Notice::Text, Notice::JsonLines]
-            .into_iter()
-            .find(|notice| text.starts_with(notice.bytes()))
+        [Notice::Text, Notice::JsonLines].into_iter().find(|notice| text.starts_with(notice.bytes()))
+    }
+
+    /// Whether a file that starts so had its head freed: NULs follow the notice.
+    pub fn leads_a_hole(head: &[u8]) -> bool {
+        Notice::leading(head).is_some_and(|notice| head.get(notice.bytes().len()) == Some(&0))
     }
 }
 
@@ -40,8 +43,7 @@ impl Budget {
 
     /// What is left behind the notice.
     pub fn room(self) -> usize {
-        self.limit
-            .saturating_sub(self.measure.cost(self.notice.bytes()))
+        self.limit.saturating_sub(self.measure.cost(self.notice.bytes()))
     }
 
     /// The kept tail of an oversized text, given at least its last `limit` bytes.
@@ -58,5 +60,14 @@ impl Budget {
             .filter(|lines| !lines.is_empty())
             .filter(|lines| self.room() - self.measure.cost(lines) <= self.limit / 2)
             .unwrap_or(longest)
+    }
+
+    /// Like [`Budget::tail`], but without the NULs of a head that was freed under a lower limit.
+    pub fn tail_of_file<'a>(self, head: &[u8], end: &'a [u8]) -> &'a [u8] {
+        let tail = self.tail(end);
+        match memchr::memrchr(0, tail).filter(|_| Notice::leads_a_hole(head)) {
+            Some(last) if tail[..last].iter().all(|&byte| byte == 0) => self.tail(&tail[last + 1..]),
+            _ => tail,
+        }
     }
 }

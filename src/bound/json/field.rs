@@ -1,0 +1,99 @@
+//! One string of a document that may have to be shortened.
+
+use super::lexer::{Token, decode};
+use crate::bound::{Budget, Keeper, Measure, Notice};
+
+pub fn budget(limit: usize) -> Budget {
+    Budget { limit, measure: Measure::Json, notice: Notice::Text }
+}
+
+enum Held {
+    /// As the input spelled it.
+    Whole(Vec<u8>),
+    /// Too long already, and still arriving.
+    Arriving(Box<Keeper>),
+    /// Decoded and bounded.
+    Cut(Vec<u8>),
+}
+
+pub struct Field {
+    held: Held,
+    /// What the string cost in the input.
+    pub full_cost: usize,
+    /// What it costs as it is held now.
+    pub cost: usize,
+}
+
+impl Field {
+    pub fn new() -> Field {
+        Field { held: Held::Whole(Vec::new()), full_cost: 0, cost: 0 }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self.held, Held::Whole(_))
+    }
+
+    /// Takes the next piece. No more than `limit` is held.
+    pub fn push(&mut self, token: Token, raw: &[u8], cost: usize, limit: usize, compact: bool) {
+        self.full_cost += cost;
+        self.cost = self.full_cost;
+        if self.is_whole() && self.cost > limit {
+            self.held = Held::Arriving(Box::new(self.keeper(limit, compact)));
+        }
+        match (&mut self.held, token) {
+            (Held::Whole(held), _) => held.extend_from_slice(raw),
+            (Held::Arriving(keeper), Token::Escape(c)) => keeper.push(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            (Held::Arriving(keeper), _) => keeper.push(raw),
+            (Held::Cut(_), _) => unreachable!("a string goes on after its end"),
+        }
+    }
+
+    /// The string has ended.
+    pub fn ended(mut self) -> Field {
+        match self.held {
+            Held::Arriving(keeper) => {
+                self.held = Held::Cut(Vec::new());
+                self.hold(keeper.finish());
+                self
+            }
+            _ => self,
+        }
+    }
+
+    pub fn shorten(&mut self, limit: usize, compact: bool) {
+        if self.cost > limit {
+            self.hold(self.keeper(limit, compact).finish());
+        }
+    }
+
+    fn hold(&mut self, mut text: Vec<u8>) {
+        text.shrink_to_fit();
+        self.cost = Measure::Json.cost(&text);
+        self.held = Held::Cut(text);
+    }
+
+    fn keeper(&self, limit: usize, compact: bool) -> Keeper {
+        let mut keeper = Keeper::new(budget(limit), compact);
+        match &self.held {
+            Held::Whole(raw) => decode(raw, &mut |text| keeper.push(text)),
+            Held::Cut(text) => keeper.push(text),
+            Held::Arriving(_) => unreachable!("a string is shortened before its end"),
+        }
+        keeper
+    }
+
+    /// Writes the inside of the string.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match &self.held {
+            Held::Whole(raw) => out.extend_from_slice(raw),
+            Held::Cut(text) => encode(text, out),
+            Held::Arriving(_) => unreachable!("a string is written before its end"),
+        }
+    }
+}
+
+/// Writes text as the inside of a JSON string, in no more bytes than it costs.
+pub fn encode(text: &[u8], out: &mut Vec<u8>) {
+    let quoted = serde_json::Value::from(String::from_utf8_lossy(text)).to_string();
+    out.extend_from_slice(&quoted.as_bytes()[1..quoted.len() - 1]);
+}

@@ -1,0 +1,13 @@
+//! JSON documents, read in one pass.
+//!
+//! serde_json cannot serve here: it holds each string whole, and it refuses the invalid UTF-8 and
+//! lone surrogates that Go accepts and that real command output contains.
+
+mod field;
+mod fit;
+mod lexer;
+mod survey;
+
+pub use fit::{Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
+pub(super) use lexer::{Fault, Lexer};
+pub(super) use survey::Survey;

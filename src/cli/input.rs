@@ -1,0 +1,106 @@
+//! The file or stdin that `bound` and `submit` read.
+
+use std::io::{self, Read, Seek};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::bound::{Fitted, Fitter, Limits, MAX_DOCUMENT, Name, Verdict};
+use crate::error::{Context, Error, Reason, Result};
+use crate::show;
+use crate::volume::{Claim, Dir, File, Interrupted, Node, Stat, Type, enlarge_pipe};
+
+const PIECE: usize = 256 << 10;
+/// How long a daemon gets to finish with the file. It needs milliseconds, unless it is frozen.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Source {
+    file: std::fs::File,
+    label: String,
+    pub name: Name,
+    /// Set for a regular file, which can be read at any offset.
+    pub seekable: Option<Seekable>,
+}
+
+pub struct Seekable {
+    pub file: File,
+    pub size: u64,
+    pub interrupted: Option<Interrupted>,
+    /// Keeps a daemon from freeing the head under us.
+    _claim: Option<Claim>,
+}
+
+impl Source {
+    pub fn open(path: Option<&Path>) -> Result<Source> {
+        let path = path.filter(|path| *path != Path::new("-"));
+        let label = path.map_or("stdin".into(), show::name);
+        let opened = path.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(Into::into), std::fs::File::open);
+        let mut file = opened.to(format!("open {label}"))?;
+        let stat = Stat::of(&file).to(format!("open {label}"))?;
+        // Files of /proc and /sys have no true size.
+        let is_seekable =
+            stat.kind == Type::File && stat.allocated > 0 && file.stream_position().is_ok_and(|at| at == 0);
+        let seekable = is_seekable.then(|| Seekable::new(&file, &stat)).transpose().to(format!("read {label}"))?;
+        let name = path.and_then(Path::file_name).map_or(Name::Other, |name| Name::of(name.as_encoded_bytes()));
+        Ok(Source { file, label, name, seekable })
+    }
+
+    /// Feeds all of it to `take`, until that says false.
+    pub fn read(mut self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
+        if let Some(found) = self.seekable.as_ref().and_then(|seekable| seekable.interrupted.as_ref()) {
+            take(&found.head)?;
+            take(&found.body)?;
+            self.file.seek(io::SeekFrom::Start(found.appended)).to(format!("read {}", self.label))?;
+        }
+        enlarge_pipe(self.file.as_fd());
+        let mut buffer = vec![0; PIECE];
+        loop {
+            match self.file.read(&mut buffer) {
+                Ok(count) if count == 0 || !take(&buffer[..count])? => return Ok(()),
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                    return Err(error).to(format!("read {}", self.label));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads it as one JSON document, and makes that fit.
+    pub fn document(self, limits: Limits) -> Result<Fitted> {
+        if self.seekable.as_ref().is_some_and(|seekable| seekable.size > MAX_DOCUMENT) {
+            return Err(Fitter::beyond_limit());
+        }
+        let mut fitter = Fitter::new(limits);
+        self.read(|piece| Ok(fitter.push(piece)))?;
+        one_document(fitter)
+    }
+}
+
+pub fn one_document(fitter: Fitter) -> Result<Fitted> {
+    match fitter.finish() {
+        Verdict::Document(fitted) => fitted,
+        Verdict::Manifest(_) => {
+            Err(Error::new(Reason::Invalid, "this is a manifest of several objects, not one document"))
+        }
+        Verdict::Several | Verdict::Trailer => Err(Fitter::trailer()),
+    }
+}
+
+impl Seekable {
+    fn new(file: &std::fs::File, stat: &Stat) -> io::Result<Seekable> {
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
+        let dir: Option<Dir> = path.parent().and_then(|parent| Node::at(parent).ok()?.open_dir().ok());
+        let claim = dir.as_ref().and_then(|dir| Claim::to_read(dir, stat.id).ok());
+        let start = Instant::now();
+        while claim.as_ref().is_some_and(Claim::is_contested) && start.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let file = File::from(file.as_fd().try_clone_to_owned()?);
+        Ok(Seekable {
+            size: file.stat()?.size,
+            interrupted: Interrupted::read(&file, dir.as_ref())?,
+            file,
+            _claim: claim,
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! `tailbound install`: this binary and its shims, in a directory that another container mounts.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::NAME;
+use crate::config::Settings;
+use crate::error::{Context, Error, Reason, Result};
+use crate::show;
+use crate::volume::{OWN_PREFIX, Time};
+
+pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCode> {
+    for name in shims {
+        if Path::new(name).file_name() != Some(name) || super::is_own_name(name) {
+            let why =
+                format!("--shim=\"{}\": expected the bare name of another program, such as kapp", show::name(name));
+            return Err(Error::new(Reason::InvalidSettings, why));
+        }
+        let path = dir.join(name);
+        if path.symlink_metadata().is_ok() && !fs::read_link(&path).is_ok_and(|target| target == Path::new(NAME)) {
+            let why = format!("{} exists and is not a shim: install into a directory of its own", show::name(&path));
+            return Err(Error::new(Reason::AlreadyExists, why));
+        }
+    }
+    if settings.dry_run {
+        super::say(format!("{NAME}: dry run: nothing was installed in {}", show::name(dir)));
+        return Ok(ExitCode::SUCCESS);
+    }
+    fs::create_dir_all(dir).to(format!("create {}", show::name(dir)))?;
+    // A rename leaves a running shim its old binary. Every container may be PID 1, hence the time.
+    let temporary = dir.join(format!("{OWN_PREFIX}install-{}-{}", std::process::id(), Time::now().0));
+    let copied = copy_self(&temporary).and_then(|()| fs::rename(&temporary, dir.join(NAME)));
+    copied.inspect_err(|_| _ = fs::remove_file(&temporary)).to(format!("install into {}", show::name(dir)))?;
+    for name in shims {
+        match symlink(NAME, dir.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            linked => linked.to(format!("install the shim {}", show::name(name)))?,
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn copy_self(to: &Path) -> io::Result<()> {
+    let mut copy = fs::File::create_new(to)?;
+    io::copy(&mut fs::File::open("/proc/self/exe")?, &mut copy)?;
+    copy.set_permissions(Permissions::from_mode(0o755))
+}

@@ -1,0 +1,23 @@
+//! `tailbound run`: the daemon.
+
+use std::process::ExitCode;
+
+use crate::config::Settings;
+use crate::error::Result;
+use crate::report::log;
+use crate::{daemon, volume};
+
+pub fn run(settings: Settings) -> Result<ExitCode> {
+    volume::tune_memory();
+    log::start(&settings, true);
+    let values: Vec<String> = settings.effective.iter().map(|(name, set)| format!("{name}={}", set.value)).collect();
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        uid = volume::own_uid(),
+        settings = values.join(" "),
+        "starting"
+    );
+    let ended = daemon::run(settings);
+    log::flush();
+    ended.map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,145 @@
+//! Values as operators write them. Each error is the form that was expected.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+pub type Parsed<T> = Result<T, String>;
+
+/// Lower case, without white space.
+fn squeeze(value: &str) -> String {
+    value.split_whitespace().collect::<String>().to_ascii_lowercase()
+}
+
+pub fn size(value: &str) -> Parsed<u64> {
+    const EXPECTED: &str = "expected a size such as 1048576, 1Mi, 1.5MiB or 500k";
+    if value.ends_with('m') && value[..value.len() - 1].trim().parse::<f64>().is_ok() {
+        return Err("`m` is ambiguous, since Kubernetes reads it as a thousandth: write Mi or M".into());
+    }
+    let value = squeeze(value);
+    let digits = value.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(value.len());
+    let (number, unit) = value.split_at(digits);
+    let unit: u128 = match unit.strip_suffix('b').unwrap_or(unit) {
+        "" if !number.contains('.') => 1,
+        "k" => 1_000,
+        "m" => 1_000_000,
+        "g" => 1_000_000_000,
+        "t" => 1_000_000_000_000,
+        "ki" => 1 << 10,
+        "mi" => 1 << 20,
+        "gi" => 1 << 30,
+        "ti" => 1 << 40,
+        // Helm prints large numbers so, and Kubernetes accepts them.
+        unit if unit.starts_with('e') => {
+            let bytes: f64 = value.parse().map_err(|_| EXPECTED)?;
+            let whole = bytes.fract() == 0.0 && bytes < 2f64.powi(53);
+            return whole.then_some(bytes as u64).ok_or_else(|| EXPECTED.into());
+        }
+        _ => return Err(EXPECTED.into()),
+    };
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let scaled = || {
+        let number: u128 = format!("{whole}{fraction}").parse().ok()?;
+        let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+        u64::try_from(number.checked_mul(unit)? / scale).ok()
+    };
+    scaled().ok_or_else(|| EXPECTED.into())
+}
+
+/// Zero is refused: many tools read it as "never", and here it would mean "at once".
+pub fn duration(value: &str) -> Parsed<Duration> {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+    humantime::parse_duration(&squeeze(value))
+        .ok()
+        .filter(|duration| !duration.is_zero() && *duration <= CENTURY)
+        .ok_or_else(|| "expected a duration above zero, such as 500ms, 90s or 1h30m".into())
+}
+
+pub fn switch(value: &str) -> Parsed<bool> {
+    match squeeze(value).as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("expected true or false".into()),
+    }
+}
+
+pub fn mode(value: &str) -> Parsed<u32> {
+    let value = squeeze(value);
+    u32::from_str_radix(value.strip_prefix("0o").unwrap_or(&value), 8)
+        .ok()
+        .filter(|mode| *mode <= 0o777)
+        .ok_or_else(|| "expected octal permission bits up to 0777, such as 0750".into())
+}
+
+pub fn address(value: &str) -> Parsed<SocketAddr> {
+    let value = squeeze(value);
+    let on = |ip: IpAddr, port: &str| Some(SocketAddr::new(ip, port.parse().ok()?));
+    match value.split_once(':') {
+        Some(("", port)) => on(Ipv6Addr::UNSPECIFIED.into(), port),
+        Some(("localhost", port)) => on(Ipv4Addr::LOCALHOST.into(), port),
+        _ => value.parse().ok(),
+    }
+    .ok_or_else(|| "expected an address such as 127.0.0.1:9847, [::1]:9847 or :9847".into())
+}
+
+pub fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let value = squeeze(value);
+    let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+    choices
+        .iter()
+        .find_map(|(name, choice)| (*name == value).then_some(*choice))
+        .ok_or_else(|| format!("expected one of {}", names.join(", ")))
+}
+
+/// The items of a list. A comma inside the braces of a glob belongs to the glob.
+pub fn list(value: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0u32;
+    value
+        .split(move |c| {
+            match c {
+                '{' => depth += 1,
+                '}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            c == '\n' || (c == ',' && depth == 0)
+        })
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes() {
+        for value in ["1048576", "1Mi", "1MiB", "1 mib", "1024KI", "1048576B", "1.048576e+06"] {
+            assert_eq!(size(value), Ok(1 << 20), "{value}");
+        }
+        assert_eq!(size("1.5Mi"), Ok(1_572_864));
+        assert_eq!(size("500k"), Ok(500_000));
+        assert_eq!(size("1M"), Ok(1_000_000));
+        assert!(size("1m").unwrap_err().contains("ambiguous"));
+        for value in ["", "Mi", "-1", "1.5", "1,5Mi", "1.2.3k", "1x", "99999999999Ti", "1e99"] {
+            assert!(size(value).is_err(), "{value}");
+        }
+    }
+
+    #[test]
+    fn durations() {
+        assert_eq!(duration("500ms"), Ok(Duration::from_millis(500)));
+        assert_eq!(duration("1H 30M"), Ok(Duration::from_secs(5400)));
+        assert_eq!(duration("1.5h"), Ok(Duration::from_secs(5400)));
+        for value in ["30", "0", "0s", "-1s", "soon", "9999999999999h"] {
+            assert!(duration(value).is_err(), "{value}");
+        }
+    }
+
+    #[test]
+    fn modes_addresses_and_lists() {
+        assert_eq!(mode("750"), Ok(0o750));
+        assert!(mode("4755").is_err() && mode("0789").is_err());
+        assert_eq!(address(":80").unwrap().to_string(), "[::]:80");
+        assert_eq!(address("localhost:80").unwrap().to_string(), "127.0.0.1:80");
+        assert_eq!(list(" a, *.{b,c},\nd,").collect::<Vec<_>>(), ["a", "*.{b,c}", "d"]);
+    }
+}

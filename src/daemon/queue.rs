@@ -1,0 +1,100 @@
+//! Paths that wait for a look: each at most once, in order of when it is due, and only so many.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::Locked;
+
+const CAPACITY: usize = 4096;
+
+/// The index of a root, and a path relative to it.
+pub type Item = (usize, Arc<Path>);
+
+/// When it is due, and a number that tells which came first.
+type Turn = (Instant, u64);
+
+#[derive(Default)]
+struct State {
+    turns: BTreeMap<Turn, Item>,
+    waiting: HashMap<Item, Turn>,
+    issued: u64,
+    /// The number of the item that is being worked on.
+    active: Option<u64>,
+    closed: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    arrived: Condvar,
+    finished: Condvar,
+}
+
+impl Queue {
+    /// False if there is no room. A path that waits already is only ever moved forward.
+    pub fn push(&self, root: usize, path: &Path, delay: Duration) -> bool {
+        let (item, due): (Item, _) = ((root, path.into()), Instant::now() + delay);
+        let mut state = self.state.locked();
+        let turn = match state.waiting.get(&item).copied() {
+            Some(turn) if turn.0 <= due => return true,
+            Some(turn) => {
+                state.turns.remove(&turn);
+                (due, turn.1)
+            }
+            None if state.waiting.len() >= CAPACITY => return false,
+            None => {
+                state.issued += 1;
+                (due, state.issued)
+            }
+        };
+        state.waiting.insert(item.clone(), turn);
+        state.turns.insert(turn, item);
+        if state.turns.first_key_value().is_some_and(|(first, _)| *first == turn) {
+            self.arrived.notify_one();
+        }
+        true
+    }
+
+    /// Ends the last item and waits for the next, with the time that it was due. `None` once closed.
+    pub fn pop(&self) -> Option<(Item, Instant)> {
+        let mut state = self.state.locked();
+        state.active = None;
+        self.finished.notify_all();
+        while !state.closed {
+            let wait = state.turns.first_key_value().map(|((due, _), _)| due.saturating_duration_since(Instant::now()));
+            if wait == Some(Duration::ZERO) {
+                let ((due, number), item) = state.turns.pop_first()?;
+                state.waiting.remove(&item);
+                state.active = Some(number);
+                return Some((item, due));
+            }
+            state = self
+                .arrived
+                .wait_timeout(state, wait.unwrap_or(Duration::MAX))
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+        }
+        None
+    }
+
+    /// Waits until all that was pushed before the call has been worked on.
+    pub fn drain(&self) {
+        let mut state = self.state.locked();
+        let last = state.issued;
+        while !state.closed && state.turns.keys().map(|turn| turn.1).chain(state.active).any(|number| number <= last) {
+            state = self.finished.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+
+    pub fn has_work_due(&self) -> bool {
+        self.state.locked().turns.first_key_value().is_some_and(|((due, _), _)| *due <= Instant::now())
+    }
+
+    pub fn close(&self) {
+        self.state.locked().closed = true;
+        self.arrived.notify_all();
+        self.finished.notify_all();
+    }
+}

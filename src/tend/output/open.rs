@@ -1,0 +1,130 @@
+//! Oversized text that someone may have open. It cannot be rewritten, but its head can be freed.
+
+use std::io;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::{End, Job, raced};
+use crate::bound::{HEAD, Kind, Name, Notice};
+use crate::error::{Context, Error, Reason, Result};
+use crate::report::Deed;
+use crate::tend::pass::action;
+use crate::tend::permissions::explain;
+use crate::volume::{Access, File, Interrupted, Process, Time, Use};
+
+/// Without a lease, a file that was written this lately is taken to be open.
+const STILL_WRITTEN: Duration = Duration::from_secs(2);
+
+pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
+    let grew = job.memo.size.is_some_and(|size| job.stat.size > size);
+    // A reader of a finished file must see it whole. One that follows a growing file has moved on.
+    let is_written = match users {
+        Use::Writers => true,
+        Use::Readers => grew && job.memo.held_since.is_some(),
+        _ => {
+            grew || Time::now().since(job.stat.modified) < STILL_WRITTEN
+                || accesses(job)?.iter().any(|&a| a != Access::Read)
+        }
+    };
+    if is_written {
+        free_head(job, file)?;
+    }
+    Ok(wait_for(job, users))
+}
+
+/// The file cannot be rewritten now. That is a finding unless it is the ordinary course of things.
+pub fn wait_for(job: &Job, users: Use) -> End {
+    match users {
+        Use::Unknown(errno) => {
+            let errno = if errno == Errno::EINVAL { Errno::EOPNOTSUPP } else { errno };
+            let error = Error::io("bound it, for lack of a lease that shows it closed", &errno.into());
+            job.pass.finding(job.place.path, explain(error, &job.stat));
+            return End::Done;
+        }
+        Use::Readers
+            if job.pass.cause.is_patient()
+                || job.memo.held_since.is_some_and(|since| since.elapsed() > STILL_WRITTEN) =>
+        {
+            job.pass.finding(job.place.path, Error::new(Reason::Busy, "it is oversized, and a reader keeps it open"));
+        }
+        _ => {}
+    }
+    End::Held(users)
+}
+
+pub fn free_head(job: &mut Job, file: File) -> Result<()> {
+    let keep = job.budget.limit as u64;
+    let spare = file.spare_head(&job.stat, keep);
+    // Until its head is complete, it may yet turn out to be a manifest.
+    let is_known = job.name == Name::Log || job.stat.size >= HEAD as u64;
+    if !is_known || spare.end - spare.start < (keep / 4).max(job.stat.block) {
+        return Ok(());
+    }
+    let head = job.head(&file)?;
+    let is_marked = Notice::leading(&head).is_some();
+    job.memo.restarts |= std::mem::replace(&mut job.memo.freed, true) && !is_marked;
+    // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
+    let may_collapse = !job.memo.restarts && only_appenders(job)?;
+    let start = Instant::now();
+    let freed = job.pass.act(
+        job.place.path,
+        action(Deed::Free, spare.end - spare.start, "it is oversized, and still open"),
+        || {
+            let file = job.node.open_to_write().to("free its head")?;
+            // It is text only if it still begins as it did.
+            if file.stat().to("look at it")?.size < job.stat.size || job.head(&file)? != head || !is_text(job, &head) {
+                return Err(raced());
+            }
+            match free(&file, spare.clone(), job, is_marked, may_collapse).to("free its head")? {
+                true => Ok(spare.end - spare.start),
+                false => Err(raced()),
+            }
+        },
+    );
+    job.rest(start);
+    freed.map(drop)
+}
+
+fn is_text(job: &Job, head: &[u8]) -> bool {
+    Interrupted::is_marked(head) || Kind::of(job.name, head) == Kind::Text
+}
+
+/// False if the file was truncated meanwhile.
+fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse: bool) -> io::Result<bool> {
+    let (notice, size, block) = (job.budget.notice.bytes(), job.stat.size, job.stat.block);
+    if !is_marked && !file.mark(notice, size)? {
+        return Ok(false);
+    }
+    let from = if spare.start == block { notice.len() as u64 } else { spare.start };
+    if !file.punch_behind(from..spare.end, size)? {
+        return Ok(false);
+    }
+    let now = file.stat()?.size;
+    if now < size && file.has_hole_in_tail(job.budget.limit as u64)? {
+        let why = "its writer truncated and refilled it while its head was freed, so the new output has a hole";
+        job.pass.finding(job.place.path, Error::new(Reason::DataLoss, why));
+    }
+    // Where the filesystem cannot collapse, the hole serves.
+    if may_collapse && now >= size && file.collapse(spare.end).is_ok() {
+        file.mark(notice, size - spare.end)?;
+    }
+    Ok(true)
+}
+
+fn accesses(job: &Job) -> Result<Vec<Access>> {
+    let all = Process::others().and_then(|others| {
+        others.into_iter().map(|process| process.accesses(job.stat.id)).collect::<io::Result<Vec<_>>>()
+    });
+    all.map(|all| all.concat()).to("see who has it open")
+}
+
+/// A collapse moves every offset, which only an appending writer does not mind.
+fn only_appenders(job: &Job) -> Result<bool> {
+    let accesses = accesses(job)?;
+    Ok(match job.pass.settings.append_writers {
+        true => !accesses.contains(&Access::Write),
+        false => !accesses.is_empty() && accesses.iter().all(|&access| access == Access::Append),
+    })
+}

@@ -1,0 +1,172 @@
+//! A configured directory: finding it, making it, and noticing that it was replaced.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::clones::Clones;
+use super::memo::Memos;
+use super::pass::Pass;
+use super::{Cause, permissions};
+use crate::config::RootSpec;
+use crate::error::{Context, Error, Reason, Result};
+use crate::volume::{Dir, Id, Node, Stat};
+use crate::{Locked, show};
+
+/// A generator that removes its directory to make it anew must not find ours in its way.
+const LEAVE_MISSING: Duration = Duration::from_secs(2);
+/// Added to a sealed root for the moment that it takes to open it. The sticky bit tells a later
+/// start that a kill fell into that moment, and that the read bit is ours.
+const PEEK: u32 = 0o1400;
+
+pub struct Open {
+    pub dir: Dir,
+    /// False for a sealed root that was not ours to open.
+    pub listable: bool,
+}
+
+#[derive(Default)]
+struct State {
+    open: Option<Arc<Open>>,
+    /// What its path led to at the last sweep.
+    seen: Option<Id>,
+    missing_since: Option<Instant>,
+}
+
+pub struct Root {
+    pub index: usize,
+    pub spec: RootSpec,
+    state: Mutex<State>,
+    pub(super) memos: Memos,
+    pub(super) clones: Clones,
+}
+
+impl Root {
+    pub(super) fn new(index: usize, spec: RootSpec) -> Root {
+        Root { index, spec, state: Mutex::default(), memos: Memos::default(), clones: Clones::default() }
+    }
+
+    pub(super) fn current(&self) -> Option<Arc<Open>> {
+        self.state.locked().open.clone()
+    }
+
+    /// The directory that its path led to at the last sweep.
+    pub(super) fn id(&self) -> Option<Id> {
+        self.state.locked().seen
+    }
+
+    /// Whether it appeared, went or was replaced since the last sweep, or is due to be made again.
+    pub fn has_changed(&self) -> bool {
+        let id = Stat::of_path(&self.spec.path).ok().map(|stat| stat.id);
+        let state = self.state.locked();
+        id != state.seen || state.missing_since.is_some_and(|since| since.elapsed() >= LEAVE_MISSING)
+    }
+}
+
+/// The root as it is now, repaired and watched. What stands in the way is a finding.
+pub fn open(pass: &Pass) -> Option<Arc<Open>> {
+    // An outer root must know the inner ones before their own first sweep.
+    for other in &pass.tender.roots {
+        if other.index != pass.root.index && other.id().is_none() && pass.cause == Cause::Start {
+            other.state.locked().seen = Stat::of_path(&other.spec.path).ok().map(|stat| stat.id);
+        }
+    }
+    let node = find(pass);
+    pass.root.state.locked().seen = node.as_ref().ok().and_then(|node| Some(node.as_ref()?.stat.id));
+    let opened = node.and_then(|node| node.map(|node| hold(pass, node)).transpose());
+    let opened = opened.unwrap_or_else(|error| {
+        pass.finding(Path::new(""), error);
+        None
+    });
+    pass.root.state.locked().open.clone_from(&opened);
+    opened
+}
+
+fn find(pass: &Pass) -> Result<Option<Node>> {
+    let (spec, mut state) = (&pass.root.spec, pass.root.state.locked());
+    let missing_since = state.missing_since.take();
+    match Node::at(&spec.path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+        found => return found.map(Some).to("open the directory"),
+    }
+    if spec.layout.optional {
+        return Ok(None);
+    }
+    if pass.settings.dry_run {
+        pass.note(Path::new(""), Error::new(Reason::NotFound, "the directory is missing, and would be created"));
+        return Ok(None);
+    }
+    let since = missing_since.or_else(|| state.open.is_some().then(Instant::now));
+    if since.is_some_and(|since| since.elapsed() < LEAVE_MISSING) {
+        state.missing_since = since;
+        return Ok(None);
+    }
+    drop(state);
+    let mode = spec.layout.mode.map_or(0o777, |_| 0o700);
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(mode)
+        .create(&spec.path)
+        .to("create it")
+        .map_err(|error| Error::new(Reason::NotFound, format!("the directory is missing, and is awaited: {error}")))?;
+    tracing::info!(path = show::name(&spec.path), "created");
+    let node = Node::at(&spec.path).to("open the directory")?;
+    match spec.layout.mode.filter(|_| spec.layout.is_sealed()) {
+        Some(sealed) => node.chmod(sealed).and_then(|()| Node::at(&spec.path)).map(Some).to("seal the directory"),
+        None => Ok(Some(node)),
+    }
+}
+
+fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
+    let (layout, here, id) = (pass.root.spec.layout, Path::new(""), node.stat.id);
+    let refuse = |why: String| Err(Error::new(Reason::BadRequest, why));
+    if !node.stat.is_dir() {
+        return refuse("it is not a directory".into());
+    }
+    if Stat::of_path(Path::new("/")).is_ok_and(|slash| slash.id == id) {
+        return refuse("it leads to /".into());
+    }
+    // Neither role can be trusted with a directory that has both.
+    let twin = pass.tender.roots.iter().find(|other| {
+        let yields = other.index < pass.root.index || other.spec.layout.role != layout.role;
+        other.index != pass.root.index && yields && Stat::of_path(&other.spec.path).is_ok_and(|stat| stat.id == id)
+    });
+    if let Some(twin) = twin {
+        return refuse(format!("it is the same directory as {}", show::name(&twin.spec.path)));
+    }
+    let wanted = layout.mode.unwrap_or(pass.settings.dir_mode);
+    let mode = pass.check(here, permissions::grant(pass, here, &node, wanted)).unwrap_or(node.stat.mode);
+
+    if let Some(open) = pass.root.current().filter(|open| open.dir.id == id && open.listable) {
+        pass.host.watch(pass.root, here, id);
+        return Ok(open);
+    }
+    // A descriptor and a watch that were taken while a directory was readable keep working.
+    let take = || {
+        let dir = node.open_dir()?;
+        pass.host.watch(pass.root, here, id);
+        Ok(dir)
+    };
+    let sealed = layout.is_sealed() && (mode & 0o400 == 0 || mode & PEEK == PEEK);
+    let dir: std::io::Result<Dir> = if sealed && !pass.settings.dry_run && node.stat.is_ours() {
+        node.chmod(mode | PEEK).and_then(|()| {
+            let dir = take();
+            // If the generator set a mode of its own meanwhile, that one stands.
+            if node.restat()?.mode == mode | PEEK {
+                node.chmod(mode & !PEEK)?;
+            }
+            dir
+        })
+    } else {
+        take()
+    };
+    match dir.to("list the directory") {
+        Ok(dir) => Ok(Arc::new(Open { dir, listable: true })),
+        Err(error) if error.reason == Reason::Forbidden && pass.settings.dry_run && node.stat.is_ours() => {
+            pass.note(here, Error::new(Reason::SizeUnknown, "it cannot be listed without a change of its mode"));
+            Ok(Arc::new(Open { dir: node.into_unlisted_dir(), listable: false }))
+        }
+        Err(error) => Err(permissions::explain(error, &node.stat)),
+    }
+}

@@ -1,0 +1,56 @@
+//! Keeps tailbound's threads and processes out of each other's way on one file.
+//!
+//! A lock on the file itself could make a generator's own lock fail. A read lock on its directory
+//! cannot: no one can write-lock a directory, so read locks never conflict, yet each can be seen.
+//! A claimant sets one at a byte that the inode number picks, and then looks for anyone else's.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl, openat};
+use nix::libc;
+use nix::sys::stat::Mode;
+
+use super::{Dir, Id};
+
+/// Lasts until it is dropped, or the process dies.
+pub struct Claim {
+    fd: OwnedFd,
+    /// Those who change the file lock this byte, and those who read it the next.
+    byte: i64,
+}
+
+impl Claim {
+    /// The right to change a file, unless someone else is at it.
+    pub fn to_change(dir: &Dir, file: Id) -> io::Result<Option<Claim>> {
+        let claim = Claim::announce(dir, file, 0)?;
+        Ok((!claim.sees_others(2)).then_some(claim))
+    }
+
+    /// Holds new changes off. One may be under way: see [`Claim::is_contested`].
+    pub fn to_read(dir: &Dir, file: Id) -> io::Result<Claim> {
+        Claim::announce(dir, file, 1)
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.sees_others(1)
+    }
+
+    fn announce(dir: &Dir, file: Id, offset: i64) -> io::Result<Claim> {
+        // A lock belongs to an open description, so each claim needs its own.
+        let fd = openat(dir, c".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
+        let byte = (file.ino % (1 << 61)) as i64 * 2;
+        // A filesystem without such locks is still served, as if by one daemon.
+        let _ = fcntl(&fd, FcntlArg::F_OFD_SETLK(&range(libc::F_RDLCK, byte + offset, 1)));
+        Ok(Claim { fd, byte })
+    }
+
+    fn sees_others(&self, bytes: i64) -> bool {
+        let mut lock = range(libc::F_WRLCK, self.byte, bytes);
+        fcntl(&self.fd, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok() && lock.l_type != libc::F_UNLCK as i16
+    }
+}
+
+fn range(kind: i32, start: i64, length: i64) -> libc::flock {
+    libc::flock { l_type: kind as i16, l_whence: libc::SEEK_SET as i16, l_start: start, l_len: length, l_pid: 0 }
+}

@@ -1,0 +1,128 @@
+//! An open regular file: reading it, and asking who else has it open.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::unistd::{Whence, lseek};
+
+use super::{Dir, Stat};
+
+const PIECE: u64 = 128 << 10;
+
+pub struct File(pub(super) std::fs::File);
+
+/// Who else has a file open. A lease tells this across containers, where `/proc` cannot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Closed,
+    Readers,
+    Writers,
+    /// It has another owner, or its filesystem has no leases.
+    Unknown(Errno),
+}
+
+impl From<OwnedFd> for File {
+    fn from(fd: OwnedFd) -> File {
+        File(fd.into())
+    }
+}
+
+impl AsFd for File {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl File {
+    pub fn stat(&self) -> io::Result<Stat> {
+        Stat::of(self)
+    }
+
+    /// The bytes of `range`, or as many as the file has.
+    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+        let filled = self.fill(&mut bytes, range.start)?;
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    fn fill(&self, buffer: &mut [u8], from: u64) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.0.read_at(&mut buffer[filled..], from + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Feeds `range` to `take` in pieces, until it says false. Returns whether it never did.
+    /// A hole counts as one piece of NULs at most, so a sparse terabyte takes no time.
+    pub fn scan(&self, range: Range<u64>, mut take: impl FnMut(&[u8]) -> bool) -> io::Result<bool> {
+        let (mut buffer, mut at) = (vec![0; PIECE as usize], range.start);
+        while at < range.end {
+            let filled = self.fill(&mut buffer[..(range.end - at).min(PIECE) as usize], at)?;
+            if filled == 0 {
+                break;
+            }
+            if !take(&buffer[..filled]) {
+                return Ok(false);
+            }
+            at += filled as u64;
+            if buffer[filled - 1] == 0 {
+                at = self.data_from(at).unwrap_or(range.end);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The first offset from `offset` on that is not in a hole.
+    pub(super) fn data_from(&self, offset: u64) -> Option<u64> {
+        match lseek(self, offset as i64, Whence::SeekData) {
+            Ok(found) => Some(found as u64),
+            Err(Errno::ENXIO) => None,
+            Err(_) => Some(offset),
+        }
+    }
+
+    /// Needs a file that is open to read only, and no other descriptor of ours on it.
+    pub fn users(&self) -> Use {
+        let users = match self.lease(libc::F_RDLCK).map(|()| self.lease(libc::F_WRLCK)) {
+            Ok(Ok(())) => Use::Closed,
+            Ok(Err(_)) => Use::Readers,
+            Err(Errno::EAGAIN) => return Use::Writers,
+            Err(errno) => return Use::Unknown(errno),
+        };
+        let _ = self.lease(libc::F_UNLCK);
+        users
+    }
+
+    pub(super) fn lease(&self, kind: i32) -> Result<(), Errno> {
+        // SAFETY: F_SETLEASE takes an integer and touches no memory.
+        Errno::result(unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_SETLEASE, kind) }).map(drop)
+    }
+
+    pub fn is_flocked(&self) -> bool {
+        is_flocked(self.as_fd())
+    }
+}
+
+impl Dir {
+    pub fn is_flocked(&self) -> bool {
+        is_flocked(self.as_fd())
+    }
+}
+
+/// The only way to see another container's `flock` is to try for it.
+fn is_flocked(fd: BorrowedFd) -> bool {
+    // SAFETY: flock takes integers and touches no memory.
+    let flock = |operation| Errno::result(unsafe { libc::flock(fd.as_raw_fd(), operation) });
+    flock(libc::LOCK_EX | libc::LOCK_NB).and_then(|_| flock(libc::LOCK_UN)) == Err(Errno::EWOULDBLOCK)
+}

@@ -1,0 +1,95 @@
+//! Removes a tree whole: one rename takes it from sight, and its new name says that it must go.
+
+use std::ffi::{CStr, CString};
+use std::io;
+
+use nix::errno::Errno;
+use nix::fcntl::{RenameFlags, renameat, renameat2};
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::{Dir, Place, Stat, Step, Walk, own_name, own_number};
+
+const TRASH: &str = "trash";
+
+/// An entry that was renamed away, and can still be put back.
+pub struct Trash<'a> {
+    from: Place<'a>,
+    name: CString,
+}
+
+impl<'a> Trash<'a> {
+    /// Whether this entry is one that was put away and not yet deleted. The name holds its own
+    /// inode number, so a stranger's file of that form is not taken for one.
+    pub fn is(name: &CStr, stat: &Stat) -> bool {
+        own_number(name.to_bytes(), TRASH) == Some(stat.id.ino)
+    }
+
+    /// The rename stays within the directory, which needs no permission on the entry itself.
+    pub fn put(from: Place<'a>, seen: &Stat) -> io::Result<Trash<'a>> {
+        let trash = Trash { from, name: own_name(TRASH, seen.id) };
+        rename(from.dir, from.name, &trash.name)?;
+        if from.dir.stat(&trash.name)?.id != seen.id {
+            trash.put_back()?;
+            return Err(Errno::ENOENT.into());
+        }
+        Ok(trash)
+    }
+
+    /// Its new name, with its old path.
+    pub fn place(&self) -> Place<'_> {
+        Place { name: &self.name, ..self.from }
+    }
+
+    pub fn put_back(&self) -> io::Result<()> {
+        rename(self.from.dir, &self.name, self.from.name)
+    }
+}
+
+fn rename(dir: &Dir, from: &CStr, to: &CStr) -> io::Result<()> {
+    match renameat2(dir, from, dir, to, RenameFlags::RENAME_NOREPLACE) {
+        // NFS knows no flags.
+        Err(Errno::EINVAL) if dir.stat(to).is_err() => Ok(renameat(dir, from, dir, to)?),
+        result => Ok(result?),
+    }
+}
+
+/// Deletes a tree while `go_on` says so, and returns the bytes that it held.
+pub fn delete(place: Place, mut go_on: impl FnMut() -> bool) -> io::Result<u64> {
+    let mut freed = 0;
+    loop {
+        let (mut walk, mut failure, mut progress) = (Walk::from(place), None, false);
+        while let Some(step) = walk.step() {
+            if !go_on() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            let result = match step {
+                Step::Entry(stat) if stat.is_dir() => {
+                    open_up(walk.place(), &stat).and_then(|()| walk.enter(&stat)).map(|_| freed += stat.allocated)
+                }
+                Step::Entry(stat) => walk.place().dir.unlink(walk.place().name).map(|()| {
+                    progress = true;
+                    freed += if stat.links == 1 { stat.allocated } else { 0 };
+                }),
+                Step::Left => unlinkat(walk.place().dir, walk.place().name, UnlinkatFlags::RemoveDir)
+                    .map(|()| progress = true)
+                    .map_err(io::Error::from),
+                Step::Failed(error) => Err(error),
+            };
+            failure = failure.or(result.err().filter(|error| error.kind() != io::ErrorKind::NotFound));
+        }
+        match failure {
+            // Some filesystems skip entries of a directory that shrinks while it is read.
+            Some(error) if progress && error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+            Some(error) => return Err(error),
+            None => return Ok(freed),
+        }
+    }
+}
+
+/// Makes a read-only or sealed directory deletable.
+fn open_up(place: Place, stat: &Stat) -> io::Result<()> {
+    if stat.mode & 0o700 == 0o700 || !stat.is_ours() {
+        return Ok(());
+    }
+    place.dir.pin(place.name, stat)?.chmod(stat.mode | 0o700)
+}
