@@ -6,7 +6,10 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 mod daemon;
+mod json;
+mod pass;
 mod scratch;
+mod writer;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -17,8 +20,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
 
-pub use daemon::*;
-pub use scratch::*;
+#[allow(unused_imports, reason = "each suite uses a part")]
+pub use {daemon::*, json::*, pass::*, scratch::*, writer::*};
 
 /// The uid and gid that stand in for the generator's when the tests start as root.
 pub const USER: u32 = 999;
@@ -62,12 +65,8 @@ pub trait Run {
 
 impl Run for Command {
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Output {
-        self.stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = self
-            .spawn()
-            .unwrap_or_else(|error| panic!("{self:?}: {error}"));
+        self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.spawn().unwrap_or_else(|error| panic!("{self:?}: {error}"));
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
         std::thread::scope(|scope| {
             // A command may refuse its input before it has read all of it.
@@ -80,19 +79,12 @@ impl Run for Command {
     fn ok(&mut self) -> String {
         let output = self.feed("");
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
-        assert!(
-            output.status.success(),
-            "{self:?}: {}\n{stdout}\n{stderr}",
-            output.status
-        );
+        assert!(output.status.success(), "{self:?}: {}\n{stdout}\n{stderr}", output.status);
         stdout
     }
 
     fn start(&mut self) -> Process {
-        Process(
-            self.spawn()
-                .unwrap_or_else(|error| panic!("{self:?}: {error}")),
-        )
+        Process(self.spawn().unwrap_or_else(|error| panic!("{self:?}: {error}")))
     }
 }
 
@@ -122,13 +114,8 @@ impl Drop for Process {
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(
-            start.elapsed() < Duration::from_secs(90),
-            "gave up waiting until {what}"
-        );
-        std::thread::sleep(
-            (start.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(200)),
-        );
+        assert!(start.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(200)));
     }
 }
 
@@ -138,9 +125,7 @@ pub fn text(bytes: &[u8]) -> String {
 
 /// Lines of 16 bytes that carry their own number.
 pub fn lines(numbers: std::ops::Range<usize>) -> String {
-    numbers
-        .map(|number| format!("line {number:010}\n"))
-        .collect()
+    numbers.map(|number| format!("line {number:010}\n")).collect()
 }
 
 /// What `lines(0..count)` becomes under `limit`.
@@ -162,9 +147,5 @@ impl Random {
 
 /// `quick` in CI, and `long` when `LONG_TESTS=1`.
 pub fn rounds(quick: usize, long: usize) -> usize {
-    if std::env::var_os("LONG_TESTS").is_some_and(|value| value == "1") {
-        long
-    } else {
-        quick
-    }
+    if std::env::var_os("LONG_TESTS").is_some_and(|value| value == "1") { long } else { quick }
 }

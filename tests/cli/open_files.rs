@@ -1,0 +1,102 @@
+//! Files that a writer keeps open, on whatever filesystem holds the temporary directory.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+
+use crate::support::*;
+
+#[test]
+fn an_open_file_stays_small_and_loses_no_line() {
+    for append in [true, false] {
+        let scratch = Scratch::new();
+        let daemon = scratch.daemon("--output-dirs out --max-bytes 64Ki");
+        open_file_case(&scratch, &daemon, "out/build", append);
+    }
+}
+
+#[test]
+fn several_writers_lose_no_line() {
+    let scratch = Scratch::new();
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 256Ki --append-writers");
+    let path = scratch.write("out/a.log", "");
+    std::thread::scope(|scope| {
+        for writer in ["a", "b", "c"] {
+            let mut file = OpenOptions::new().append(true).open(&path).unwrap();
+            scope.spawn(move || {
+                (0..100_000).for_each(|n| file.write_all(format!("{writer} {n}\n").as_bytes()).unwrap())
+            });
+        }
+    });
+    daemon.settle();
+    let bounded = scratch.read("out/a.log");
+    assert!(bounded.len() > 255 << 10 && bounded.len() <= 256 << 10);
+    let mut next = std::collections::HashMap::new();
+    for (writer, number) in bounded.strip_prefix(NOTICE).unwrap().lines().map(|line| line.split_once(' ').unwrap()) {
+        let number: usize = number.parse().unwrap();
+        assert_eq!(next.insert(writer, number + 1).unwrap_or(number), number);
+    }
+    assert!(next.values().all(|&end| end == 100_000));
+}
+
+#[test]
+fn a_writer_that_reopens_for_each_line_loses_none() {
+    let scratch = Scratch::new();
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    let mut count = 0;
+    until("many rewrites have raced the writer", || {
+        for line in lines(count..count + 900).split_inclusive('\n') {
+            let mut file = OpenOptions::new().create(true).append(true).open(scratch.path("out/a.log")).unwrap();
+            file.write_all(line.as_bytes()).unwrap();
+        }
+        count += 900;
+        // The tail is longer than a round, so no loss can scroll out of it unseen.
+        assert!(scratch.tailbound("bound --max-bytes 16Ki out/a.log").ok().ends_with(&lines(count - 900..count)));
+        daemon.metric("truncations_total") >= rounds(20, 300) as f64
+    });
+    daemon.settle();
+    assert_eq!(scratch.read("out/a.log"), bounded_lines(count, 16 << 10));
+}
+
+#[test]
+fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
+    let scratch = Scratch::new();
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    let mut file = OpenOptions::new().create(true).append(true).open(scratch.path("out/a.log")).unwrap();
+    let (long, short) = (lines(0..20_000), lines(0..500));
+    for round in 0..rounds(20, 500) {
+        file.write_all(long.as_bytes()).unwrap();
+        if round % 2 == 0 {
+            daemon.settle();
+            assert!(scratch.read("out/a.log").starts_with(NOTICE));
+        }
+        file.set_len(0).unwrap();
+        file.write_all(short.as_bytes()).unwrap();
+        daemon.settle();
+        assert_eq!(scratch.read("out/a.log"), short);
+    }
+}
+
+#[test]
+fn an_open_manifest_or_document_is_not_harmed() {
+    let scratch = Scratch::new();
+    scratch.write("manifest", format!("kind: List\n{}", lines(0..20_000)));
+    scratch.write("document", format!("{{\"stdout\":\"{}", "x".repeat(300_000)));
+    scratch.write("undecided", "# comment\n".repeat(6000));
+    let _writer = scratch
+        .holding("mkdir out; exec 3>out/a 4>out/b 5>out/c; cat manifest >&3; cat document >&4; cat undecided >&5");
+    let before = scratch.snapshot("out");
+    scratch.once("--output-dirs out --max-bytes 1Ki").clean();
+    assert_eq!(scratch.snapshot("out"), before);
+}
+
+#[test]
+fn a_higher_limit_does_not_bring_the_hole_into_the_tail() {
+    let scratch = Scratch::new();
+    scratch.write("lines", lines(0..20_000));
+    let writer = scratch.holding("mkdir out; exec 3>out/a.log; cat lines >&3");
+    assert_eq!(scratch.once("--output-dirs out --max-bytes 16Ki").actions(), ["free"]);
+    drop(writer);
+    scratch.once("--output-dirs out --max-bytes 128Ki").clean();
+    let bounded = scratch.read("out/a.log");
+    assert!(bounded.len() > 16 << 10 && lines(0..20_000).ends_with(bounded.strip_prefix(NOTICE).unwrap()));
+}
