@@ -4,9 +4,10 @@ use serde::Deserialize;
 
 use crate::error::{Error, Reason};
 
-/// Of the three refusals for size, the server types only the last.
+/// The server types only the last of these. gRPC's words cover a message that is too large for the
+/// API server to send, and one that is too large for an etcd with a lowered limit to receive.
 const TOO_LARGE: [&str; 3] =
-    ["etcdserver: request is too large", "trying to send message larger than max", "Request entity too large"];
+    ["etcdserver: request is too large", "message larger than max", "Request entity too large"];
 
 #[derive(Deserialize)]
 struct Status {

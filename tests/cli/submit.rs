@@ -21,6 +21,7 @@ fn each_refusal_for_size_leads_to_a_smaller_attempt() {
     for refusal in [
         "Error from server: etcdserver: request is too large",
         "Error from server: rpc error: code = ResourceExhausted desc = trying to send message larger than max (2307110 vs. 2097152)",
+        "Error from server: rpc error: code = ResourceExhausted desc = grpc: received message larger than max (1049132 vs. 724288)",
         "Error from server (RequestEntityTooLarge): Request entity too large: limit is 3145728",
     ] {
         let (output, sizes) = submit(&scratch, 300_000, refusal);
