@@ -11,6 +11,8 @@ mod cli;
 mod config;
 mod daemon;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod invariants;
 mod refusal;
 mod report;
 mod show;
