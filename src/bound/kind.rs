@@ -72,6 +72,7 @@ impl Kind {
             (0, None) if unmarked(head).trim_ascii().is_empty() => Kind::Text,
             (0 | 1, None) | (0, Some(Fault::TooDeep)) => Kind::Json,
             (0, Some(_)) if opens_flow_manifest(head) && !opens_document(head) => Kind::Manifest,
+            (0, Some(Fault::Malformed(at))) if is_bad_first_record(head, at) => Kind::of_other(head),
             (0, Some(_)) if opens_document(head) => Kind::Json,
             (0 | 1, Some(_)) if name == Name::Json && !is_binary(head) => Kind::Json,
             _ => Kind::of_other(head),
@@ -103,11 +104,19 @@ fn opens_document(head: &[u8]) -> bool {
     matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"')))
 }
 
+/// Whether a fault at `at` lies in the first of several JSON Lines, as after Python's `NaN`.
+fn is_bad_first_record(head: &[u8], at: u64) -> bool {
+    let mut lines = head.split(|&byte| byte == b'\n');
+    lines.next().is_some_and(|first| at <= first.len() as u64)
+        && lines.next().is_some_and(|second| second.starts_with(b"{") && second.trim_ascii_end().ends_with(b"}"))
+        && !opens_flow_manifest(head)
+}
+
 /// Flow-style YAML, JSON behind `---` and a bare list have no key at the start of a line.
 fn opens_flow_manifest(head: &[u8]) -> bool {
     let head = &head[..head.len().min(HEAD)];
     let mut lines = unmarked(head).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).is_some_and(|line| {
+    lines.find(|line| !line.is_empty() && !line.starts_with(b"#") && !line.starts_with(b"//")).is_some_and(|line| {
         line == b"---"
             || ["--- {", "{", "- ", "apiVersion:", "kind:", "\"apiVersion\":"]
                 .iter()

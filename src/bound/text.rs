@@ -51,11 +51,13 @@ impl Budget {
     /// It starts on a line, or on a character where a line would waste over half of the limit.
     pub fn tail(self, end: &[u8]) -> &[u8] {
         let start = self.measure.suffix_within(end, self.room());
-        if start > 0 && end[start - 1] == b'\n' {
-            return &end[start..];
-        }
         let longest = &end[start..];
-        memchr::memchr(b'\n', longest)
+        // A lone CR ends a line only in text that has no other line end, such as a progress display.
+        let line_end = if end[start.saturating_sub(1)..].contains(&b'\n') { b'\n' } else { b'\r' };
+        if start > 0 && end[start - 1] == line_end {
+            return longest;
+        }
+        memchr::memchr(line_end, longest)
             .map(|at| &longest[at + 1..])
             .filter(|lines| !lines.is_empty())
             .filter(|lines| self.room() - self.measure.cost(lines) <= self.limit / 2)

@@ -43,6 +43,15 @@ fn a_long_last_line_is_cut_on_a_character() {
 }
 
 #[test]
+fn the_tail_starts_on_a_line_however_lines_end() {
+    let scratch = Scratch::new();
+    for (end, kept) in [("\r", 95..100), ("\r\n", 96..100)] {
+        let bounded = scratch.tailbound("bound --max-bytes 100").feed(lines(0..100).replace('\n', end));
+        assert_eq!(text(&bounded.stdout), NOTICE.to_owned() + &lines(kept).replace('\n', end));
+    }
+}
+
+#[test]
 fn json_lines_get_a_notice_that_is_json() {
     let scratch = Scratch::new();
     let records = |range: std::ops::Range<usize>| range.map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>();

@@ -58,7 +58,8 @@ fn what_is_not_text_is_never_cut_by_any_route() {
 #[test]
 fn what_only_looks_structured_is_text() {
     let scratch = Scratch::new();
-    let starts: [(&str, &[u8]); 6] = [
+    let starts: [(&str, &[u8]); 7] = [
+        ("bad-record", b"{\"n\": NaN}\n{\"n\": 1}\n"),
         ("diff.log", b"apiVersion: v1\nkind: Pod\n\0"),
         ("bracket", b"[INFO] starting\n"),
         ("date", b"2026-01-01 starting\n"),
