@@ -6,6 +6,7 @@ mod support;
 mod caches;
 mod closed_files;
 mod daemon;
+mod docs;
 mod documents;
 mod exec;
 mod manifests;
