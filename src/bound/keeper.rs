@@ -2,35 +2,73 @@
 
 use std::collections::VecDeque;
 
-use super::Budget;
+use super::compact::{Compactor, LEAST_LIMIT};
+use super::{Budget, Notice};
 
 /// Holds the end of a text until the text is over.
 pub struct Keeper {
     budget: Budget,
+    compact: bool,
     end: VecDeque<u8>,
     seen: u64,
+    /// Takes over from `end` once the text is too long. Most texts never need one.
+    compactor: Option<Box<Compactor>>,
 }
 
 impl Keeper {
-    pub fn new(budget: Budget, _compact: bool) -> Keeper {
-        Keeper { budget, end: VecDeque::new(), seen: 0 }
+    pub fn new(budget: Budget, compact: bool) -> Keeper {
+        Keeper {
+            budget,
+            compact,
+            end: VecDeque::new(),
+            seen: 0,
+            compactor: None,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.seen += bytes.len() as u64;
         let limit = self.budget.limit;
+        if self.compacts() && self.seen > limit as u64 {
+            let compactor = self.compactor.get_or_insert_with(|| {
+                let mut compactor = Box::new(Compactor::new(self.budget));
+                compactor.push(&Vec::from(std::mem::take(&mut self.end)));
+                compactor
+            });
+            return compactor.push(bytes);
+        }
         let bytes = &bytes[bytes.len().saturating_sub(limit)..];
-        self.end.drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
+        self.end
+            .drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
         self.end.extend(bytes);
     }
 
     /// The text itself if it fits, and otherwise its bounded form.
     pub fn finish(self) -> Vec<u8> {
-        let mut text = Vec::from(self.end);
-        if self.seen > text.len() as u64 || !self.budget.fits(&text) {
-            let dropped = text.len() - self.budget.tail(&text).len();
-            text.splice(..dropped, self.budget.notice.bytes().iter().copied());
+        if let Some(compactor) = self.compactor {
+            return compactor.finish();
         }
+        let compacts = self.compacts();
+        let mut text = Vec::from(self.end);
+        if self.seen == text.len() as u64 && self.budget.fits(&text) {
+            return text;
+        }
+        if compacts {
+            let mut compactor = Compactor::new(self.budget);
+            compactor.push(&text);
+            return compactor.finish();
+        }
+        let mut dropped = text.len() - self.budget.tail(&text).len();
+        if self.compact && self.budget.notice == Notice::JsonLines {
+            // Compaction promises valid JSON Lines, even where it has no room for a digest.
+            let from = dropped.saturating_sub(1);
+            dropped = memchr::memchr(b'\n', &text[from..]).map_or(text.len(), |at| from + at + 1);
+        }
+        text.splice(..dropped, self.budget.notice.bytes().iter().copied());
         text
+    }
+
+    fn compacts(&self) -> bool {
+        self.compact && self.budget.limit >= LEAST_LIMIT
     }
 }

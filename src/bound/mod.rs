@@ -1,5 +1,6 @@
 //! Which bytes to keep. Nothing here knows of files: every reader is fed in pieces.
 
+mod compact;
 mod json;
 mod keeper;
 mod kind;

@@ -1,0 +1,204 @@
+//! Shares the limit among the digest, the story and the tail, once the input is over.
+//!
+//! The tail starts as large as it could be and gives way only as far as needed: first its older
+//! lines are folded into the story, and then the story's oldest lines go to the digest.
+
+use super::excerpt::Excerpt;
+use super::lines;
+use super::marks::{Mark, Tally};
+use super::past::Past;
+use crate::bound::{Budget, Notice};
+
+pub struct Layout<'a> {
+    budget: Budget,
+    past: Past,
+    /// The lines that are still word for word, and their cost.
+    tail: &'a [u8],
+    tail_cost: usize,
+    /// The length of the fewest whole lines that take a quarter of the limit.
+    least: usize,
+    /// The limit, less the notice and the marks around the digest.
+    room: usize,
+    /// The size of the input.
+    bytes: u64,
+}
+
+impl<'a> Layout<'a> {
+    /// `end` is what follows `past` in an input of `bytes`.
+    pub fn new(budget: Budget, past: Past, end: &'a [u8], bytes: u64) -> Layout<'a> {
+        let short = budget
+            .measure
+            .suffix_within(end, budget.limit.div_ceil(4) - 1);
+        let start = memchr::memrchr(b'\n', &end[..short.saturating_sub(1)]).map_or(0, |at| at + 1);
+        Layout {
+            budget,
+            past,
+            tail: end,
+            tail_cost: budget.measure.cost(end),
+            least: end.len() - start,
+            room: 0,
+            bytes,
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.take_up_earlier_result();
+        while self.tail_cost > self.budget.limit && self.fold_line() {}
+        self.past.story.measure_by(self.budget.measure);
+        self.room = self.budget.room().saturating_sub(self.frame_cost());
+        let excerpt = match self.give_way() {
+            Ok(excerpt) => excerpt,
+            Err(wanted) => self.squeeze(wanted),
+        };
+        self.write(excerpt)
+    }
+
+    /// Reads the marks of an earlier compaction, which would otherwise pile up in the tail.
+    fn take_up_earlier_result(&mut self) {
+        let (mut left, mut after_marks) = (self.tail.len(), self.tail.len());
+        for (index, line) in lines(self.tail).enumerate() {
+            left -= line.len();
+            let notice = index == 0 && Notice::leading(line).is_some();
+            if notice || Mark::parse(line, false).is_some() {
+                after_marks = left;
+            }
+        }
+        while self.tail.len() > after_marks && self.fold_line() {}
+    }
+
+    /// Moves the tail's first line to the story, unless the tail is at its least.
+    fn fold_line(&mut self) -> bool {
+        let may = self.tail.len() > self.least;
+        if may {
+            let line = self.take_line();
+            self.past.push(line);
+        }
+        may
+    }
+
+    fn take_line(&mut self) -> &'a [u8] {
+        self.take(lines(self.tail).next().map_or(0, <[u8]>::len))
+    }
+
+    fn take(&mut self, len: usize) -> &'a [u8] {
+        let (taken, rest) = self.tail.split_at(len);
+        self.tail = rest;
+        self.tail_cost -= self.budget.measure.cost(taken);
+        taken
+    }
+
+    fn cost(&self, text: &[u8]) -> usize {
+        self.budget.measure.cost(text)
+    }
+
+    fn excerpt(&self, room: usize) -> Excerpt {
+        Excerpt::new(&self.past.digest.kinds, self.budget, room)
+    }
+
+    /// The most that the digest may cost. A character that is not split may add to the tail.
+    fn digest_room(&self) -> usize {
+        self.room.saturating_sub(self.budget.limit / 4 + 6)
+    }
+
+    /// Shortens the tail and the story until the digest fits, or says what that wanted.
+    fn give_way(&mut self) -> Result<Excerpt, usize> {
+        // What is dropped may add to the digest. The steps grow, so that this ends soon.
+        let mut round = 0_u32;
+        loop {
+            let excerpt = self.excerpt(self.digest_room());
+            let wanted = self.cost(&excerpt.text);
+            let over = |layout: &Layout, extra: usize| {
+                layout.past.story.cost() + layout.tail_cost + wanted + extra > layout.room
+            };
+            if !over(self, 0) {
+                return Ok(excerpt);
+            }
+            let extra =
+                (self.budget.limit >> 12_u32.saturating_sub(round)) * usize::from(round > 1);
+            let mut moved = false;
+            while over(self, extra) && (self.fold_line() || self.past.drop_oldest()) {
+                moved = true;
+            }
+            if !moved {
+                return Err(wanted);
+            }
+            round += 1;
+        }
+    }
+
+    /// The story is gone, and the digest and the least tail are still too much together.
+    fn squeeze(&mut self, wanted: usize) -> Excerpt {
+        let limit = self.budget.limit;
+        match self.budget.notice {
+            Notice::Text if self.tail_cost > self.room.min(limit * 3 / 8) => {
+                self.split_line(wanted)
+            }
+            Notice::JsonLines if self.tail_cost > self.room => {
+                // Part of a line is no JSON, so the line is clipped like any in the story.
+                let line = self.take_line();
+                self.past.push(&terminated(line));
+                self.least = self.tail.len();
+                if let Ok(excerpt) = self.give_way() {
+                    return excerpt;
+                }
+            }
+            _ => {}
+        }
+        self.excerpt(self.room.saturating_sub(self.tail_cost))
+    }
+
+    /// Starts the tail inside its long first line, whose start counts as a dropped line.
+    fn split_line(&mut self, mut wanted: usize) {
+        let line = lines(self.tail).next().unwrap_or_default();
+        if self.past.read(line).severity.is_some() {
+            wanted += self.past.width() + 1;
+        }
+        let room = self.room - wanted.min(self.digest_room());
+        let start = self.take(self.budget.measure.suffix_within(self.tail, room));
+        if !start.is_empty() {
+            self.past.push(&terminated(start));
+            while self.past.drop_oldest() {}
+        }
+    }
+
+    /// What the input held, and what it says was dropped before.
+    fn total(&self) -> Tally {
+        let input = Tally {
+            lines: self.past.lines + Tally::of_lines(self.tail).lines,
+            bytes: self.bytes - self.past.mark_bytes,
+        };
+        input.plus(self.past.carried)
+    }
+
+    /// The most that the summary and the end of the digest can cost.
+    fn frame_cost(&self) -> usize {
+        let summary = Mark::Summary {
+            dropped: self.total(),
+            at_least: self.past.headless,
+            digest: true,
+        };
+        let marks = [summary, Mark::DigestEnd].map(|mark| mark.line(self.budget.notice));
+        self.cost(&marks.concat())
+    }
+
+    fn write(self, excerpt: Excerpt) -> Vec<u8> {
+        let notice = self.budget.notice;
+        let digest = !excerpt.text.is_empty();
+        let mut body = excerpt.text;
+        if digest {
+            body.extend(Mark::DigestEnd.line(notice));
+        }
+        let story = self.past.story.write(&mut body);
+        let shown = excerpt.shown.plus(story).plus(Tally::of_lines(self.tail));
+        let summary = Mark::Summary {
+            dropped: self.total().minus(shown),
+            at_least: self.past.headless,
+            digest,
+        };
+        [notice.bytes(), &summary.line(notice), &body, self.tail].concat()
+    }
+}
+
+fn terminated(line: &[u8]) -> Vec<u8> {
+    [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()
+}

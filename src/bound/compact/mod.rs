@@ -1,0 +1,74 @@
+//! Compaction: an oversized text keeps its errors as well as its end.
+//!
+//! Each line passes once through three stores, all bounded by the limit:
+//!
+//! ```text
+//! input -> screen (word for word) -> story (runs folded) -> digest (one line of each kind)
+//! ```
+//!
+//! The result shows them in the opposite order, which is that of the input.
+
+mod claims;
+mod cues;
+mod digest;
+mod excerpt;
+mod family;
+mod layout;
+mod level;
+mod marks;
+mod mention;
+mod past;
+mod screen;
+mod severity;
+mod story;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use super::Budget;
+use layout::Layout;
+use past::Past;
+use screen::Screen;
+
+/// Below this limit the marks would leave no room for a digest.
+pub const LEAST_LIMIT: usize = 384;
+
+/// Compacts one text that is known to be oversized, for a limit of at least [`LEAST_LIMIT`].
+pub struct Compactor {
+    budget: Budget,
+    screen: Screen,
+    past: Past,
+    bytes: u64,
+}
+
+impl Compactor {
+    pub fn new(budget: Budget) -> Compactor {
+        Compactor {
+            budget,
+            screen: Screen::new(budget),
+            past: Past::new(budget),
+            bytes: 0,
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len() as u64;
+        for piece in bytes.chunks(64 << 10) {
+            self.screen.write(piece, |left| {
+                lines(left).for_each(|line| self.past.push(line))
+            });
+        }
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        Layout::new(self.budget, self.past, &self.screen.finish(), self.bytes).finish()
+    }
+}
+
+/// The lines of `text` with their newlines. The last may have none.
+fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
+        text.split_off(..len).filter(|line| !line.is_empty())
+    })
+}
