@@ -149,6 +149,9 @@ pub fn lookup(head: u64, len: usize) -> Option<Cue> {
 
 /// The cue of a capitalised name such as `KeyError` or `FailedMount`.
 pub fn camel_case(word: &[u8]) -> Option<Cue> {
+    if word.len() <= 6 || word[0].is_ascii_lowercase() {
+        return None;
+    }
     let ends = |end: &&str| word.ends_with(end.as_bytes());
     let starts = |start: &&str| {
         word.strip_prefix(start.as_bytes())

@@ -85,8 +85,7 @@ impl Digest {
     fn trouble(&mut self, folded: &Folded, severity: Severity) {
         let (line, print) = (folded.line, folded.reading.print);
         let known = self.by_print.get(&print).copied().or_else(|| {
-            self.words.scan(line);
-            family::terms(line, &self.words.words, severity as u32, &mut self.terms);
+            family::terms(line, &mut self.words, severity as u32, &mut self.terms);
             self.floods.get(&self.names.family(&self.terms)).copied()
         });
         self.collecting = known.is_none();

@@ -8,7 +8,7 @@
 
 use std::collections::HashSet;
 
-use super::words::{Word, mix};
+use super::words::{Words, mix};
 
 /// How many different terms make a place a name: plain words, and compounds.
 const MANY: [usize; 2] = [6, 3];
@@ -29,22 +29,23 @@ impl Term {
 }
 
 /// The terms of a line, after one for its `class`.
-pub fn terms(line: &[u8], words: &[Word], class: u32, terms: &mut Vec<Term>) {
+pub fn terms(line: &[u8], words: &mut Words, class: u32, terms: &mut Vec<Term>) {
     terms.clear();
     terms.push(Term((class + 1) << 1));
     let joins = |byte: &u8| {
         byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b'/' | b'_' | b'@' | b'%' | b'~')
     };
     let mut previous_end = None;
-    for word in words {
-        let start = word.start as usize;
-        let joined = previous_end.is_some_and(|end| line[end..start].iter().all(joins));
+    words.scan(line, |word| {
+        let gap = previous_end.and_then(|end| line.get(end..word.start));
         match terms.last_mut() {
-            Some(term) if joined => *term = Term(mix(term.0.into(), word.hash) as u32 | 1),
+            Some(term) if gap.is_some_and(|gap| gap.iter().all(joins)) => {
+                *term = Term(mix(term.0.into(), word.hash) as u32 | 1 << 31 | 1);
+            }
             _ => terms.push(Term(word.hash as u32 & !1 | 1 << 31)),
         }
-        previous_end = Some(word.end as usize);
-    }
+        previous_end = Some(word.end);
+    });
     if terms.len() > MOST_TERMS {
         terms.drain(MOST_TERMS / 2..terms.len() - MOST_TERMS / 2);
     }

@@ -19,6 +19,7 @@ pub fn number(digits: &[u8]) -> Option<u32> {
 }
 
 /// Whether `word` is one of `list`, in either case.
+#[inline]
 pub fn among(word: &[u8], list: &[&str]) -> bool {
     list.iter()
         .any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
@@ -39,8 +40,15 @@ pub fn trailing_word(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.len() - len.count())
 }
 
-fn skip<'a>(text: &'a [u8], bytes: &[u8]) -> &'a [u8] {
-    &text[text.iter().take_while(|byte| bytes.contains(byte)).count()..]
+/// Unlike `contains`, this compiles to a few comparisons.
+fn any_of<const N: usize>(bytes: &[u8; N], byte: u8) -> bool {
+    bytes
+        .iter()
+        .fold(false, |found, &known| found | (known == byte))
+}
+
+fn skip<'a, const N: usize>(text: &'a [u8], bytes: &[u8; N]) -> &'a [u8] {
+    &text[text.iter().take_while(|&&byte| any_of(bytes, byte)).count()..]
 }
 
 impl<'a> Mention<'a> {
@@ -115,6 +123,9 @@ impl<'a> Mention<'a> {
     fn none_before(&self) -> bool {
         let counted = self.cue == Cue::Failures || self.after.starts_with(b"(s)");
         let (mut rest, mut word) = trailing_word(self.before);
+        if word.is_empty() {
+            return false;
+        }
         let between = ["tests", "test", "checks", "any", "new", "fatal", "critical"];
         if among(word, &between) || counted && word.iter().all(u8::is_ascii_lowercase) {
             let further = trailing_word(rest);

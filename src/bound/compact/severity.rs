@@ -26,11 +26,11 @@ pub struct Reading {
 }
 
 pub fn read(line: &[u8], words: &mut Words) -> Reading {
-    words.scan(line);
+    words.scan(line, |_| {});
     let severity = judge(line, &words.hits);
     // To merge two errors costs more than to keep two lines apart, so their stems count.
     let print = severity.map_or(words.shape, |severity| {
-        mix(words.shape, words.stems.wrapping_add(severity as u64))
+        mix(words.shape, words.stems().wrapping_add(severity as u64))
     });
     Reading { print, severity }
 }

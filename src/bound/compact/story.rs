@@ -113,7 +113,9 @@ impl Story {
         self.recent.copy_within(..LONGEST_CYCLE - 1, 1);
         self.recent[0] = reading.print;
         self.fresh += 1;
-        if let Some(period) = (1..=LONGEST_CYCLE).find(|&period| self.worth_folding(period)) {
+        if self.echoes != [0; LONGEST_CYCLE]
+            && let Some(period) = (1..=LONGEST_CYCLE).find(|&period| self.worth_folding(period))
+        {
             self.fold(period);
         }
     }
