@@ -5,6 +5,7 @@
 use super::digest::Kind;
 use super::family::{self, Kin, Names};
 use super::severity::Severity;
+use super::terms::{News, Vocabulary};
 
 /// A fork this wide is not made by the messages that a program has in its source.
 const WIDEST_REAL_FORK: usize = 256;
@@ -14,7 +15,7 @@ const WIDEST_REAL_FORK: usize = 256;
 pub enum Tier {
     /// The first of each family of errors.
     Error,
-    /// The others of those families, smaller families first.
+    /// Errors that resemble one of those, in smaller groups first.
     ErrorVariant,
     /// Errors that start alike and go on at random, too many to show.
     ErrorCrowd,
@@ -23,7 +24,7 @@ pub enum Tier {
     WarningVariant,
     WarningCrowd,
     WarningContext,
-    /// The others of a family that would fill over half of the limit.
+    /// The others of a family that is too large for any digest.
     Flood,
 }
 
@@ -33,12 +34,14 @@ pub enum Part {
     Context(usize),
 }
 
+type Rank = (usize, usize);
+
 pub struct Claim {
     pub tier: Tier,
     pub kind: usize,
     pub part: Part,
     /// The order within the tier, before that of the input.
-    rank: (usize, usize),
+    rank: Rank,
 }
 
 pub struct Claims {
@@ -55,27 +58,32 @@ impl Claims {
         for (kind, kin) in kinds.iter().zip(&kin) {
             family_bytes[kin.head] += kind.line.len();
         }
+        let mut vocabulary = Vocabulary::for_terms(terms.iter().map(|terms| terms.len()).sum());
         let mut members_before = vec![0; kinds.len()];
         let mut order = Vec::with_capacity(kinds.len());
         for (index, (kind, kin)) in kinds.iter().zip(&kin).enumerate() {
-            use Tier::*;
-            let [head, variant, crowd, context] = match kind.severity {
-                Severity::Error | Severity::Failure => {
-                    [Error, ErrorVariant, ErrorCrowd, ErrorContext]
+            let [head, variant, crowd, context] = tiers(kind.severity);
+            let (severity, len) = (kind.severity as usize, kind.line.len());
+            let crowded = kin.crowd > WIDEST_REAL_FORK && kin.crowd * len > limit / 2;
+            let family = family_bytes[kin.head];
+            let strains = kin.first_among.map(|count| count * len);
+            let (tier, rank) = if kin.head == index && crowded {
+                (crowd, (severity, kin.crowd))
+            } else if kin.head == index {
+                match vocabulary.learn(&kind.terms) {
+                    News::Term => (head, (2 * severity, kin.crowd)),
+                    News::Pair => (head, (2 * severity + 1, kin.crowd)),
+                    News::Nothing => (variant, (0, severity)),
                 }
-                _ => [Warning, WarningVariant, WarningCrowd, WarningContext],
-            };
-            let (severity, bytes) = (kind.severity as usize, family_bytes[kin.head]);
-            let crowded = kin.crowd > WIDEST_REAL_FORK && kin.crowd * kind.line.len() > limit / 2;
-            let (tier, rank) = if kin.head == index {
-                (if crowded { crowd } else { head }, (severity, kin.crowd))
-            } else if bytes > limit / 2 || kinds[kin.head].spilled {
-                // Floods take turns.
-                (Flood, (members_before[kin.head], severity))
-            } else if crowded {
-                (crowd, (usize::MAX, bytes))
             } else {
-                (variant, (bytes, severity))
+                let whole = family <= limit * 3 / 4 && !kinds[kin.head].spilled;
+                let group = strains.filter(|&bytes| bytes <= limit);
+                match group.or(whole.then_some(family)) {
+                    Some(bytes) if crowded => (crowd, (usize::MAX, bytes)),
+                    Some(bytes) => (variant, (bytes, severity)),
+                    // Floods take turns.
+                    None => (Tier::Flood, (members_before[kin.head], severity)),
+                }
             };
             members_before[kin.head] += 1;
             let mut claim = |tier, part, rank| {
@@ -88,12 +96,10 @@ impl Claims {
                 });
             };
             claim(tier, Part::Line, rank);
-            if tier != Flood {
-                for depth in 0..kind.context.len() {
-                    // The context of a variant is likely to be that of its head again.
-                    let rank = (usize::from(kin.head != index), depth);
-                    claim(context, Part::Context(depth), rank);
-                }
+            for depth in (0..kind.context.len()).filter(|_| tier != Tier::Flood) {
+                // The context of a variant is likely to be that of its head again.
+                let rank = (usize::from(kin.head != index), depth);
+                claim(context, Part::Context(depth), rank);
             }
         }
         order.sort_unstable_by_key(|claim| (claim.tier, claim.rank, claim.kind));
@@ -107,5 +113,42 @@ impl Claims {
             Part::Line => head == claim.kind || granted[head] > 0,
             Part::Context(depth) => granted[claim.kind] == depth + 1,
         }
+    }
+
+    /// The count of each kind that has room, with those of its nearest kin that have none.
+    pub fn counts(&self, kinds: &[Kind], granted: &[usize]) -> Vec<u64> {
+        let mut counts = vec![0_u64; kinds.len()];
+        for (index, (kind, kin)) in kinds.iter().zip(&self.kin).enumerate() {
+            let mut nearest = [index, kin.parent, kin.head].into_iter();
+            if let Some(shown) = nearest.find(|&kind| granted[kind] > 0) {
+                counts[shown] = counts[shown].saturating_add(kind.count);
+            }
+        }
+        counts
+    }
+
+    /// The most that [`Claims::counts`] can give for each kind.
+    pub fn highest_counts(&self, kinds: &[Kind]) -> Vec<u64> {
+        let mut counts: Vec<_> = kinds.iter().map(|kind| kind.count).collect();
+        for (index, (kind, kin)) in kinds.iter().zip(&self.kin).enumerate() {
+            for (elder, distinct) in [
+                (kin.parent, kin.parent != index),
+                (kin.head, kin.head != kin.parent),
+            ] {
+                if distinct {
+                    counts[elder] = counts[elder].saturating_add(kind.count);
+                }
+            }
+        }
+        counts
+    }
+}
+
+/// The tiers of a head, a variant, a member of a crowd and a line of context.
+fn tiers(severity: Severity) -> [Tier; 4] {
+    use Tier::*;
+    match severity {
+        Severity::Error | Severity::Failure => [Error, ErrorVariant, ErrorCrowd, ErrorContext],
+        _ => [Warning, WarningVariant, WarningCrowd, WarningContext],
     }
 }

@@ -54,14 +54,15 @@ const VOCABULARY: &[(Cue, &str)] = &[
         "failed fails failing errored exception denied refused refusing rejected forbidden \
          unauthorized unreachable unable cannot couldn invalid aborted aborting abort crashed \
          corrupt corrupted killed oom oomkilled deadlock segmentation malformed unhandled uncaught \
-         unsuccessful enoent eacces eperm enospc econnrefused econnreset etimedout eaddrinuse",
+         unsuccessful errno errcode errorcode \
+         enoent eacces eperm enospc econnrefused econnreset etimedout eaddrinuse",
     ),
     (Cue::Failures, "errors failures exceptions"),
     (
         Cue::Doubt,
         "timeout missing bad broken illegal unexpected unexpectedly unsupported unrecognized \
          unavailable unhealthy undefined unresolved unknown exceeded expired insufficient \
-         conflict mismatch evicted lost died crash fault overflow deprecated abnormally",
+         conflict mismatch evicted lost died crash fault overflow deprecated abnormal abnormally",
     ),
     (Cue::Phrase, "no not can timed out too reset already"),
     (Cue::Code, "status code statuscode exitcode http"),

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 
 use super::claims::{Claims, Part, Tier};
-use super::family::{self, Names, Term};
+use super::family::Names;
 use super::severity::Severity;
 use super::story::Folded;
+use super::terms::{Term, terms};
 use super::words::Words;
 
 /// How many lines of context a kind may have.
 const CONTEXT_LINES: usize = 6;
-/// What a kind takes in memory beside its text and terms, and a line of context likewise.
-const KIND_OVERHEAD: usize = 128;
-const CONTEXT_OVERHEAD: usize = 32;
+/// About what a kind or a line of context takes in memory beside its text.
+const OVERHEAD: usize = 128;
 
 /// Lines that differ only in numbers, ids, times and addresses.
 pub struct Kind {
@@ -22,7 +22,7 @@ pub struct Kind {
     pub terms: Box<[Term]>,
     pub severity: Severity,
     pub count: u64,
-    /// Whether others of its family were evicted, and counted here.
+    /// Whether others of its family were evicted.
     pub spilled: bool,
     print: u64,
 }
@@ -30,8 +30,8 @@ pub struct Kind {
 impl Kind {
     fn weight(&self, part: Part) -> usize {
         match part {
-            Part::Line => self.line.len() + size_of_val(&*self.terms) + KIND_OVERHEAD,
-            Part::Context(depth) => self.context[depth].len() + CONTEXT_OVERHEAD,
+            Part::Line => self.line.len() + size_of_val(&*self.terms) + OVERHEAD,
+            Part::Context(depth) => self.context[depth].len() + OVERHEAD,
         }
     }
 }
@@ -41,7 +41,7 @@ pub struct Digest {
     /// In the order of their first lines.
     pub kinds: Vec<Kind>,
     by_print: HashMap<u64, usize>,
-    /// The heads of families that take no more members, and how to tell those.
+    /// Where to count a new kind of a family that takes no more, by its strain.
     floods: HashMap<u64, usize>,
     names: Names,
     weight: usize,
@@ -67,7 +67,7 @@ impl Digest {
             None if self.collecting => self.context(folded.line),
             None => return,
         }
-        if self.weight > 2 * self.capacity() {
+        if self.weight > self.capacity() * 3 / 2 {
             self.evict();
         }
     }
@@ -85,8 +85,8 @@ impl Digest {
     fn trouble(&mut self, folded: &Folded, severity: Severity) {
         let (line, print) = (folded.line, folded.reading.print);
         let known = self.by_print.get(&print).copied().or_else(|| {
-            family::terms(line, &mut self.words, severity as u32, &mut self.terms);
-            self.floods.get(&self.names.family(&self.terms)).copied()
+            terms(line, &mut self.words, severity as u32, &mut self.terms);
+            self.floods.get(&self.names.strain(&self.terms)).copied()
         });
         self.collecting = known.is_none();
         if let Some(index) = known {
@@ -125,7 +125,7 @@ impl Digest {
         }
     }
 
-    /// Keeps what has the best claim to room. The rest is counted with the head of its family.
+    /// Keeps what has the best claim to room. The rest is counted with its nearest kin.
     fn evict(&mut self) {
         let claims = Claims::new(&self.kinds, self.limit);
         // For each kind, how many lines stay: its own and then its context.
@@ -138,12 +138,10 @@ impl Digest {
                 kept[claim.kind] += 1;
             }
         }
+        let counts = claims.counts(&self.kinds, &kept);
         for (index, kin) in claims.kin.iter().enumerate() {
-            if kept[index] == 0 && kin.head != index {
-                let count = self.kinds[index].count;
-                let head = &mut self.kinds[kin.head];
-                (head.count, head.spilled) = (head.count.saturating_add(count), true);
-            }
+            self.kinds[index].count = counts[index];
+            self.kinds[kin.head].spilled |= kept[index] == 0;
         }
         let mut flooded = vec![false; kept.len()];
         for claim in claims
@@ -162,8 +160,9 @@ impl Digest {
             if lines > 0 {
                 kind.context.truncate(lines - 1);
                 self.by_print.insert(kind.print, index);
-                if flooded[old] {
-                    self.floods.insert(claims.kin[old].family, index);
+                let kin = &claims.kin[old];
+                if flooded[kin.head] && kin.parent == old {
+                    self.floods.insert(kin.strain, index);
                 }
             }
             old += 1;

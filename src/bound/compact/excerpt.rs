@@ -51,7 +51,7 @@ pub struct Excerpt {
 struct Choice<'a> {
     kinds: &'a [Kind],
     claims: Claims,
-    /// For a head the count of its whole family, and otherwise the kind's own.
+    /// The highest count that each kind can end up with.
     counts: Vec<u64>,
     budget: Budget,
 }
@@ -60,12 +60,7 @@ impl Excerpt {
     /// What is most worth showing of `kinds` for a cost of `room`.
     pub fn new(kinds: &[Kind], budget: Budget, room: usize) -> Excerpt {
         let claims = Claims::new(kinds, budget.limit);
-        let mut counts: Vec<_> = kinds.iter().map(|kind| kind.count).collect();
-        for (index, kin) in claims.kin.iter().enumerate() {
-            if kin.head != index {
-                counts[kin.head] = counts[kin.head].saturating_add(counts[index]);
-            }
-        }
+        let counts = claims.highest_counts(kinds);
         let choice = Choice {
             kinds,
             claims,
@@ -126,9 +121,9 @@ impl Choice<'_> {
         let mut granted = vec![0; self.kinds.len()];
         let mut used = 0;
         for (claim, cost) in self.costs(style) {
-            // A flood says little that is new, so it leaves half of the limit to the end.
+            // A flood says little that is new, so it leaves most of the limit to the end.
             let room = match claim.tier {
-                Tier::Flood => room.min(self.budget.limit / 2),
+                Tier::Flood => room.min(self.budget.limit / 3),
                 _ => room,
             };
             if used + cost <= room && self.claims.may_follow(claim, &granted) {
@@ -140,12 +135,7 @@ impl Choice<'_> {
     }
 
     fn write(&self, granted: &[usize], style: Style) -> Excerpt {
-        let mut counts = self.counts.clone();
-        for (index, kin) in self.claims.kin.iter().enumerate() {
-            if kin.head != index && granted[index] > 0 {
-                counts[kin.head] = counts[kin.head].saturating_sub(counts[index]);
-            }
-        }
+        let counts = self.claims.counts(self.kinds, granted);
         let mut excerpt = Excerpt::default();
         for (kind, &lines) in granted.iter().enumerate() {
             for part in [Part::Line]

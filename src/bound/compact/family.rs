@@ -4,60 +4,30 @@
 //! split term by term from the left. Where many different terms stand between the same start and
 //! the same next term, that place holds a name, and it splits nothing.
 //!
+//! A place is narrow if its terms recur, like the verb in `cannot VERB volume NAME`. Its terms may
+//! well be different errors, so each is followed as a strain of the family.
+//!
 //! A family only decides who gets room first, so a wrong guess loses nothing while there is room.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use super::words::{Words, mix};
+use super::terms::Term;
+use super::words::mix;
 
 /// How many different terms make a place a name: plain words, and compounds.
 const MANY: [usize; 2] = [6, 3];
-/// Of a longer line, the terms at both ends are used.
-const MOST_TERMS: usize = 64;
-
-/// A hash of a word, or of a compound such as a path or `kube-system/dns`, whose lowest bit is 1.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Term(u32);
-
-impl Term {
-    const END: Term = Term(0);
-    const NAME: Term = Term(1);
-
-    fn is_compound(self) -> bool {
-        self.0 & 1 == 1
-    }
-}
-
-/// The terms of a line, after one for its `class`.
-pub fn terms(line: &[u8], words: &mut Words, class: u32, terms: &mut Vec<Term>) {
-    terms.clear();
-    terms.push(Term((class + 1) << 1));
-    let joins = |byte: &u8| {
-        byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b'/' | b'_' | b'@' | b'%' | b'~')
-    };
-    let mut previous_end = None;
-    words.scan(line, |word| {
-        let gap = previous_end.and_then(|end| line.get(end..word.start));
-        match terms.last_mut() {
-            Some(term) if gap.is_some_and(|gap| gap.iter().all(joins)) => {
-                *term = Term(mix(term.0.into(), word.hash) as u32 | 1 << 31 | 1);
-            }
-            _ => terms.push(Term(word.hash as u32 & !1 | 1 << 31)),
-        }
-        previous_end = Some(word.end);
-    });
-    if terms.len() > MOST_TERMS {
-        terms.drain(MOST_TERMS / 2..terms.len() - MOST_TERMS / 2);
-    }
-}
 
 /// A kind's place among the others.
 #[derive(Clone, Copy, Default)]
 pub struct Kin {
     /// The earliest kind of its family.
     pub head: usize,
-    /// Stands for the family in [`Names::family`], if that has several kinds.
-    pub family: u64,
+    /// The earliest kind of its family that has the same terms in all narrow places.
+    pub parent: usize,
+    /// What [`Names::strain`] gives for it, if its family has several kinds.
+    pub strain: u64,
+    /// If it was the first to have its term in a narrow place: how many terms that place has.
+    pub first_among: Option<usize>,
     /// The widest fork on the way to the family, not counting forks where it came first.
     /// It is large for lines that start alike and go on at random.
     pub crowd: usize,
@@ -66,7 +36,8 @@ pub struct Kin {
 /// The places that hold names.
 #[derive(Default)]
 pub struct Names {
-    places: HashSet<u64>,
+    /// For each, whether it is narrow.
+    places: HashMap<u64, bool>,
     /// A bit for each position of a term that has such a place, which spares most look-ups.
     depths: u64,
 }
@@ -74,18 +45,24 @@ pub struct Names {
 /// A term's surroundings, apart from what comes before it.
 fn surroundings(term: Term, next: Term) -> u64 {
     let next = if next.is_compound() { Term::NAME } else { next };
-    u64::from(next.0) << 1 | u64::from(term.is_compound())
+    u64::from(next) << 1 | u64::from(term.is_compound())
 }
 
 impl Names {
-    /// The family that a new kind would join.
-    pub fn family(&self, terms: &[Term]) -> u64 {
-        terms.iter().enumerate().fold(0, |path, (depth, &term)| {
+    /// Stands for the family that a new kind would join, and for its terms in narrow places.
+    pub fn strain(&self, terms: &[Term]) -> u64 {
+        let (mut path, mut strain) = (0, 0);
+        for (depth, &term) in terms.iter().enumerate() {
             let next = terms.get(depth + 1).copied().unwrap_or(Term::END);
-            let name = self.depths >> depth & 1 == 1
-                && self.places.contains(&mix(path, surroundings(term, next)));
-            mix(path, if name { Term::NAME } else { term }.0.into())
-        })
+            let place = (self.depths >> depth & 1 == 1)
+                .then(|| self.places.get(&mix(path, surroundings(term, next))))
+                .flatten();
+            if place == Some(&true) {
+                strain = mix(strain, term.into());
+            }
+            path = mix(path, place.map_or(term, |_| Term::NAME).into());
+        }
+        path ^ strain
     }
 }
 
@@ -97,8 +74,10 @@ pub fn group(kinds: &[&[Term]]) -> (Vec<Kin>, Names) {
     let (backwards, _) = split(kinds.len(), |kind, depth| {
         at(kind, kinds[kind].len().checked_sub(depth + 1)?)
     });
-    for (kin, backwards) in kin.iter_mut().zip(backwards) {
+    let mut parents = HashMap::new();
+    for (index, (kin, backwards)) in kin.iter_mut().zip(backwards).enumerate() {
         kin.crowd = kin.crowd.min(backwards.crowd);
+        kin.parent = *parents.entry((kin.head, kin.strain)).or_insert(index);
     }
     (kin, names)
 }
@@ -132,7 +111,7 @@ fn split(count: usize, term: impl Fn(usize, usize) -> Option<Term>) -> (Vec<Kin>
             for member in group.iter_mut() {
                 member.surroundings = surroundings(member.term, term(member.kind, depth + 1));
             }
-            blank_names(group, path, depth, &mut names);
+            names.blank(group, path, depth, &mut kin);
             group.sort_unstable_by_key(|member| (member.term, member.kind));
         }
         let branches = || group.chunk_by(|a, b| a.term == b.term);
@@ -146,14 +125,12 @@ fn split(count: usize, term: impl Fn(usize, usize) -> Option<Term>) -> (Vec<Kin>
             };
             if term == Term::END || branch.len() == 1 {
                 for member in branch {
-                    kin[member.kind] = Kin {
-                        head,
-                        family: path,
-                        crowd,
-                    };
+                    let kin = &mut kin[member.kind];
+                    (kin.head, kin.crowd) = (head, crowd);
+                    kin.strain ^= path;
                 }
             } else {
-                let path = mix(path, term.0.into());
+                let path = mix(path, term.into());
                 pending.push((start..start + branch.len(), depth + 1, path, crowd));
             }
             start += branch.len();
@@ -162,15 +139,29 @@ fn split(count: usize, term: impl Fn(usize, usize) -> Option<Term>) -> (Vec<Kin>
     (kin, names)
 }
 
-fn blank_names(group: &mut [Member], path: u64, depth: usize, names: &mut Names) {
-    group.sort_unstable_by_key(|member| (member.surroundings, member.term));
-    for place in group.chunk_by_mut(|a, b| a.surroundings == b.surroundings) {
-        let different = place.chunk_by(|a, b| a.term == b.term).count();
-        if different >= MANY[usize::from(place[0].term.is_compound())] {
-            names.places.insert(mix(path, place[0].surroundings));
-            names.depths |= 1 << depth;
+impl Names {
+    /// Finds the places of names at one depth of a group, and makes their terms all the same.
+    fn blank(&mut self, group: &mut [Member], path: u64, depth: usize, kin: &mut [Kin]) {
+        group.sort_unstable_by_key(|member| (member.surroundings, member.term, member.kind));
+        for place in group.chunk_by_mut(|a, b| a.surroundings == b.surroundings) {
+            let different = place.chunk_by(|a, b| a.term == b.term).count();
+            if different < MANY[usize::from(place[0].term.is_compound())] {
+                continue;
+            }
+            let narrow = 2 * different <= place.len();
+            self.places.insert(mix(path, place[0].surroundings), narrow);
+            self.depths |= 1 << depth;
+            let mut previous = Term::END;
             for member in place.iter_mut().filter(|member| member.term != Term::END) {
-                member.term = Term::NAME;
+                let term = std::mem::replace(&mut member.term, Term::NAME);
+                let kin = &mut kin[member.kind];
+                if narrow {
+                    kin.strain = mix(kin.strain, term.into());
+                }
+                if narrow && term != previous {
+                    kin.first_among = Some(different.min(kin.first_among.unwrap_or(different)));
+                }
+                previous = term;
             }
         }
     }

@@ -10,22 +10,23 @@ pub enum Level {
     Info,
 }
 
-/// The first level declared, where a field beats a word that is quoted.
+/// The first level declared. A field beats a word that is quoted, or a mere `trace:`.
 pub fn declared<'a>(mentions: impl Iterator<Item = Mention<'a>>) -> Option<Level> {
-    let mut quoted = None;
+    let mut doubtful = None;
     for mention in mentions {
         if mention.cue == Cue::LevelKey {
             if let Some(level) = field(&mention) {
                 return Some(level);
             }
-        } else if quoted.is_none() {
-            quoted = positional(&mention);
-            if quoted.is_some() && !mention.before.contains(&b'"') && !mention.is_key() {
+        } else if doubtful.is_none() {
+            doubtful = positional(&mention);
+            let casual = mention.cue == Cue::Info && !mention.shouted();
+            if doubtful.is_some() && !casual && !mention.before.contains(&b'"') {
                 break;
             }
         }
     }
-    quoted
+    doubtful
 }
 
 /// `level=error`, `"severity":"WARNING"` or `"level":50`.

@@ -21,6 +21,7 @@ mod past;
 mod screen;
 mod severity;
 mod story;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod words;

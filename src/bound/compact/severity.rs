@@ -3,7 +3,7 @@
 use super::cues::Cue;
 use super::level::{self, Level};
 use super::mention::{Mention, among, leading_word, number, trailing_word};
-use super::words::{Hit, Words, mix};
+use super::words::{Hit, Words, hash_bytes, mix};
 
 /// Worst first, which is the order of their claims to room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,9 +30,21 @@ pub fn read(line: &[u8], words: &mut Words) -> Reading {
     let severity = judge(line, &words.hits);
     // To merge two errors costs more than to keep two lines apart, so their stems count.
     let print = severity.map_or(words.shape, |severity| {
-        mix(words.shape, words.stems().wrapping_add(severity as u64))
+        mix(words.shape, words.stems() ^ origin(line) ^ severity as u64)
     });
     Reading { print, severity }
+}
+
+/// The line number in `main.rs:12`, if the message is on the next line. Nothing else tells one
+/// Rust panic from another, or one of klog's `err=<` from the next.
+fn origin(line: &[u8]) -> u64 {
+    if !matches!(line.trim_ascii_end(), [.., b':'] | [.., b'=', b'<']) {
+        return 0;
+    }
+    let mut places = line.windows(5).enumerate();
+    let place =
+        places.find(|(_, at)| matches!(at, [b'.', b'a'..=b'z', b'a'..=b'z', b':', b'0'..=b'9']));
+    place.map_or(0, |(at, _)| hash_bytes(leading_word(&line[at + 4..]).0))
 }
 
 fn judge(line: &[u8], hits: &[Hit]) -> Option<Severity> {
@@ -86,8 +98,13 @@ fn says(mention: &Mention) -> Option<Severity> {
         Some(severity)
     } else {
         // `ERR_CONNECTION_REFUSED` is a code, and `FAIL_FAST=1` is a setting.
-        let rest = mention.after.split(|&byte| byte == b' ').next()?;
-        (mention.shouted() && !rest.contains(&b'=')).then_some(severity.max(Severity::Failure))
+        let mut rest = mention
+            .after
+            .iter()
+            .take(40)
+            .take_while(|&&byte| byte != b' ');
+        (mention.shouted() && !rest.any(|&byte| byte == b'='))
+            .then_some(severity.max(Severity::Failure))
     }
 }
 
@@ -109,7 +126,7 @@ fn is_topic(mention: &Mention) -> bool {
     among(mention.next(), &nouns)
         || among(mention.previous(), &["on", "if", "ignore"]) && mention.cue != Cue::Failure
         // A frame of a Go trace.
-        || mention.word == b"panic" && mention.after.starts_with(b"(")
+        || mention.after.starts_with(b"(") && (mention.word == b"panic" || mention.before.ends_with(b"."))
 }
 
 fn thrown(mention: &Mention) -> Option<Severity> {
@@ -207,6 +224,7 @@ mod tests {
             2031-03-01T10:00:00Z stderr F F0301 10:00:00.1 1 main.go:3] gone
             time="2031-03-01T10:00:00Z" level=error msg="gone"
             ts=1 lvl=crit msg=gone
+            trace:7 level=error msg=gone
             {"msg":"INFO: gone","level":"error"}
             {"severity": "CRITICAL", "message": "gone"}
             {"level":50,"msg":"gone"}
@@ -335,6 +353,7 @@ mod tests {
             2031-03-01T10:00:00Z stdout F ready
             plan E is the critical path
                 at a.b.ParseError.raise(ParseError.java:3)
+            	net/http.(*Scope).err(0xc000, 0x2?)
             command ended: exit status 0
             10.0.0.1 "GET / HTTP/1.1" 200 503"#,
         );

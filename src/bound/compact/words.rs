@@ -55,7 +55,7 @@ pub fn mix(hash: u64, value: u64) -> u64 {
     (product >> 64) as u64 ^ product as u64
 }
 
-fn hash_bytes(bytes: &[u8]) -> u64 {
+pub fn hash_bytes(bytes: &[u8]) -> u64 {
     bytes.chunks(8).fold(0, |hash, chunk| {
         mix(hash, chunk.iter().fold(0, |n, &b| n << 8 | u64::from(b)))
     })
@@ -205,9 +205,9 @@ impl Words {
             let cue = cues::lookup(lower, len);
             // Adding 0x19 sets the top bit of each letter from `g` on.
             let hex = lower.wrapping_add(eight(0x19)) & eight(0x80) == 0;
-            let suffix = (len >= 5) & (text[(at + start).saturating_sub(1)] == b'-');
+            let joined = text[(at + start).saturating_sub(1)] == b'-';
             let camel = (len > 6) & (head & 0x20 == 0);
-            let rare = cue.is_some() | hex | suffix | camel | (len > 16);
+            let rare = cue.is_some() | hex | joined | camel | (len > 16);
             if !rare || self.look_closer(text, &mut word, cue, shape) {
                 shape = (shape.rotate_left(23) ^ word.hash).wrapping_mul(ODD);
                 each(word);
@@ -223,8 +223,8 @@ impl Words {
         let letters = &text[word.start..word.end];
         match cue {
             Some(Cue::Unit) => return false,
+            None | Some(Cue::Letter) if is_id(text, word.start, word.end) => return false,
             Some(cue) => self.hit(word.start, word.end, cue, shape),
-            None if is_id(text, word.start, word.end) => return false,
             None => {
                 if let Some(cue) = cues::camel_case(letters) {
                     self.hit(word.start, word.end, cue, shape);
@@ -273,6 +273,15 @@ fn is_id(text: &[u8], start: usize, end: usize) -> bool {
             || joins(text[end], text[end + 1])
             || matches!(*before, [.., next, joint] if joins(joint, next));
     }
+    if word.len() <= 2 {
+        // A piece of a location such as `R07-M1-NC-I:J18`.
+        let numbered = |text: &[u8]| leading_word(text).0.iter().any(u8::is_ascii_digit);
+        return match (before, &text[end..]) {
+            ([.., b'0'..=b'9', b'-'], _) => true,
+            ([.., b'-'], [b'-' | b':', rest @ ..]) => numbered(rest),
+            _ => false,
+        };
+    }
     // Kubernetes leaves vowels out of the suffixes that it generates.
     let consonant = |byte: &u8| {
         byte.is_ascii_lowercase() && !matches!(byte, b'a' | b'e' | b'i' | b'o' | b'u' | b'y')
@@ -298,6 +307,7 @@ mod tests {
             ("pod/web-7d9f8c-x2k4p", "pod/web-bcdfghjklm-qwrtz"),
             ("uid 0a1b-12cd-9f", "uid ffab-abcd-ee"),
             ("at deadbeef by fe80::1", "at 0x1f by 10.0.0.1:443"),
+            ("slot R07-M1-N4-C:J18", "slot R12-M0-NF-I:J02"),
             ("ether 0a:bc:de:11", "ether ff:01:2d:aa"),
             ("⠋ read 900 KiB", "⠙ read 1.2 MiB"),
             ("节点12失败", "节点7失败"),

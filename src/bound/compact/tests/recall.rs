@@ -120,3 +120,35 @@ fn before_any_context() {
     assert!(rare.iter().all(|line| result.contains(line)));
     assert!(result.contains("\tat "));
 }
+
+#[test]
+fn that_differ_from_a_flood_in_one_word_beside_its_name() {
+    let line = |verb, n| format!("ERROR cannot {} the volume of {}", word(verb), word(n));
+    let rare = half(|n| line(n + 1, n + 50_000));
+    let result = survive(&rare, |n| line(0, n));
+    let (flood, rest) = result.split_once(&rare[0]).unwrap();
+    assert!(flood.contains(&(line(0, 0) + "\n[tailbound: 19")));
+    assert!(
+        !rest.contains(" times]"),
+        "a rare line has the flood's count"
+    );
+}
+
+#[test]
+fn beside_the_same_errors_from_other_hosts() {
+    let kinds = unlike(|text| format!("ERROR {text}"));
+    let mut input = String::new();
+    for kind in &kinds[..kinds.len() * 2 / 3] {
+        for host in ["north", "south", "east", "west", "rack-7-left"] {
+            input += &format!("{host} {kind}");
+        }
+    }
+    input += "north the disk has failed\n";
+    let result = compact(&(input + &chatter(1000)), LIMIT);
+    assert!(
+        kinds[..kinds.len() * 2 / 3]
+            .iter()
+            .all(|kind| result.contains(kind))
+    );
+    assert!(result.contains("the disk has failed"));
+}

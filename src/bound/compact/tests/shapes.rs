@@ -109,3 +109,11 @@ fn a_long_last_line_leaves_room_for_errors_and_takes_the_rest() {
     has(&result, "fatal: early\n[tailbound: end of digest]\nzzz");
     assert!(result.len() > 1980 && result.ends_with("zzzend"));
 }
+
+#[test]
+fn panics_at_different_lines_keep_their_messages() {
+    let panic =
+        |line, message| format!("thread 'main' panicked at src/a.rs:{line}:5:\n{message}\n");
+    let both = panic(7, "the index is 9") + &panic(31, "the queue is empty");
+    has(&compact(&(both.clone() + &chatter(300)), 2000), &both);
+}
