@@ -5,6 +5,7 @@ mod support;
 
 mod caches;
 mod closed_files;
+mod compaction;
 mod daemon;
 mod docs;
 mod documents;

@@ -31,24 +31,12 @@ pub enum Cue {
 
 const VOCABULARY: &[(Cue, &str)] = &[
     (Cue::Error, "error err fatal fail failure panic"),
-    (
-        Cue::Severe,
-        "erro eror fata ftl crit critical severe alert emerg emergency dpanic pani bug",
-    ),
+    (Cue::Severe, "erro eror fata ftl crit critical severe alert emerg emergency dpanic pani bug"),
     (Cue::Warning, "warn warning wrn"),
-    (
-        Cue::Info,
-        "info inf information notice debug debu dbg dbug trace verbose",
-    ),
+    (Cue::Info, "info inf information notice debug debu dbg dbug trace verbose"),
     (Cue::Letter, "e f w i d v"),
-    (
-        Cue::LevelKey,
-        "level lvl loglevel levelname levelno severity severitytext priority",
-    ),
-    (
-        Cue::Thrown,
-        "traceback panicked segfault sigsegv sigabrt sigbus",
-    ),
+    (Cue::LevelKey, "level lvl loglevel levelname levelno severity severitytext priority"),
+    (Cue::Thrown, "traceback panicked segfault sigsegv sigabrt sigbus"),
     (
         Cue::Failure,
         "failed fails failing errored exception denied refused refusing rejected forbidden \
@@ -62,7 +50,8 @@ const VOCABULARY: &[(Cue, &str)] = &[
         Cue::Doubt,
         "timeout missing bad broken illegal unexpected unexpectedly unsupported unrecognized \
          unavailable unhealthy undefined unresolved unknown exceeded expired insufficient \
-         conflict mismatch evicted lost died crash fault overflow deprecated abnormal abnormally",
+         conflict mismatch evicted lost died crash fault overflow deprecated abnormal abnormally \
+         unterminated",
     ),
     (Cue::Phrase, "no not can timed out too reset already"),
     (Cue::Code, "status code statuscode exitcode http"),
@@ -95,11 +84,7 @@ impl Table {
         let (entries, count) = entries();
         let mut multiplier = 0x9e37_79b9_7f4a_7c15_u64;
         loop {
-            let mut table = Table {
-                multiplier,
-                slots: [0; 1 << SLOT_BITS],
-                entries,
-            };
+            let mut table = Table { multiplier, slots: [0; 1 << SLOT_BITS], entries };
             let mut index = 1;
             while index < count && table.slots[table.slot(entries[index].0)] == 0 {
                 table.slots[table.slot(entries[index].0)] = index as u8;
@@ -155,8 +140,7 @@ pub fn camel_case(word: &[u8]) -> Option<Cue> {
     }
     let ends = |end: &&str| word.ends_with(end.as_bytes());
     let starts = |start: &&str| {
-        word.strip_prefix(start.as_bytes())
-            .is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_uppercase))
+        word.strip_prefix(start.as_bytes()).is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_uppercase))
     };
     if ["Error", "Exception"].iter().any(ends) {
         Some(Cue::Thrown)
