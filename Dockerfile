@@ -1,0 +1,49 @@
+# Any Debian image with Rust 1.91 or later.
+ARG BUILDER=rust:1.94-slim-bookworm
+
+# The builder runs natively and cross-compiles, so neither architecture needs an emulator.
+FROM --platform=$BUILDPLATFORM $BUILDER AS build
+ARG TARGETARCH
+WORKDIR /build
+RUN set -eu; \
+    case "$TARGETARCH" in \
+      amd64) cpu=x86_64 ;; \
+      arm64) cpu=aarch64 ;; \
+      *) echo "cannot build for '$TARGETARCH': use linux/amd64 or linux/arm64" >&2; exit 1 ;; \
+    esac; \
+    target=$cpu-unknown-linux-gnu; \
+    linker=$cpu-linux-gnu-gcc; \
+    if ! command -v "$linker"; then \
+      apt-get update; \
+      apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
+    fi; \
+    [ -d "$(rustc --print target-libdir --target "$target")" ] || rustup target add "$target"; \
+    mkdir .cargo; \
+    printf '%s\n' \
+      "build.target = '$target'" \
+      "target.$target.linker = '$linker'" \
+      "target.$target.rustflags = ['-Ctarget-feature=+crt-static']" >.cargo/config.toml
+
+# The dependencies get a layer of their own, which a change in src/ does not rebuild.
+COPY Cargo.toml Cargo.lock ./
+RUN mkdir src && touch src/lib.rs && cargo build --release --locked --lib
+
+# COPY keeps file times, so without `touch` Cargo would take the empty library for the newer one.
+COPY src src
+RUN touch src/lib.rs && cargo build --release --locked && cp target/*/release/tailbound /tailbound
+
+FROM scratch
+ARG VERSION=0.1.0
+ARG REVISION=""
+ARG SOURCE=""
+LABEL org.opencontainers.image.title="tailbound" \
+      org.opencontainers.image.description="A Kubernetes sidecar that bounds a manifest generator's output and repairs its volume" \
+      org.opencontainers.image.version="$VERSION" \
+      org.opencontainers.image.revision="$REVISION" \
+      org.opencontainers.image.source="$SOURCE"
+COPY --from=build /tailbound /tailbound
+ENV PATH=/ TAILBOUND_LISTEN="[::]:9847"
+# A pod replaces this with its generator's uid and gid.
+USER 65532:65532
+EXPOSE 9847
+ENTRYPOINT ["/tailbound"]

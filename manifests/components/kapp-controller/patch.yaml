@@ -1,0 +1,74 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kapp-controller
+  labels:
+    tailbound: kapp-controller
+spec:
+  template:
+    metadata:
+      labels:
+        tailbound: kapp-controller
+    spec:
+      initContainers:
+        - name: tailbound
+          image: tailbound:0.1.0
+          restartPolicy: Always
+          env:
+            - {name: TAILBOUND_PRESET, value: kapp-controller}
+          volumeMounts:
+            - {name: template-fs, mountPath: /etc/kappctrl-mem-tmp}
+          ports:
+            - {name: tailbound, containerPort: 9847}
+          startupProbe:
+            httpGet: {path: /readyz, port: 9847}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 600
+          resources:
+            requests: {cpu: 10m, memory: 16Mi}
+            limits: {cpu: 500m, memory: 64Mi}
+          securityContext:
+            runAsUser: 1000
+            runAsGroup: 0
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+        - name: tailbound-install
+          image: tailbound:0.1.0
+          args: [install, /opt/tailbound, --shim, kapp, --shim, vendir]
+          volumeMounts:
+            - {name: tailbound-bin, mountPath: /opt/tailbound}
+          resources:
+            requests: {cpu: 10m, memory: 16Mi}
+            limits: {cpu: 500m, memory: 64Mi}
+          securityContext:
+            runAsUser: 1000
+            runAsGroup: 0
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+      # A pod cannot extend its image's PATH, only replace it. The real tools are in /.
+      containers:
+        # Runs kapp.
+        - name: kapp-controller
+          env:
+            - name: PATH
+              value: /opt/tailbound:/:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+            - {name: TAILBOUND_PRESET, value: kapp-controller}
+          volumeMounts:
+            - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}
+        # Runs vendir.
+        - name: kapp-controller-sidecarexec
+          env:
+            - name: PATH
+              value: /opt/tailbound:/:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+            - {name: TAILBOUND_PRESET, value: kapp-controller}
+          volumeMounts:
+            - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}
+      volumes:
+        - {name: tailbound-bin, emptyDir: {}}
