@@ -4,5 +4,13 @@
 mod support;
 
 mod api_server;
+mod cargo_install;
 mod cluster;
 mod compaction;
+mod image;
+mod images;
+mod manifests;
+mod monitoring;
+mod node;
+mod pod;
+mod render;
