@@ -5,19 +5,30 @@ use std::process::Command;
 use crate::images::CHECKOUT;
 use crate::support::{Daemon, Run, Scratch, bounded_lines, lines, privileged};
 
-/// Runs `script` with `$0` an empty directory, where it must leave `bin/tailbound`.
-fn install_and_use(script: &str) {
+/// `prepare` runs in the checkout and puts a source into the empty directory `$source`, which
+/// `from` then names to Cargo. The source is gone before the binary is used.
+fn install_and_use(prepare: &str, from: &str) {
     let scratch = Scratch::new();
-    privileged(|| {
-        // Both ways of installing share their compiled dependencies.
-        let target = concat!(env!("CARGO_TARGET_TMPDIR"), "/install");
-        Command::new("/bin/sh")
-            .args(["-ec", &format!("umask 022\n{script}")])
-            .arg(scratch.path(""))
-            .current_dir(CHECKOUT)
-            .env("CARGO_TARGET_DIR", target)
-            .ok();
-    });
+    // The suite has only loopback, and `--offline` would refuse even a local git URL.
+    // So the dependencies come from a directory.
+    let script = format!(
+        r#"umask 022
+        source=$0/source
+        mkdir "$source" "$0/home"
+        cargo vendor --locked --offline "$CARGO_TARGET_DIR/vendor" >"$0/home/config.toml"
+        {prepare}
+        cd /
+        CARGO_HOME=$0/home cargo install --locked --root "$0" {from}
+        rm -rf "$source" "$0/home""#
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-ec", &script]).arg(scratch.path(""));
+    // Both ways of installing share their compiled dependencies.
+    shell.env(
+        "CARGO_TARGET_DIR",
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/install"),
+    );
+    privileged(|| shell.current_dir(CHECKOUT).ok());
 
     scratch.write("out/sealed/deploy.log", lines(0..1000));
     scratch.chmod("out/sealed", 0);
@@ -33,33 +44,19 @@ fn install_and_use(script: &str) {
 
 #[test]
 fn from_a_git_url() {
-    // A repository of the files as they are now, committed or not. The suite has no network but
-    // loopback, and `--offline` would refuse even this URL, so the crates come from a directory.
-    install_and_use(
-        r#"mkdir "$0/repository" "$0/cargo"
-        git ls-files -z --cached --others --exclude-standard |
-            tar -c --null --ignore-failed-read -T - | tar -x --no-same-owner -C "$0/repository"
-        cargo vendor --locked --offline "$CARGO_TARGET_DIR/vendor" >"$0/cargo/config.toml"
-        cd "$0/repository"
-        git init -q && git add . && git -c user.name=test -c user.email= commit -qm test
-        cd /
-        CARGO_HOME="$0/cargo" cargo install --locked --root "$0" --git "file://$0/repository" tailbound
-        rm -rf "$0/repository" "$0/cargo""#,
-    );
+    // A repository of the files as they are now, committed or not.
+    let prepare = r#"tar -c --exclude=./target --exclude=./.git . | tar -xC "$source" --no-same-owner
+        cd "$source"
+        git init --quiet
+        git add .
+        git -c user.name=test -c user.email= commit --quiet --message test"#;
+    install_and_use(prepare, r#"--git "file://$source" tailbound"#);
 }
 
 #[test]
 fn from_a_package() {
-    install_and_use(concat!(
-        r#"cargo package --locked --offline --allow-dirty --no-verify
-        crate=tailbound-"#,
-        env!("CARGO_PKG_VERSION"),
-        r#"
-        mkdir "$0/cargo"
-        cargo vendor --locked --offline "$CARGO_TARGET_DIR/vendor" >"$0/cargo/config.toml"
-        tar -xmf "$CARGO_TARGET_DIR/package/$crate.crate" -C "$0"
-        cd /
-        CARGO_HOME="$0/cargo" cargo install --locked --root "$0" --path "$0/$crate"
-        rm -rf "$0/$crate" "$0/cargo""#
-    ));
+    let prepare = r#"rm -rf "$CARGO_TARGET_DIR/package"
+        cargo package --locked --offline --allow-dirty --no-verify
+        tar -xmf "$CARGO_TARGET_DIR"/package/*.crate -C "$source" --strip-components=1"#;
+    install_and_use(prepare, r#"--path "$source""#);
 }

@@ -109,4 +109,5 @@ fn a_change_of_source_compiles_no_dependency() {
             .ok(),
         word
     );
+    buildah().args(["rmi", "tailbound:changed"]).ok();
 }

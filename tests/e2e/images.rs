@@ -26,7 +26,7 @@ pub fn buildah() -> Command {
 
 fn build(tag: &str) -> Command {
     let mut command = buildah();
-    command.args(["build", "--layers", "--pull-never", "--isolation=chroot"]);
+    command.args(["build", "--pull-never", "--isolation=chroot"]);
     command.args(["--ulimit=nofile=1024:1024", "--ulimit=nproc=4096:4096"]);
     command.arg("--cni-config-dir").arg(store().join("cni"));
     command.args(["--tag", tag]);
@@ -50,7 +50,10 @@ fn assemble(fixture: &str) -> PathBuf {
 pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String {
     static VENDOR: OnceLock<PathBuf> = OnceLock::new();
     let vendor = VENDOR.get_or_init(|| {
-        build("builder").arg(assemble("builder")).ok();
+        build("builder")
+            .arg("--layers")
+            .arg(assemble("builder"))
+            .ok();
         let vendor = store().join("vendor");
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["vendor", "--locked", "--offline"]).arg(&vendor);
@@ -60,7 +63,13 @@ pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String 
     let tools = std::env::var("E2E_TOOLS").expect("tests/e2e/run sets E2E_TOOLS");
     let output = build(tag)
         .arg(format!("--platform=linux/{architecture}"))
-        .args(["--build-arg=BUILDER=builder", "--volume=/usr:/usr:ro"])
+        // Debian 12's buildah does not set this for a FROM line.
+        .arg("--build-arg=BUILDPLATFORM=linux/amd64")
+        .args([
+            "--layers",
+            "--build-arg=BUILDER=builder",
+            "--volume=/usr:/usr:ro",
+        ])
         .arg(format!("--volume={tools}/rust:/opt/rust:ro"))
         .arg(format!("--volume={}:/vendor:ro", vendor.display()))
         .arg(context)

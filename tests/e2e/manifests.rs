@@ -130,7 +130,7 @@ fn each_sidecar_is_confined_gates_its_generator_and_has_no_later_probe() {
                 user
             );
             assert_eq!(security["readOnlyRootFilesystem"], true);
-            assert_eq!(container["resources"], generic_resources());
+            assert_eq!(container["resources"], measured_resources());
             assert!(container["readinessProbe"].is_null() && container["livenessProbe"].is_null());
             for mount in list(&container["volumeMounts"]) {
                 let mut used = theirs
@@ -169,7 +169,7 @@ fn each_sidecar_is_confined_gates_its_generator_and_has_no_later_probe() {
 }
 
 /// What docs/deploy.md gives measurements for.
-fn generic_resources() -> Value {
+fn measured_resources() -> Value {
     json!({
         "requests": {"cpu": "10m", "memory": "16Mi"},
         "limits": {"cpu": "500m", "memory": "64Mi"},
