@@ -63,15 +63,19 @@ pub fn changed(pass: &Pass, place: Place, stat: &Stat, walk: impl FnOnce() -> Us
         } else if let Some(Some(process)) = pass.check(place.path, occupant(pass, place.name, stat)) {
             open(pass, place, stat, &format!("{process} has its cwd in it"));
         }
-    } else if pass.cause == Cause::Handoff {
-        measure(pass, place.name, stat, walk);
-    } else if pass.settings.cache_max_bytes.is_some() {
-        // Its size can be learnt only now, while the generator has it open.
-        if last_seen(pass, place.name, stat).is_none_or(|size| size.rest_until <= Instant::now()) {
-            pass.host.hand_off(pass.root, place.path);
+        return;
+    }
+    // Its debris and its size can be seen only now, while it is open: a sweep seldom finds it so.
+    let has_budget = pass.settings.cache_max_bytes.is_some();
+    if pass.cause == Cause::Handoff {
+        git::clear_top(pass, place);
+        if has_budget && last_seen(pass, place.name, stat).is_none_or(|size| size.rest_until <= Instant::now()) {
+            measure(pass, place.name, stat, walk);
         }
+    } else {
+        pass.host.hand_off(pass.root, place.path);
         let open_for = Time::now().since(stat.changed);
-        if open_for < LONGEST_USE {
+        if has_budget && open_for < LONGEST_USE {
             pass.host.later(pass.root, place.path, (open_for / 4).max(Duration::from_millis(10)));
         }
     }

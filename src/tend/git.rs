@@ -39,6 +39,35 @@ pub fn clear_if_debris(pass: &Pass, root: &Dir, place: Place, stat: &Stat) -> bo
     })
 }
 
+/// Clears the two directories of a clone where debris is most often left, without a walk of it all.
+/// The clone is a child of the root.
+pub fn clear_top(pass: &Pass, clone: Place) {
+    for below in [".git", ".git/objects/pack"] {
+        let path = clone.path.join(below);
+        if path
+            .ancestors()
+            .take_while(|&above| above != clone.path)
+            .any(|above| pass.is_excluded(above) || pass.is_other_root(above, None))
+        {
+            continue;
+        }
+        // It may be sealed again at any moment. What is missed then is found at its next use.
+        let _ = clone.dir.reach(&path, |place| {
+            let mut walk = Walk::from(place);
+            while let Some(step) = walk.step() {
+                match step {
+                    Step::Entry(stat) if pass.fence(walk.place(), &stat).is_some() => {}
+                    Step::Entry(stat) if walk.depth() == 0 && stat.is_dir() => _ = walk.enter(&stat),
+                    Step::Entry(stat) if stat.kind == Type::File => {
+                        clear_if_debris(pass, clone.dir, walk.place(), &stat);
+                    }
+                    _ => {}
+                }
+            }
+        });
+    }
+}
+
 fn clear(
     pass: &Pass,
     root: &Dir,
@@ -50,7 +79,11 @@ fn clear(
 ) -> Result<bool> {
     // Worktrees and submodules lie inside the git directory of the repository that they belong to.
     let outermost = git_dir.ancestors().filter(|above| is_git_dir(root, above)).last().unwrap_or(git_dir);
-    let repository: Id = look(root, outermost).to("look at the repository")?.id;
+    let repository: Id = match look(root, outermost) {
+        // Its generator has sealed it just now.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(false),
+        stat => stat.to("look at the repository")?.id,
+    };
     // Only a git that is older than a temporary pack can be its author.
     let any_age = debris != Debris::TemporaryPack;
     let user = git_users::at_work(repository, stat.touched(), any_age).to("see which gits are at work")?;
