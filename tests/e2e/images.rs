@@ -12,6 +12,11 @@ pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/fixtu
 /// The name that the shipped manifests use.
 pub const IMAGE: &str = concat!("tailbound:", env!("CARGO_PKG_VERSION"));
 
+/// A path below the directory that `tests/e2e/install` fills.
+pub fn installed(relative: &str) -> PathBuf {
+    Path::new(&std::env::var_os("E2E_TOOLS").expect("tests/e2e/run sets E2E_TOOLS")).join(relative)
+}
+
 fn store() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("images")
 }
@@ -50,27 +55,19 @@ fn assemble(fixture: &str) -> PathBuf {
 pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String {
     static VENDOR: OnceLock<PathBuf> = OnceLock::new();
     let vendor = VENDOR.get_or_init(|| {
-        build("builder")
-            .arg("--layers")
-            .arg(assemble("builder"))
-            .ok();
+        build("builder").arg("--layers").arg(assemble("builder")).ok();
         let vendor = store().join("vendor");
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["vendor", "--locked", "--offline"]).arg(&vendor);
         privileged(|| cargo.current_dir(CHECKOUT).ok());
         vendor
     });
-    let tools = std::env::var("E2E_TOOLS").expect("tests/e2e/run sets E2E_TOOLS");
     let output = build(tag)
         .arg(format!("--platform=linux/{architecture}"))
         // Debian 12's buildah does not set this for a FROM line.
         .arg("--build-arg=BUILDPLATFORM=linux/amd64")
-        .args([
-            "--layers",
-            "--build-arg=BUILDER=builder",
-            "--volume=/usr:/usr:ro",
-        ])
-        .arg(format!("--volume={tools}/rust:/opt/rust:ro"))
+        .args(["--layers", "--build-arg=BUILDER=builder", "--volume=/usr:/usr:ro"])
+        .arg(format!("--volume={}:/opt/rust:ro", installed("rust").display()))
         .arg(format!("--volume={}:/vendor:ro", vendor.display()))
         .arg(context)
         .feed("");
@@ -102,16 +99,12 @@ pub fn stand_ins() -> &'static [PathBuf] {
     static ARCHIVES: OnceLock<[PathBuf; 4]> = OnceLock::new();
     ARCHIVES.get_or_init(|| {
         let context = assemble("generator");
-        [
-            ("busybox:1.37", 0),
-            ("generator:999", 999),
-            ("generator:1000", 1000),
-            ("generator:65534", 65534),
-        ]
-        .map(|(image, uid)| {
-            let user = format!("--build-arg=UID={uid}");
-            build(image).arg(user).arg(&context).ok();
-            archive(image)
-        })
+        [("busybox:1.37", 0), ("generator:999", 999), ("generator:1000", 1000), ("generator:65534", 65534)].map(
+            |(image, uid)| {
+                let user = format!("--build-arg=UID={uid}");
+                build(image).arg(user).arg(&context).ok();
+                archive(image)
+            },
+        )
     })
 }
