@@ -5,8 +5,9 @@
 //! A claimant sets one at a byte that the inode number picks, and then looks for anyone else's.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl, openat};
 use nix::libc;
 use nix::sys::stat::Mode;
@@ -38,7 +39,12 @@ impl Claim {
 
     fn announce(dir: &Dir, file: Id, offset: i64) -> io::Result<Claim> {
         // A lock belongs to an open description, so each claim needs its own.
-        let fd = openat(dir, c".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
+        let fd = match openat(dir, c".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()) {
+            // A sealed root cannot be opened again. Sharing its description hides the claim only
+            // from our own threads, and one of them alone removes entries.
+            Err(Errno::EACCES) => dir.as_fd().try_clone_to_owned()?,
+            opened => opened?,
+        };
         let byte = (file.ino % (1 << 61)) as i64 * 2;
         // A filesystem without such locks is still served, as if by one daemon.
         let _ = fcntl(&fd, FcntlArg::F_OFD_SETLK(&range(libc::F_RDLCK, byte + offset, 1)));
@@ -48,6 +54,13 @@ impl Claim {
     fn sees_others(&self, bytes: i64) -> bool {
         let mut lock = range(libc::F_WRLCK, self.byte, bytes);
         fcntl(&self.fd, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok() && lock.l_type != libc::F_UNLCK as i16
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // Closing does not release the lock of a shared description.
+        let _ = fcntl(&self.fd, FcntlArg::F_OFD_SETLK(&range(libc::F_UNLCK, self.byte, 2)));
     }
 }
 
