@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use hyper::body::Incoming;
@@ -55,21 +56,34 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
     let room = getrlimit(Resource::RLIMIT_NOFILE)
         .map_or(MAX_CONNECTIONS, |(soft, _)| (soft / 4).clamp(2, MAX_CONNECTIONS)) as usize;
     let server = Arc::new(Server { daemon, waiters: Semaphore::new(room / 2) });
-    let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
+    let mut connections: VecDeque<Connection> = VecDeque::new();
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
-            connections.pop_front().inspect(|oldest| oldest.abort());
+            close_oldest(&mut connections);
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
-        connections.retain(|connection| !connection.is_finished());
+        connections.retain(|connection| !connection.task.is_finished());
         if connections.len() >= room {
-            connections.pop_front().inspect(|oldest| oldest.abort());
+            close_oldest(&mut connections);
         }
-        connections.push_back(tokio::spawn(server.clone().connection(stream, peer)));
+        let is_waiting = Arc::new(AtomicBool::new(false));
+        let task = tokio::spawn(server.clone().connection(stream, peer, is_waiting.clone()));
+        connections.push_back(Connection { task, is_waiting });
         // Lets this connection be answered before many more can push it out.
         tokio::task::yield_now().await;
     }
+}
+
+struct Connection {
+    task: JoinHandle<()>,
+    /// For the barrier. At most half of them are.
+    is_waiting: Arc<AtomicBool>,
+}
+
+fn close_oldest(connections: &mut VecDeque<Connection>) {
+    let oldest = connections.iter().position(|connection| !connection.is_waiting.load(Relaxed));
+    oldest.and_then(|index| connections.remove(index)).inspect(|oldest| oldest.task.abort());
 }
 
 struct Server {
@@ -78,12 +92,15 @@ struct Server {
 }
 
 impl Server {
-    async fn connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
+    async fn connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, is_waiting: Arc<AtomicBool>) {
         let is_local = peer.ip().to_canonical().is_loopback();
         let service = hyper::service::service_fn(|request| {
-            let server = self.clone();
+            let (server, is_waiting) = (self.clone(), is_waiting.clone());
             async move {
-                Ok::<_, Infallible>(server.answer(&request, is_local).await.unwrap_or_else(|error| refusal(&error)))
+                is_waiting.store(true, Relaxed);
+                let answer = server.answer(&request, is_local).await;
+                is_waiting.store(false, Relaxed);
+                Ok::<_, Infallible>(answer.unwrap_or_else(|error| refusal(&error)))
             }
         });
         let mut http = http1::Builder::new();
