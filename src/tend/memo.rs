@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::Locked;
 use crate::bound::Name;
+use crate::error::Error;
 use crate::report::What;
 use crate::volume::{Id, Stat, Time};
 
@@ -36,7 +37,7 @@ pub struct Memo {
     /// All that there is to say about the file as it was, under the name that it had.
     pub verdict: Option<(Stamp, Name, Outcomes)>,
     /// Our own attempt causes events, which must not lead to another.
-    pub failed: Option<Stamp>,
+    pub failed: Option<(Stamp, Error)>,
     /// Its size when we last left it.
     pub size: Option<u64>,
     /// Since when others have had it open.

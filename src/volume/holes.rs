@@ -69,6 +69,11 @@ impl File {
         self.allocate(FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE, range)
     }
 
+    /// A filesystem that can collapse refuses part of a block as invalid, and others as unsupported.
+    pub fn can_collapse(&self) -> bool {
+        self.collapse(1).is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
+    }
+
     /// Takes the first `length` bytes out of the file. Safe only if every writer appends.
     pub fn collapse(&self, length: u64) -> io::Result<()> {
         self.allocate(FallocateFlags::FALLOC_FL_COLLAPSE_RANGE, 0..length)
@@ -78,6 +83,17 @@ impl File {
         Ok(fallocate(self, how, range.start as i64, (range.end - range.start) as i64)?)
     }
 
+    /// How many bytes of `range` are not in a hole.
+    pub fn stored(&self, range: Range<u64>) -> u64 {
+        let (mut at, mut stored) = (range.start, 0);
+        while let Some(data) = self.data_from(at).filter(|&data| data < range.end) {
+            at = lseek(self, data as i64, Whence::SeekHole).map_or(range.end, |hole| hole as u64);
+            at = at.clamp(data + 1, range.end);
+            stored += at - data;
+        }
+        stored
+    }
+
     /// Whether a hole lies in the last `keep` bytes.
     pub fn has_hole_in_tail(&self, keep: u64) -> io::Result<bool> {
         let size = self.stat()?.size;
@@ -85,11 +101,11 @@ impl File {
         Ok(hole.is_ok_and(|hole| (hole as u64) < size) && self.stat()?.size == size)
     }
 
-    /// Overwrites the start with `notice`, unless the file has shrunk below `size`.
+    /// Writes `notice` at `at`, unless the file has shrunk below `size`.
     ///
     /// The notice is written out of a private mapping of the file's last page. A truncation takes
     /// that page away, and the write, which copies under the file's lock, then fails.
-    pub fn mark(&self, notice: &[u8], size: u64) -> io::Result<bool> {
+    pub fn mark(&self, notice: &[u8], at: u64, size: u64) -> io::Result<bool> {
         let page = sysconf(SysconfVar::PAGE_SIZE)?.unwrap_or(4096) as u64;
         let offset = (size.saturating_sub(1) / page * page) as i64;
         let length = NonZeroUsize::new(notice.len()).ok_or(Errno::EINVAL)?;
@@ -101,7 +117,7 @@ impl File {
             let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
             let map = mmap(None, length, access, MapFlags::MAP_PRIVATE, self, offset)?;
             let written = Errno::result(libc::read(from.as_raw_fd(), map.as_ptr(), length.get()))
-                .and_then(|_| Errno::result(libc::pwrite(self.0.as_raw_fd(), map.as_ptr(), length.get(), 0)));
+                .and_then(|_| Errno::result(libc::pwrite(self.0.as_raw_fd(), map.as_ptr(), length.get(), at as i64)));
             munmap(map, length.get())?;
             written
         };

@@ -57,7 +57,9 @@ impl<'a> Leased<'a> {
         let marker = Marker::new(Phase::Moving, Head::Notice(notice), tail, self.stat.size)?;
         if self.stat.allocated < self.stat.size {
             // The head was freed, so the tail moves into a hole. Make room, and begin only if some came.
-            let _ = self.file.punch(self.stat.block.min(marker.start() + marker.gap)..marker.start() + marker.gap);
+            // If it ends here, the notice says that this is text, and a newline that the tail starts a line.
+            let _ = self.write(0, notice.bytes());
+            let _ = self.file.punch(marker.start()..marker.start() + marker.gap - 1);
             match self.file.allocate(FallocateFlags::FALLOC_FL_KEEP_SIZE, 0..marker.end().min(2 * self.stat.block)) {
                 Err(error) if is_full(&error) => return Err(error),
                 _ => {}

@@ -16,7 +16,7 @@ const SEAM: u64 = 4096;
 pub fn bound(job: &mut Job, file: File) -> Result<End> {
     let compact = job.pass.settings.compact && !job.pass.settings.dry_run && !Notice::leads_a_hole(&job.head(&file)?);
     if compact && job.is_handed_off() {
-        return Ok(End::Done);
+        return Ok(End::HandedOff);
     }
     let scanned = if compact { Some(scan(job, &file)?) } else { None };
     let (start, limit) = (Instant::now(), job.budget.limit as u64);

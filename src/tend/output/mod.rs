@@ -35,6 +35,8 @@ enum End {
     Done,
     /// Others have it open.
     Held(Use),
+    /// Another thread takes it from here.
+    HandedOff,
     Again,
 }
 
@@ -66,7 +68,7 @@ pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> bool {
         return false;
     }
     if pass.cause == Cause::Event {
-        if memo.failed == Some(Stamp::of(stat)) {
+        if memo.failed.as_ref().is_some_and(|(stamp, _)| *stamp == Stamp::of(stat)) {
             return false;
         }
         // A writer that reopens for each line must not wait for a rewrite after each line.
@@ -84,9 +86,8 @@ pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> bool {
 /// Up to this size, a file is within every limit whatever it holds.
 fn harmless_size(pass: &Pass, name: Name) -> u64 {
     let settings = pass.settings;
-    let text = settings.measure.surely_within(settings.max_bytes);
     // A kill can leave a file cut, and so at least half of the limit long, but without its notice.
-    let text = if matches!(pass.cause, Cause::Start | Cause::Event) { text / 2 - 1 } else { text };
+    let text = settings.measure.surely_within(settings.max_bytes) / 2 - 1;
     let json = Measure::Json.surely_within(settings.max_bytes.min(settings.max_object_bytes).min(ANNOTATION_LIMIT));
     (if name == Name::Log { text } else { text.min(json) }) as u64
 }
@@ -96,7 +97,7 @@ fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
     let ended = loop {
         let ended = match Claim::to_change(place.dir, seen.id).to("claim it") {
             Ok(Some(_claim)) => look(pass, place, seen, &mut memo),
-            Ok(None) if pass.cause != Cause::Event && hand_off(pass, place) => return,
+            Ok(None) if pass.cause != Cause::Event && hand_off(pass, place) => Ok(End::HandedOff),
             Ok(None) => Err(Error::new(Reason::Busy, "another tailbound is working on it")),
             Err(error) => Err(error),
         };
@@ -115,8 +116,10 @@ fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
         }
         std::thread::sleep(start.elapsed().min(TICK));
     };
-    memo.failed = None;
+    let failed = memo.failed.take();
     match ended {
+        // The sweep may end before that thread does, and must not take its last failure for over.
+        Ok(End::HandedOff) => return failed.into_iter().for_each(|(_, error)| pass.failed(place.path, error)),
         Ok(End::Verdict(outcomes)) => {
             outcomes.into_iter().for_each(|(subject, what)| pass.record(place.path, &subject, what))
         }
@@ -130,8 +133,9 @@ fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
             }
         }
         Err(error) => {
-            memo.failed = place.dir.stat(place.name).ok().as_ref().map(Stamp::of);
-            pass.failed(place.path, explain(error, seen));
+            let error = explain(error, seen);
+            memo.failed = place.dir.stat(place.name).ok().map(|stat| (Stamp::of(&stat), error.clone()));
+            pass.failed(place.path, error);
         }
     }
     pass.root.memos.put(seen.id, memo);

@@ -24,7 +24,7 @@ pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
         Use::Writers => true,
         Use::Readers => grew && job.memo.held_since.is_some(),
         _ => {
-            grew || Time::now().since(job.stat.modified) < STILL_WRITTEN
+            grew || Time::now().since(job.stat.modified.min(job.stat.changed)) < STILL_WRITTEN
                 || accesses(job)?.iter().any(|&a| a != Access::Read)
         }
     };
@@ -63,26 +63,21 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
         return Ok(());
     }
     let head = job.head(&file)?;
-    let is_marked = Notice::leading(&head).is_some();
-    job.memo.restarts |= std::mem::replace(&mut job.memo.freed, true) && !is_marked;
+    job.memo.restarts |= std::mem::replace(&mut job.memo.freed, true) && Notice::leading(&head).is_none();
     // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
     let may_collapse = !job.memo.restarts && only_appenders(job)?;
-    let start = Instant::now();
-    let freed = job.pass.act(
-        job.place.path,
-        action(Deed::Free, spare.end - spare.start, "it is oversized, and still open"),
-        || {
-            let file = job.node.open_to_write().to("free its head")?;
-            // It is text only if it still begins as it did.
-            if file.stat().to("look at it")?.size < job.stat.size || job.head(&file)? != head || !is_text(job, &head) {
-                return Err(raced());
-            }
-            match free(&file, spare.clone(), job, is_marked, may_collapse).to("free its head")? {
-                true => Ok(spare.end - spare.start),
-                false => Err(raced()),
-            }
-        },
-    );
+    let (start, stored) = (Instant::now(), file.stored(spare.clone()));
+    let freed = job.pass.act(job.place.path, action(Deed::Free, stored, "it is oversized, and still open"), || {
+        let file = job.node.open_to_write().to("free its head")?;
+        // It is text only if it still begins as it did.
+        if file.stat().to("look at it")?.size < job.stat.size || job.head(&file)? != head || !is_text(job, &head) {
+            return Err(raced());
+        }
+        match free(&file, spare.clone(), job, Notice::leads_a_hole(&head), may_collapse).to("free its head")? {
+            true => Ok(stored),
+            false => Err(raced()),
+        }
+    });
     job.rest(start);
     freed.map(drop)
 }
@@ -94,7 +89,8 @@ fn is_text(job: &Job, head: &[u8]) -> bool {
 /// False if the file was truncated meanwhile.
 fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse: bool) -> io::Result<bool> {
     let (notice, size, block) = (job.budget.notice.bytes(), job.stat.size, job.stat.block);
-    if !is_marked && !file.mark(notice, size)? {
+    // The hole moves with a writer's appends, and may not begin at the notice. The NUL tells of it.
+    if !is_marked && !file.mark(&[notice, &[0]].concat(), 0, size)? {
         return Ok(false);
     }
     let from = if spare.start == block { notice.len() as u64 } else { spare.start };
@@ -106,9 +102,9 @@ fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse
         let why = "its writer truncated and refilled it while its head was freed, so the new output has a hole";
         job.pass.finding(job.place.path, Error::new(Reason::DataLoss, why));
     }
-    // Where the filesystem cannot collapse, the hole serves.
-    if may_collapse && now >= size && file.collapse(spare.end).is_ok() {
-        file.mark(notice, size - spare.end)?;
+    // The new start gets its notice first, so that the file is never without. If this fails, the hole serves.
+    if may_collapse && now >= size && file.can_collapse() && file.mark(notice, spare.end, size).unwrap_or(false) {
+        let _ = file.collapse(spare.end);
     }
     Ok(true)
 }

@@ -5,7 +5,7 @@ use crate::error::{Context, Result};
 use crate::report::Deed;
 use crate::tend::Cause;
 use crate::tend::pass::{Pass, action};
-use crate::volume::{Claim, File, Id, Interrupted, Place, Stat, Step, Use, Walk};
+use crate::volume::{Claim, File, Id, Interrupted, Place, Stat, Step, Type, Use, Walk};
 
 pub fn find(job: &Job, file: &File) -> Result<Option<Interrupted>> {
     Interrupted::read(file, Some(job.place.dir)).to("read it")
@@ -38,7 +38,7 @@ pub fn settle_journal(pass: &Pass, journal: Place, stat: &Stat, inode: u64) {
     let (mut walk, mut is_needed) = (Walk::inside(journal.dir), false);
     while let Some(step) = walk.step() {
         match step {
-            Step::Entry(file) if file.id.ino == inode => {
+            Step::Entry(file) if file.id.ino == inode && file.kind == Type::File => {
                 let path = journal.path.with_file_name(walk.path());
                 let place = Place { path: &path, ..walk.place() };
                 if !pass.is_excluded(&path) {

@@ -69,7 +69,7 @@ fn await_whole(job: &mut Job, file: &File) -> Option<End> {
         return Some(End::Held(Use::Writers));
     }
     if job.is_handed_off() {
-        return Some(End::Done);
+        return Some(End::HandedOff);
     }
     if !job.is_quiet {
         std::thread::sleep(TICK.saturating_sub(Time::now().since(job.stat.changed)));
