@@ -59,7 +59,13 @@ pub fn remove(pass: &Pass, place: Place, seen: &Stat, still_idle: impl FnOnce(Pl
     if place.dir.stat(place.name).to("look at it")?.changed != seen.changed {
         return Err(taken());
     }
-    let trash = Trash::put(place, seen).to("remove it").map_err(|error| explain(error, seen))?;
+    let trash = match Trash::put(place, seen).to("remove it") {
+        // A full volume may have no room for another name. A file goes whole without one.
+        Err(error) if error.reason == Reason::InsufficientStorage && !seen.is_dir() => {
+            return delete(place, || true).to("remove it");
+        }
+        put => put.map_err(|error| explain(error, seen))?,
+    };
     if still_idle(trash.place()) {
         return delete(trash.place(), || pass.host.go_on()).to("remove it");
     }
@@ -72,6 +78,14 @@ pub fn finish(pass: &Pass, place: Place, stat: &Stat) {
     let Some(Some(_claim)) = pass.check(place.path, Claim::to_change(place.dir, stat.id).to("claim it")) else {
         return;
     };
+    // Someone may have got in just before the rename, and the run could not give it back.
+    match recheck(pass, place, Idle::since(Time(i64::MAX)), false) {
+        Err(Obstacle::Held(error)) if error.reason == Reason::Busy => return pass.note(place.path, error),
+        Err(Obstacle::Fault(error)) if error.reason == Reason::TooManyOpenFiles => {
+            return pass.failed(place.path, error);
+        }
+        _ => {}
+    }
     let finished = pass.act(place.path, action(Deed::Recovery, 0, "its removal was interrupted"), || {
         delete(place, || pass.host.go_on()).to("finish its removal")
     });

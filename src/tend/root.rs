@@ -149,6 +149,10 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
         Ok(dir)
     };
     let sealed = layout.is_sealed() && (mode & 0o400 == 0 || mode & PEEK == PEEK);
+    if sealed && node.would_lose_setgid() {
+        let why = format!("it would lose its setgid bit, as tailbound is not in group {}", node.stat.gid);
+        return Err(Error::new(Reason::Forbidden, format!("cannot list the sealed directory: {why}")));
+    }
     let dir: std::io::Result<Dir> = if sealed && !pass.settings.dry_run && node.stat.is_ours() {
         node.chmod(mode | PEEK).and_then(|()| {
             let dir = take();
