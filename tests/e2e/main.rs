@@ -7,6 +7,7 @@ mod api_server;
 mod cargo_install;
 mod cluster;
 mod compaction;
+mod faults;
 mod generators;
 mod image;
 mod images;

@@ -95,6 +95,13 @@ impl Process {
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
     }
 
+    /// A number from one of its files in `/proc`, such as `RssAnon` from `status`.
+    pub fn figure(&self, file: &str, name: &str) -> u64 {
+        let content = std::fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap();
+        let value = content.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+        value.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     #[track_caller]
     pub fn ended(&mut self) -> std::process::ExitStatus {
         until("the process ends", || self.0.try_wait().unwrap().is_some());

@@ -1,8 +1,27 @@
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
+use nix::sys::statfs::{XFS_SUPER_MAGIC, fstatfs};
+use nix::unistd::{Whence, lseek};
+
 use super::{Daemon, NOTICE, Run, Scratch, bounded_lines, lines, until};
+
+/// The space that an open file takes, without what xfs reserves past its end for the next writes.
+pub fn allocated(file: &File) -> u64 {
+    if fstatfs(file).unwrap().filesystem_type() != XFS_SUPER_MAGIC {
+        return file.metadata().unwrap().blocks() * 512;
+    }
+    // Seeking needs an offset of its own.
+    let file = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap();
+    let (mut at, mut stored) = (0, 0);
+    while let Ok(data) = lseek(&file, at, Whence::SeekData) {
+        at = lseek(&file, data, Whence::SeekHole).unwrap_or(data);
+        stored += at - data;
+    }
+    stored as u64
+}
 
 /// Writes to `path` without closing it, under a daemon with a limit of 64 KiB, and checks space and
 /// tail on the way. Returns what a direct reader saw just before the close.
@@ -16,7 +35,7 @@ pub fn open_file_case(scratch: &Scratch, daemon: &Daemon, path: &str, append: bo
             count += 100;
         }
         assert_eq!(scratch.tailbound(&format!("bound --max-bytes {LIMIT} {path}")).ok(), bounded_lines(count, LIMIT));
-        until("its head is freed", || scratch.stat(path).blocks() * 512 <= 2 * LIMIT as u64);
+        until("its head is freed", || allocated(&file) <= 2 * LIMIT as u64);
     }
     daemon.settle();
     let seen = scratch.read(path);

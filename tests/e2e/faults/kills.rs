@@ -1,0 +1,239 @@
+//! SIGKILL before each system call that changes the volume, which strace delivers.
+
+use std::collections::HashMap;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::Mount;
+use crate::support::*;
+
+const CHANGES: &str = "write,pwrite64,ftruncate,fallocate,ioctl,utimensat,unlinkat,renameat2,?chmod,fchmod,fchmodat";
+const LIMIT: usize = 16 << 10;
+const OUT: &str = "--output-dirs out --max-bytes 16Ki";
+
+/// A system call, and which call of it this is.
+type Step = (String, usize);
+
+/// Runs one pass with these settings.
+struct Killer<'a>(&'a Scratch, &'a str);
+
+impl Killer<'_> {
+    fn traced(&self, option: &str) -> Command {
+        let mut strace = self.0.command("strace");
+        strace.args(["-qq", "-o", "trace", "-e", &format!("trace={CHANGES}"), "-e", option]);
+        strace.args(["./tailbound", "once", "--log", "off"]).args(self.1.split(' '));
+        strace
+    }
+
+    /// The steps of a pass that is left to finish.
+    fn steps(&self) -> Vec<Step> {
+        self.traced("signal=none").ok();
+        let (trace, mut counts) = (self.0.read("trace"), HashMap::new());
+        let steps = trace.lines().filter_map(|line| {
+            let (call, arguments) = line.split_once('(').unwrap();
+            let count = counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
+            (!arguments.starts_with("1, ") && !arguments.starts_with("2, ")).then(|| (call.to_owned(), *count))
+        });
+        steps.collect()
+    }
+
+    fn kill_at(&self, (call, count): &Step) {
+        println!("kill at {call} {count}");
+        let output = self.traced(&format!("inject={call}:signal=KILL:when={count}")).feed("");
+        assert_eq!(output.status.signal(), Some(9), "{}", text(&output.stderr));
+    }
+
+    /// Kills a pass at each step, calls `meanwhile`, and calls `check`. With `twice`, does that
+    /// again for a kill at each step of the pass that recovers.
+    fn at_each_step(&self, twice: bool, prepare: impl Fn(), meanwhile: impl Fn(), check: impl Fn()) {
+        prepare();
+        let steps = self.steps();
+        assert!(steps.len() >= 3, "{steps:?}");
+        for first in &steps {
+            let interrupt = || {
+                prepare();
+                self.kill_at(first);
+                meanwhile();
+            };
+            interrupt();
+            check();
+            if twice {
+                interrupt();
+                for second in self.steps() {
+                    interrupt();
+                    self.kill_at(&second);
+                    check();
+                }
+            }
+        }
+    }
+}
+
+fn append(scratch: &Scratch, path: &str, more: &str) {
+    OpenOptions::new().append(true).open(scratch.path(path)).unwrap().write_all(more.as_bytes()).unwrap();
+}
+
+fn empty(scratch: &Scratch, dir: &str) {
+    scratch.list(dir).iter().for_each(|name| fs::remove_file(scratch.path(dir).join(name)).unwrap());
+}
+
+/// `make` writes `out/build`, which ends in `lines(..count)`. Its name does not say that it is text.
+fn text_survives(count: usize, make: impl Fn(&Scratch)) {
+    let scratch = Scratch::new();
+    scratch.mkdir("out");
+    for appended in [0, 3, 2000] {
+        let expected = bounded_lines(count + appended, LIMIT);
+        Killer(&scratch, OUT).at_each_step(
+            appended == 3 || rounds(0, 1) == 1,
+            || {
+                empty(&scratch, "out");
+                make(&scratch);
+            },
+            || append(&scratch, "out/build", &lines(count..count + appended)),
+            || {
+                assert!(scratch.tailbound("bound --max-bytes 16Ki out/build").ok() == expected);
+                scratch.once(OUT).clean();
+                assert!(scratch.read("out/build") == expected);
+                assert_eq!(scratch.list("out"), ["build"]);
+            },
+        );
+    }
+}
+
+#[test]
+fn in_a_file_just_over_the_limit() {
+    text_survives(1025, |scratch| _ = scratch.write("out/build", lines(0..1025)));
+}
+
+#[test]
+fn in_a_far_larger_file() {
+    let content = lines(0..50_000);
+    text_survives(50_000, |scratch| _ = scratch.write("out/build", &content));
+}
+
+#[test]
+fn in_a_file_whose_head_was_freed() {
+    let content = lines(0..10_000);
+    text_survives(10_000, |scratch| {
+        let _writer = OpenOptions::new().write(true).open(scratch.write("out/build", &content)).unwrap();
+        assert_eq!(scratch.once(OUT).actions(), ["free"]);
+    });
+}
+
+#[test]
+fn in_a_file_with_a_hole_of_its_own() {
+    let content = lines(0..5000);
+    text_survives(5000, |scratch| {
+        let file = OpenOptions::new().write(true).open(scratch.write("out/build", &content)).unwrap();
+        file.write_all_at(content.as_bytes(), 1 << 20).unwrap();
+    });
+}
+
+#[test]
+fn while_the_head_of_an_open_file_is_freed() {
+    let scratch = Scratch::new();
+    let _volume = Mount::new(&scratch, "ext4", "out");
+    let settings = format!("{OUT} --append-writers");
+    // Were the notice ever missing, what is left would pass for a manifest.
+    let content = lines(0..8000) + &"kind: Deployment\n".repeat(500) + &lines(0..1100);
+    let writer = std::cell::RefCell::new(None);
+    Killer(&scratch, &settings).at_each_step(
+        false,
+        || _ = writer.replace(OpenOptions::new().append(true).open(scratch.write("out/build", &content)).ok()),
+        || writer.take().unwrap().write_all(lines(1100..1103).as_bytes()).unwrap(),
+        || {
+            scratch.once(&settings).clean();
+            assert!(scratch.read("out/build") == bounded_lines(1103, LIMIT));
+        },
+    );
+}
+
+#[test]
+fn in_a_document() {
+    let scratch = Scratch::new();
+    let document = json!({"exitCode": 1, "stdout": lines(0..5000), "stderr": "failed"}).to_string() + "\n";
+    let expected = text(&scratch.tailbound("bound --json --max-bytes 16Ki").feed(&document).stdout);
+    assert!(expected.len() < 2 * LIMIT && expected.contains("line 0000004999"));
+    scratch.mkdir("out");
+    for appended in ["", " \n"] {
+        Killer(&scratch, OUT).at_each_step(
+            true,
+            || {
+                empty(&scratch, "out");
+                scratch.write("out/status.json", &document);
+            },
+            || append(&scratch, "out/status.json", appended),
+            || {
+                let bound = scratch.tailbound("bound --json --max-bytes 16Ki out/status.json").ok();
+                scratch.once(OUT).clean();
+                assert!([bound, scratch.read("out/status.json")].iter().all(|seen| seen.trim() == expected.trim()));
+                assert_eq!(scratch.list("out"), ["status.json"]);
+            },
+        );
+    }
+}
+
+#[test]
+fn in_a_compaction() {
+    let (scratch, settings) = (Scratch::new(), format!("{OUT} --compact"));
+    let content = "Error: the first\n".to_owned() + &lines(0..5000);
+    scratch.write("out/a.log", &content);
+    assert_eq!(scratch.once(&settings).actions(), ["truncate"]);
+    let expected = scratch.read("out/a.log");
+    Killer(&scratch, &settings).at_each_step(
+        rounds(0, 1) == 1,
+        || {
+            empty(&scratch, "out");
+            scratch.write("out/a.log", &content);
+        },
+        || {},
+        || {
+            scratch.once(&settings).clean();
+            assert!(scratch.read("out/a.log") == expected);
+            assert_eq!(scratch.list("out"), ["a.log"]);
+        },
+    );
+}
+
+#[test]
+fn in_a_removal() {
+    let scratch = Scratch::new();
+    let files = ["work/tree/a/b/1", "work/tree/a/2", "work/tree/3"];
+    Killer(&scratch, "--work-dirs work --stale-after 10ms").at_each_step(
+        rounds(0, 1) == 1,
+        || {
+            scratch.sh("mkdir -p work; chmod -R u+w work; rm -rf work").ok();
+            files.iter().for_each(|path| _ = scratch.write(path, "x"));
+            scratch.chmod("work/tree/a", 0o500);
+            scratch.age(30);
+        },
+        || {},
+        || {
+            // Under the default age nothing is stale, so only what was begun is finished.
+            let is_untouched = scratch.exists("work/tree");
+            scratch.once("--work-dirs work").clean();
+            assert_eq!(scratch.list("work"), Vec::from_iter(is_untouched.then_some("tree")));
+            assert!(files.iter().all(|path| scratch.exists(path) == is_untouched));
+        },
+    );
+}
+
+#[test]
+fn while_a_sealed_root_is_opened() {
+    let scratch = Scratch::new();
+    let settings = "--preset argocd --root tmp --helm-root helm";
+    let (killer, root) = (Killer(&scratch, settings), scratch.mkdir("tmp/_argocd-repo"));
+    scratch.chmod(&root, 0o300);
+    let steps = killer.steps();
+    assert!(!steps.is_empty());
+    for step in steps {
+        killer.kill_at(&step);
+        scratch.once(settings).clean();
+        assert_eq!(scratch.stat(&root).mode() & 0o7777, 0o300);
+    }
+}
