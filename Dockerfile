@@ -5,8 +5,6 @@ ARG BUILDER=rust:1.94-slim-bookworm
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
 ARG TARGETARCH
 WORKDIR /build
-# The standard library refers to `statx` weakly, and LTO makes every reference to it weak. Unless the
-# linker is told to include it, a static binary then calls a null pointer.
 RUN set -eu; \
     case "$TARGETARCH" in \
       amd64) cpu=x86_64 ;; \
@@ -20,12 +18,11 @@ RUN set -eu; \
       apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
     fi; \
     [ -d "$(rustc --print target-libdir --target "$target")" ] || rustup target add "$target"; \
-    flags="'-Ctarget-feature=+crt-static', '-Clink-arg=-Wl,--undefined=statx'"; \
     mkdir .cargo; \
     printf '%s\n' \
       "build.target = '$target'" \
       "target.$target.linker = '$linker'" \
-      "target.$target.rustflags = [$flags]" >.cargo/config.toml
+      "target.$target.rustflags = ['-Ctarget-feature=+crt-static']" >.cargo/config.toml
 
 # The dependencies get a layer of their own, which a change in src/ does not rebuild.
 COPY Cargo.toml Cargo.lock ./

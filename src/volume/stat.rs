@@ -114,11 +114,13 @@ impl Stat {
 
 fn statx(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
     let (flags, mask) = (flags | libc::AT_NO_AUTOMOUNT, libc::STATX_BASIC_STATS | libc::STATX_BTIME);
+    // Not libc's function: the standard library refers to it weakly, LTO makes every reference weak,
+    // and a static binary then calls a null pointer.
     // SAFETY: `statx` is plain data, `name` ends in NUL, and both outlive the call.
     let raw = unsafe {
-        let mut raw: libc::statx = std::mem::zeroed();
-        Errno::result(libc::statx(dir.as_raw_fd(), name.as_ptr(), flags, mask, &mut raw))?;
-        raw
+        let mut filled: libc::statx = std::mem::zeroed();
+        Errno::result(libc::syscall(libc::SYS_statx, dir.as_raw_fd(), name.as_ptr(), flags, mask, &raw mut filled))?;
+        filled
     };
     let mount_root = libc::STATX_ATTR_MOUNT_ROOT as u64;
     Ok(Stat {
