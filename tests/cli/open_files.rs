@@ -15,6 +15,28 @@ fn an_open_file_stays_small_and_loses_no_line() {
 }
 
 #[test]
+fn one_write_is_seen_beside_a_writer_that_never_rests() {
+    let scratch = Scratch::new();
+    let open = |path| OpenOptions::new().append(true).open(scratch.write(path, "")).unwrap();
+    let (mut busy, mut quiet) = (open("out/busy.log"), open("out/quiet.log"));
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    std::thread::scope(|scope| {
+        let checks = scope.spawn(|| {
+            until("the flood is under way", || daemon.metric("dropped_bytes_total") > 0.0);
+            for _ in 0..3 {
+                quiet.write_all(lines(0..20_000).as_bytes()).unwrap();
+                until("its head is freed", || allocated(&quiet) <= 64 << 10);
+                // Until its next write, nothing but an event or a sweep leads back to it.
+                scratch.age(1100);
+            }
+        });
+        while !checks.is_finished() {
+            busy.write_all(b"a line\n").unwrap();
+        }
+    });
+}
+
+#[test]
 fn several_writers_lose_no_line() {
     let scratch = Scratch::new();
     let daemon = scratch.daemon("--output-dirs out --max-bytes 256Ki --append-writers");

@@ -79,6 +79,7 @@ fn memory_descriptors_and_watches_stay_flat() {
     }
     let after = at_rest(&scratch, &daemon);
     println!("{} rounds: from {before:?} to {after:?}", round - WARM_UP);
-    assert_eq!((after.descriptors, after.watches, after.threads), (before.descriptors, 3, before.threads));
+    // One watch for each root, and a second on the output root.
+    assert_eq!((after.descriptors, after.watches, after.threads), (before.descriptors, 4, before.threads));
     assert!(after.heap_kib <= before.heap_kib + 1024, "from {before:?} to {after:?}");
 }

@@ -8,14 +8,10 @@ use std::time::{Duration, Instant};
 use notify::event::{AccessKind, CreateKind, ModifyKind, RemoveKind, RenameMode};
 use notify::{Event, EventKind};
 
-use super::Watched;
+use super::{WRITE_DELAY, Watched, enqueue};
 use crate::Locked;
 use crate::config::RootSpec;
 use crate::daemon::inbox::Inbox;
-use crate::volume::OWN_PREFIX;
-
-/// A file that is being written gets this long to be closed, before it is treated as open.
-const WRITE_DELAY: Duration = Duration::from_millis(25);
 
 pub struct Handler {
     roots: Vec<RootSpec>,
@@ -38,13 +34,10 @@ impl Handler {
         if let Some((root, path)) = root.zip(path) {
             self.route(root, path, event.kind);
         }
-        // Waking us for each write costs a fast writer more than the write does. If events come
-        // close together, yet we had to wait for this one, a nap lets the kernel merge the next.
+        // Waking us for each new file slows a fast writer. If events come close together, yet we had
+        // to wait for this one, a nap lets the next ones gather.
         let is_keeping_up = (Duration::from_micros(3)..Duration::from_micros(300)).contains(&gap);
-        if may_nap
-            && is_keeping_up
-            && matches!(event.kind, EventKind::Modify(ModifyKind::Data(_)) | EventKind::Create(CreateKind::File))
-        {
+        if may_nap && is_keeping_up && event.kind == EventKind::Create(CreateKind::File) {
             std::thread::sleep(Duration::from_micros(400));
         }
         self.last = Instant::now();
@@ -60,15 +53,12 @@ impl Handler {
             {
                 return;
             }
-            EventKind::Modify(ModifyKind::Data(_)) | EventKind::Create(CreateKind::File) => WRITE_DELAY,
+            EventKind::Create(CreateKind::File) => WRITE_DELAY,
             EventKind::Access(AccessKind::Close(_)) | EventKind::Create(_) | EventKind::Modify(_) => Duration::ZERO,
             EventKind::Remove(RemoveKind::Other) => Duration::ZERO,
             _ => return,
         };
-        let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
-        if !is_own && !self.inbox.events.push(root, path, delay) {
-            self.inbox.overflow(root..root + 1);
-        }
+        enqueue(&self.inbox, root, path, delay);
     }
 
     /// What is at `path` now may be another directory, even with the same inode number.

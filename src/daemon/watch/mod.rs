@@ -5,24 +5,30 @@
 
 mod handler;
 mod notifier;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use nix::errno::Errno;
 use notify::{ErrorKind, EventKindMask, RecursiveMode, WatchPathConfig};
 
 use handler::Handler;
 use notifier::{Change, Notifier};
+use writes::Writes;
 
 use super::inbox::Inbox;
 use crate::Locked;
 use crate::config::{Role, RootSpec};
 use crate::error::{Error, Reason, Result};
-use crate::volume::Id;
+use crate::volume::{Id, OWN_PREFIX};
 
 /// Watches count against a limit for the whole node, and each takes memory here.
 const MAX_WATCHES: usize = 16_384;
+/// A file that is being written gets this long to be closed, before it is treated as open.
+const WRITE_DELAY: Duration = Duration::from_millis(25);
 
 /// The watched directories by root and relative path.
 type Watched = BTreeMap<(usize, PathBuf), Watch>;
@@ -38,13 +44,14 @@ pub struct Watches {
     roots: Vec<RootSpec>,
     inbox: Arc<Inbox>,
     watched: Arc<Mutex<Watched>>,
-    /// For directories whose files' content matters, and for the others. Each is made on first use.
+    /// For output directories, and for the others. Each is made on first use, as `writes` is.
     notifiers: [Mutex<Option<Notifier>>; 2],
+    writes: Mutex<Option<Arc<Writes>>>,
 }
 
 impl Watches {
     pub fn new(roots: Vec<RootSpec>, inbox: Arc<Inbox>) -> Watches {
-        Watches { roots, inbox, watched: Arc::default(), notifiers: Default::default() }
+        Watches { roots, inbox, watched: Arc::default(), notifiers: Default::default(), writes: Mutex::default() }
     }
 
     /// Returns whether the directory had no watch. Without `may_add`, it does not get one either.
@@ -66,8 +73,12 @@ impl Watches {
         let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
             .with_dereference_symlinks(is_root)
             .with_user_data(root as u64);
-        let change = Change::Watch(self.absolute(root, path), config);
-        match self.with_notifier(root, |notifier| notifier.ask(change, is_root)) {
+        let change = Change::Watch(absolute(&self.roots[root], path), config);
+        let answer = match self.watch_writes(root, path) {
+            Ok(()) => self.with_notifier(root, |notifier| notifier.ask(change, is_root)),
+            refused => Some(refused),
+        };
+        match answer {
             Some(Ok(())) => Ok(true),
             None => {
                 self.watched.locked().insert(key, Watch { id: None, seen: true });
@@ -76,6 +87,7 @@ impl Watches {
             }
             Some(Err(error)) => {
                 self.watched.locked().remove(&key);
+                self.unwatch_writes(root, path);
                 match error.kind {
                     ErrorKind::MaxFilesWatch => Err(limit("the node's limit on inotify watches is reached")),
                     ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => {
@@ -95,8 +107,11 @@ impl Watches {
         let keys: Vec<_> = self.watched.locked().extract_if(.., unseen).map(|(key, _)| key).collect();
         for key in keys {
             let answer = self.with_notifier(root, |notifier| {
-                let is_back = self.watched.locked().contains_key(&key);
-                if is_back { Some(Ok(())) } else { notifier.ask(Change::Unwatch(self.absolute(root, &key.1)), false) }
+                if self.watched.locked().contains_key(&key) {
+                    return Some(Ok(()));
+                }
+                self.unwatch_writes(root, &key.1);
+                notifier.ask(Change::Unwatch(absolute(&self.roots[root], &key.1)), false)
             });
             if answer.is_none() {
                 self.watched.locked().insert(key, Watch { id: None, seen: false });
@@ -104,24 +119,53 @@ impl Watches {
         }
     }
 
-    fn absolute(&self, root: usize, path: &Path) -> PathBuf {
-        self.roots[root].path.iter().chain(path).collect()
+    fn is_output(&self, root: usize) -> bool {
+        self.roots[root].layout.role == Role::Output
+    }
+
+    fn watch_writes(&self, root: usize, path: &Path) -> notify::Result<()> {
+        if !self.is_output(root) {
+            return Ok(());
+        }
+        let mut slot = self.writes.locked();
+        let writes = match &mut *slot {
+            Some(writes) => writes,
+            None => slot.insert(Writes::start(self.roots.clone(), self.inbox.clone())?),
+        };
+        writes.watch(root, path).map_err(|errno| match errno {
+            Errno::ENOSPC => notify::Error::new(ErrorKind::MaxFilesWatch),
+            errno => notify::Error::io(errno.into()),
+        })
+    }
+
+    fn unwatch_writes(&self, root: usize, path: &Path) {
+        self.writes.locked().iter().for_each(|writes| writes.unwatch(root, path));
     }
 
     fn with_notifier(&self, root: usize, work: impl FnOnce(&mut Notifier) -> notifier::Answer) -> notifier::Answer {
-        let is_output = self.roots[root].layout.role == Role::Output;
+        let is_output = self.is_output(root);
         let mut slot = self.notifiers[usize::from(is_output)].locked();
         if slot.is_none() {
             // Opens and reads are left out, so that a look at a file does not lead to another.
             let shape = EventKindMask::CREATE | EventKindMask::MODIFY_NAME | EventKindMask::MODIFY_META;
-            let content = EventKindMask::MODIFY_DATA | EventKindMask::ACCESS_CLOSE;
             let handler = Handler::new(self.roots.clone(), self.inbox.clone(), self.watched.clone());
-            match Notifier::start(if is_output { shape | content } else { shape }, handler) {
+            match Notifier::start(if is_output { shape | EventKindMask::ACCESS_CLOSE } else { shape }, handler) {
                 Ok(notifier) => *slot = Some(notifier),
                 Err(error) => return Some(Err(error)),
             }
         }
         slot.as_mut().and_then(work)
+    }
+}
+
+fn absolute(root: &RootSpec, path: &Path) -> PathBuf {
+    root.path.iter().chain(path).collect()
+}
+
+fn enqueue(inbox: &Inbox, root: usize, path: &Path, delay: Duration) {
+    let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
+    if !is_own && !inbox.events.push(root, path, delay) {
+        inbox.overflow(root..root + 1);
     }
 }
 

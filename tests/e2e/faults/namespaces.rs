@@ -34,7 +34,7 @@ fn watches_come_back_when_there_is_room() {
     let scratch = Scratch::new();
     (0..20).for_each(|n| _ = scratch.mkdir(format!("out/{n}")));
     let settings = "--output-dirs out --max-bytes 1Ki --sweep-interval 1h";
-    let daemon = Daemon::start(&mut with_inotify_limit(&scratch, "max_inotify_watches", 5, settings)).ready();
+    let daemon = Daemon::start(&mut with_inotify_limit(&scratch, "max_inotify_watches", 10, settings)).ready();
     assert_eq!(daemon.findings("WatchLimit").len(), 1);
     (3..20).for_each(|n| std::fs::remove_dir(scratch.path(format!("out/{n}"))).unwrap());
     until("the finding is closed", || {
