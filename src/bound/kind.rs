@@ -83,7 +83,7 @@ impl Kind {
     pub fn of_other(head: &[u8]) -> Kind {
         let head = &head[..head.len().min(HEAD)];
         let mut lines = unmarked(head).split(|&byte| byte == b'\n' || byte == b'\r');
-        if lines.any(|line| line.starts_with(b"apiVersion:") || line.starts_with(b"kind:")) {
+        if lines.any(starts_with_manifest_key) {
             Kind::Manifest
         } else if is_binary(head) {
             Kind::Binary
@@ -91,6 +91,13 @@ impl Kind {
             Kind::Text
         }
     }
+}
+
+/// Some generators quote every key.
+fn starts_with_manifest_key(line: &[u8]) -> bool {
+    let (quote, line) = line.split_at(usize::from(matches!(line, [b'"' | b'\'', ..])));
+    let rest = line.strip_prefix(b"apiVersion").or_else(|| line.strip_prefix(b"kind"));
+    rest.and_then(|rest| rest.strip_prefix(quote)).is_some_and(|rest| rest.starts_with(b":"))
 }
 
 /// Without a byte order mark.
@@ -112,7 +119,8 @@ fn is_bad_first_record(head: &[u8], at: u64) -> bool {
         && !opens_flow_manifest(head)
 }
 
-/// Flow-style YAML, JSON behind `---` and a bare list have no key at the start of a line.
+/// Flow-style YAML, JSON behind `---` and a bare list have no key at the start of a line. Where keys
+/// are sorted, `kind` may come long after `data`.
 fn opens_flow_manifest(head: &[u8]) -> bool {
     let head = &head[..head.len().min(HEAD)];
     let mut lines = unmarked(head).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
@@ -121,7 +129,7 @@ fn opens_flow_manifest(head: &[u8]) -> bool {
             || ["--- {", "{", "- ", "apiVersion:", "kind:", "\"apiVersion\":"]
                 .iter()
                 .any(|start| line.starts_with(start.as_bytes()))
-    }) && ["apiVersion", "kind"].iter().all(|word| memchr::memmem::find(head, word.as_bytes()).is_some())
+    }) && memchr::memmem::find(head, b"apiVersion").is_some()
 }
 
 fn is_binary(head: &[u8]) -> bool {
