@@ -108,8 +108,11 @@ impl Tender {
     /// A look at one path. Returns whether anything was done.
     pub fn visit(&self, root: &Root, path: &Path, cause: Cause, host: &dyn Host) -> bool {
         let pass = Pass::new(self, root, cause, host);
-        if let Some(open) = root.current() {
-            sweep::path(&pass, &open, path);
+        match root.current() {
+            Some(open) if root.id_now() == Some(open.dir.id) => sweep::path(&pass, &open, path),
+            // It was moved away, and what is in it is no longer ours.
+            Some(_) => host.sweep_soon(root),
+            None => {}
         }
         pass.has_acted()
     }

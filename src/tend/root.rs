@@ -56,9 +56,19 @@ impl Root {
         self.state.locked().seen
     }
 
+    /// The operator's part of the path may lead through symlinks. A preset's part lies on the volume.
+    fn locate(&self) -> std::io::Result<Node> {
+        if self.spec.within.is_empty() { Node::at(&self.spec.path) } else { Node::at_link(&self.spec.path) }
+    }
+
+    /// The directory that its path leads to now.
+    pub(super) fn id_now(&self) -> Option<Id> {
+        self.locate().ok().map(|node| node.stat.id)
+    }
+
     /// Whether it appeared, went or was replaced since the last sweep, or is due to be made again.
     pub fn has_changed(&self) -> bool {
-        let id = Stat::of_path(&self.spec.path).ok().map(|stat| stat.id);
+        let id = self.id_now();
         let state = self.state.locked();
         id != state.seen || state.missing_since.is_some_and(|since| since.elapsed() >= LEAVE_MISSING)
     }
@@ -69,7 +79,7 @@ pub fn open(pass: &Pass) -> Option<Arc<Open>> {
     // An outer root must know the inner ones before their own first sweep.
     for other in &pass.tender.roots {
         if other.index != pass.root.index && other.id().is_none() && pass.cause == Cause::Start {
-            other.state.locked().seen = Stat::of_path(&other.spec.path).ok().map(|stat| stat.id);
+            other.state.locked().seen = other.id_now();
         }
     }
     let node = find(pass);
@@ -86,7 +96,7 @@ pub fn open(pass: &Pass) -> Option<Arc<Open>> {
 fn find(pass: &Pass) -> Result<Option<Node>> {
     let (spec, mut state) = (&pass.root.spec, pass.root.state.locked());
     let missing_since = state.missing_since.take();
-    match Node::at(&spec.path) {
+    match pass.root.locate() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
         found => return found.map(Some).to("open the directory"),
     }
@@ -111,9 +121,9 @@ fn find(pass: &Pass) -> Result<Option<Node>> {
         .to("create it")
         .map_err(|error| Error::new(Reason::NotFound, format!("the directory is missing, and is awaited: {error}")))?;
     tracing::info!(path = show::name(&spec.path), "created");
-    let node = Node::at(&spec.path).to("open the directory")?;
+    let node = pass.root.locate().to("open the directory")?;
     match spec.layout.mode.filter(|_| spec.layout.is_sealed()) {
-        Some(sealed) => node.chmod(sealed).and_then(|()| Node::at(&spec.path)).map(Some).to("seal the directory"),
+        Some(sealed) => node.chmod(sealed).and_then(|()| pass.root.locate()).map(Some).to("seal the directory"),
         None => Ok(Some(node)),
     }
 }
@@ -130,7 +140,7 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
     // Neither role can be trusted with a directory that has both.
     let twin = pass.tender.roots.iter().find(|other| {
         let yields = other.index < pass.root.index || other.spec.layout.role != layout.role;
-        other.index != pass.root.index && yields && Stat::of_path(&other.spec.path).is_ok_and(|stat| stat.id == id)
+        other.index != pass.root.index && yields && other.id_now() == Some(id)
     });
     if let Some(twin) = twin {
         return refuse(format!("it is the same directory as {}", show::name(&twin.spec.path)));

@@ -28,7 +28,16 @@ impl Node {
 
     /// A path that an operator named. Symlinks on the way to it are theirs, and are followed.
     pub fn at(path: &Path) -> io::Result<Node> {
-        let fd = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        Node::resolve(path, OFlag::empty())
+    }
+
+    /// As [`Node::at`], but a symlink at the end of the path is not followed.
+    pub fn at_link(path: &Path) -> io::Result<Node> {
+        Node::resolve(path, OFlag::O_NOFOLLOW)
+    }
+
+    fn resolve(path: &Path, flags: OFlag) -> io::Result<Node> {
+        let fd = open(path, flags | OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
         Ok(Node { stat: Stat::of(&fd)?, fd })
     }
 
