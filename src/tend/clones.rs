@@ -23,10 +23,13 @@ use crate::volume::{Dir, Id, Place, Process, Stat, Time};
 const OPEN: u32 = 0o700;
 /// An open clone is measured again and again for this long, and after that by sweeps alone.
 const LONGEST_USE: Duration = Duration::from_secs(120);
+const RETRY_EVICTION: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Clones {
     sizes: Mutex<HashMap<CString, Size>>,
+    /// When an eviction had to be undone. Its renames are events, which must not lead to another.
+    kept: Mutex<HashMap<Id, Instant>>,
     /// The process that stood in a clone last. It is asked first, which spares a scan of `/proc`.
     occupant: Mutex<Option<Process>>,
 }
@@ -88,6 +91,7 @@ pub fn open_occupied(pass: &Pass, dir: &Dir) {
         return;
     }
     pass.root.clones.sizes.locked().retain(|name, size| dir.stat(name).is_ok_and(|stat| stat.id == size.id));
+    pass.root.clones.kept.locked().retain(|_, since| since.elapsed() < RETRY_EVICTION);
     for process in pass.check(as_path(c""), Process::others().to("list processes")).unwrap_or_default() {
         let cwd = process.cwd().unwrap_or_default();
         let clones = cwd.iter().filter(|part| layout.care(part.as_bytes(), true).clone);
@@ -155,6 +159,9 @@ pub fn remove_if_broken(pass: &Pass, place: Place, stat: &Stat, care: Care) -> b
 
 /// The seal itself says that the clone is idle.
 pub fn evict_sealed(pass: &Pass, place: Place, stat: &Stat, allocated: u64, why: &str) -> bool {
+    if pass.cause == Cause::Sweep && pass.root.clones.kept.locked().contains_key(&stat.id) {
+        return false;
+    }
     let name = OsStr::from_bytes(place.name.to_bytes());
     let is_held = Process::others()
         .and_then(|others| others.into_iter().try_fold(false, |held, process| Ok(held || process.holds_below(name)?)));
@@ -162,19 +169,13 @@ pub fn evict_sealed(pass: &Pass, place: Place, stat: &Stat, allocated: u64, why:
         return false;
     }
     let evicted = pass.act(place.path, action(Deed::Eviction, allocated, why), || {
-        removal::remove(pass, place, stat, |trash| is_still_idle(pass, trash, stat))
+        removal::remove(pass, place, stat, |trash| {
+            trash.dir.stat(trash.name).is_ok_and(|now| is_sealed(&now))
+                && removal::recheck_trash(pass, trash, stat, true).is_ok()
+        })
     });
-    pass.check(place.path, evicted).is_some()
-}
-
-/// Under its new name the clone is out of the generator's reach, so it can be opened and looked
-/// into, and sealed again if it must stay.
-fn is_still_idle(pass: &Pass, trash: Place, before: &Stat) -> bool {
-    let Some(node) = trash.dir.pin(trash.name, before).ok().filter(|node| is_sealed(&node.stat)) else { return false };
-    let idle = Idle::since(Time(i64::MAX));
-    let proven = node.chmod(node.stat.mode | OPEN).is_ok() && removal::recheck(pass, trash, idle, true).is_ok();
-    if !proven {
-        let _ = node.chmod(node.stat.mode);
+    if evicted.is_err() {
+        pass.root.clones.kept.locked().insert(stat.id, Instant::now());
     }
-    proven
+    pass.check(place.path, evicted).is_some()
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 
+use super::clones::is_sealed;
 use super::idle::{Idle, Obstacle, prove};
 use super::pass::{Pass, action};
 use super::permissions::explain;
@@ -51,6 +52,19 @@ pub fn recheck(pass: &Pass, place: Place, idle: Idle, fresh: bool) -> Result<u64
     prove(pass, place, idle, Some(&users))
 }
 
+/// Whether anyone uses an entry that was renamed away. It is out of its generator's reach there, so
+/// a sealed one can be opened and looked into, and sealed again if it must stay.
+pub fn recheck_trash(pass: &Pass, trash: Place, seen: &Stat, fresh: bool) -> Result<u64, Obstacle> {
+    let node = trash.dir.pin(trash.name, seen).to("open it").map_err(Obstacle::Fault)?;
+    let mode = node.stat.mode;
+    let is_opened = is_sealed(&node.stat) && !pass.settings.dry_run && node.chmod(mode | 0o700).is_ok();
+    let proven = recheck(pass, trash, Idle::since(Time(i64::MAX)), fresh);
+    if is_opened && proven.is_err() {
+        let _ = node.chmod(mode);
+    }
+    proven
+}
+
 /// Renames an entry away, and deletes it if `still_idle` agrees. If someone took it between our
 /// last look and the rename, they get it back whole, and the result is `NotFound`.
 pub fn remove(pass: &Pass, place: Place, seen: &Stat, still_idle: impl FnOnce(Place) -> bool) -> Result<u64> {
@@ -79,8 +93,8 @@ pub fn finish(pass: &Pass, place: Place, stat: &Stat) {
         return;
     };
     // Someone may have got in just before the rename, and the run could not give it back.
-    match recheck(pass, place, Idle::since(Time(i64::MAX)), false) {
-        Err(Obstacle::Held(error)) if error.reason == Reason::Busy => return pass.note(place.path, error),
+    match recheck_trash(pass, place, stat, false) {
+        Err(Obstacle::Held(error)) => return pass.note(place.path, error),
         Err(Obstacle::Fault(error)) if error.reason == Reason::TooManyOpenFiles => {
             return pass.failed(place.path, error);
         }

@@ -1,5 +1,6 @@
 //! Each generator's volume, laid out by hand.
 
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
 
@@ -183,4 +184,49 @@ fn a_deleted_cwd_is_a_finding_and_only_a_named_process_is_signalled_once() {
     daemon.settle();
     assert_eq!(daemon.metric("repairs_total{kind=\"restart\"}"), 1.0);
     assert!(second.0.try_wait().unwrap().is_none() && other.0.try_wait().unwrap().is_none());
+}
+
+#[test]
+fn a_symlink_in_place_of_a_generators_directory_is_not_followed() {
+    for (preset, link) in
+        [("argocd", "tmp/_argocd-repo"), ("argocd", "helm/repository"), ("argocd-cmp", "tmp/_cmp_server")]
+    {
+        let scratch = Scratch::new();
+        scratch.write(format!("outside/{}/a", uuid(1)), "");
+        scratch.sh(&format!("mkdir tmp helm; chmod 555 outside; ln -s ../outside {link}")).ok();
+        scratch.age(40);
+        let before = scratch.snapshot("outside");
+        let ages = "--stale-after 20ms --lock-stale-after 20ms";
+        let pass = scratch.once(&format!("--preset {preset} --root tmp --helm-root helm {ages}"));
+        assert_eq!((pass.findings("BadRequest").len(), scratch.snapshot("outside")), (1, before), "{link}");
+    }
+}
+
+#[test]
+fn a_clone_that_had_to_be_put_back_is_not_taken_again_by_each_sweep() {
+    let scratch = Scratch::new();
+    let path = clone(&scratch, 1);
+    let daemon = scratch.daemon(&format!("{ARGO} --cache-max-bytes 1Ki --exclude */app --sweep-interval 50ms"));
+    let sweeps_pass = || {
+        let before = daemon.metric("sweep_duration_seconds_count");
+        until("sweeps have passed", || daemon.metric("sweep_duration_seconds_count") > before + 3.0);
+    };
+    scratch.chmod(&path, 0);
+    sweeps_pass();
+    let before = scratch.snapshot("tmp/_argocd-repo/*");
+    sweeps_pass();
+    assert_eq!((scratch.snapshot("tmp/_argocd-repo/*"), scratch.mode(&path)), (before, 0));
+}
+
+#[test]
+fn a_sealed_clone_that_a_kill_left_in_the_trash_stays_while_it_is_used() {
+    let scratch = Scratch::new();
+    let path = clone(&scratch, 1);
+    let trash = format!("tmp/_argocd-repo/.tailbound-trash-{}", scratch.stat(&path).ino());
+    let user = scratch.holding(&format!("mv {path} {trash}; cd {trash}/app; chmod 0 .."));
+    assert!(scratch.once(ARGO).actions().is_empty());
+    assert_eq!(scratch.mode(&trash), 0);
+    drop(user);
+    assert_eq!(scratch.once(ARGO).actions(), ["recovery"]);
+    assert!(!scratch.exists(trash));
 }
