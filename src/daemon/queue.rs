@@ -20,8 +20,8 @@ struct State {
     turns: BTreeMap<Turn, Item>,
     waiting: HashMap<Item, Turn>,
     issued: u64,
-    /// The number of the item that is being worked on.
-    active: Option<u64>,
+    /// That of the item that is being worked on.
+    active: Option<Turn>,
     closed: bool,
 }
 
@@ -65,10 +65,10 @@ impl Queue {
         while !state.closed {
             let wait = state.turns.first_key_value().map(|((due, _), _)| due.saturating_duration_since(Instant::now()));
             if wait == Some(Duration::ZERO) {
-                let ((due, number), item) = state.turns.pop_first()?;
+                let (turn, item) = state.turns.pop_first()?;
                 state.waiting.remove(&item);
-                state.active = Some(number);
-                return Some((item, due));
+                state.active = Some(turn);
+                return Some((item, turn.0));
             }
             state = self
                 .arrived
@@ -79,11 +79,10 @@ impl Queue {
         None
     }
 
-    /// Waits until all that was pushed before the call has been worked on.
+    /// Waits until all that was due at the call has been worked on.
     pub fn drain(&self) {
-        let mut state = self.state.locked();
-        let last = state.issued;
-        while !state.closed && state.turns.keys().map(|turn| turn.1).chain(state.active).any(|number| number <= last) {
+        let (mut state, now) = (self.state.locked(), Instant::now());
+        while !state.closed && state.turns.keys().take(1).chain(&state.active).any(|(due, _)| *due <= now) {
             state = self.finished.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }

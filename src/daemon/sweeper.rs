@@ -65,8 +65,10 @@ impl Sweeper<'_> {
         let daemon = self.worker.daemon;
         let number = daemon.inbox.requests.locked().barrier;
         let cost = self.all(cause);
-        // That worker has a pulse of its own.
+        // Those workers have pulses of their own.
         self.worker.rest();
+        // A walk can miss a file that is renamed under it.
+        daemon.inbox.events.drain();
         daemon.inbox.long_work.drain();
         if self.worker.go_on() {
             daemon.settled.send_replace(Some(number));
