@@ -42,6 +42,8 @@ pub struct Memo {
     pub size: Option<u64>,
     /// Since when others have had it open.
     pub held_since: Option<Instant>,
+    /// Only readers had it open at the last look.
+    pub was_read: bool,
     /// When its writer should have had it to itself for long enough.
     pub rest_until: Option<Instant>,
     /// Its head was freed before.

@@ -133,7 +133,7 @@ fn a_flood_of_barriers_is_answered_by_few_sweeps() {
     let (daemon, bursts) = (scratch.daemon(OUT), rounds(10, 500));
     for _ in 0..bursts {
         // All arrive at once, and more than may wait.
-        daemon.process.signal(Signal::SIGSTOP);
+        daemon.process.freeze();
         let clients: Vec<_> = (0..100).map(|_| connect(&daemon, "GET /settle HTTP/1.0\r\n\r\n")).collect();
         daemon.process.signal(Signal::SIGCONT);
         assert_eq!(daemon.get("/healthz").0, 200);

@@ -55,6 +55,17 @@ fn a_root_that_appears_late_or_is_replaced_is_taken_up() {
 }
 
 #[test]
+fn a_root_that_was_moved_away_is_left_alone_at_once() {
+    let scratch = Scratch::new();
+    let daemon = scratch.daemon(OUT);
+    std::fs::rename(scratch.path("out"), scratch.path("archive")).unwrap();
+    scratch.write("archive/a.log", lines(0..1000));
+    is_bounded_by_events(&scratch, "out/b.log");
+    daemon.settle();
+    assert_eq!(scratch.read("archive/a.log"), lines(0..1000));
+}
+
+#[test]
 fn ready_means_that_the_first_pass_has_ended() {
     let scratch = Scratch::new();
     let mut reader = Some(fs::File::open(scratch.write("out/held.log", lines(0..1000))).unwrap());
@@ -102,20 +113,28 @@ fn wait_gives_up_with_a_clear_error() {
 
 #[test]
 fn lost_events_are_made_up_for() {
-    let scratch = Scratch::new();
-    let daemon = scratch.daemon(OUT);
     let capacity: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
-    let files = [scratch.write("out/a", ""), scratch.write("out/b", "")].map(|path| fs::File::open(path).unwrap());
-    daemon.process.signal(Signal::SIGSTOP);
-    let stat = format!("/proc/{}/stat", daemon.process.0.id());
-    until("it is stopped", || fs::read_to_string(&stat).unwrap().contains(") T "));
-    // Two files in turn, so that the kernel cannot merge the events.
-    files.iter().cycle().take(2 * capacity).for_each(|file| file.set_modified(std::time::SystemTime::now()).unwrap());
-    scratch.write("out/new/a.log", lines(0..1000));
-    daemon.process.signal(Signal::SIGCONT);
-    until("it is bounded", || scratch.stat("out/new/a.log").len() <= 1024);
-    assert!(daemon.metric("watch_overflows_total") >= 1.0);
-    is_bounded_by_events(&scratch, "out/new/b.log");
+    // Writes have a queue of their own.
+    for floods_writes in [false, true] {
+        let scratch = Scratch::new();
+        let mut files =
+            ["out/a", "out/b", "out/open.log"].map(|path| fs::File::create(scratch.write(path, "")).unwrap());
+        let daemon = scratch.daemon(OUT);
+        daemon.process.freeze();
+        // Two files in turn, so that the kernel cannot merge the events.
+        for file in files[..2].iter().cycle().take(2 * capacity) {
+            match floods_writes {
+                true => file.set_len(0).unwrap(),
+                false => file.set_permissions(file.metadata().unwrap().permissions()).unwrap(),
+            }
+        }
+        scratch.write("out/new/a.log", lines(0..1000));
+        files[2].write_all(lines(0..20_000).as_bytes()).unwrap();
+        daemon.process.signal(Signal::SIGCONT);
+        until("both are bounded", || scratch.stat("out/new/a.log").len() <= 1024 && allocated(&files[2]) <= 64 << 10);
+        until("the loss is counted", || daemon.metric("watch_overflows_total") >= 1.0);
+        is_bounded_by_events(&scratch, "out/new/b.log");
+    }
 }
 
 #[test]

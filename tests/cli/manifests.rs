@@ -18,7 +18,7 @@ fn object(name: &str, bytes: usize) -> serde_json::Value {
 #[test]
 fn what_is_not_text_is_never_cut_by_any_route() {
     let scratch = Scratch::new();
-    let (yaml, json) = (config_map("a", 500), object("a", 5000));
+    let (yaml, json, long) = (config_map("a", 500), object("a", 5000), "x".repeat(70_000));
     let samples: Vec<(&str, Vec<u8>)> = vec![
         ("values.yaml", lines(0..1000).into()),
         ("VALUES.YML", lines(0..1000).into()),
@@ -30,6 +30,10 @@ fn what_is_not_text_is_never_cut_by_any_route() {
             format!("---\n{{\n  apiVersion: \"v1\",\n  kind: \"Pod\",\n  x: \"{}\",\n}}\n", "x".repeat(5000)).into(),
         ),
         ("json-in-yaml", format!("---\n{json:#}\n---\n{json:#}\n").into()),
+        ("quoted", format!("\"apiVersion\": \"v1\"\n\"data\": \"{long}\"\n\"kind\": \"Secret\"\n").into()),
+        ("quoted-once", format!("# by hand\n'kind': Secret\ndata: {long}\n").into()),
+        ("late-kind", format!("---\n{:#}\n", json!({"apiVersion": "v1", "data": long, "kind": "Secret"})).into()),
+        ("bare-list", format!("- apiVersion: v1\n  data: {long}\n  kind: Secret\n").into()),
         ("object", json.to_string().into()),
         ("objects", format!("{json}\n{json}\n").into()),
         ("array", json!([json, json]).to_string().into()),
@@ -52,7 +56,7 @@ fn what_is_not_text_is_never_cut_by_any_route() {
     assert_eq!(scratch.snapshot("out"), before);
     assert_eq!(pass.findings("Oversized").len(), 2);
     assert_eq!(pass.findings("Invalid").len(), 1);
-    assert_eq!(pass.notes("Oversized").len(), 10);
+    assert_eq!(pass.notes("Oversized").len(), 14);
 }
 
 #[test]
@@ -95,4 +99,14 @@ fn each_object_that_is_too_large_is_a_finding_of_its_own() {
     assert_eq!(pass.0["findings"].as_array().unwrap().len(), 3);
     let size = go_size(&object("big", 2 << 20));
     assert!(pass.0["findings"][0]["message"].as_str().unwrap().contains(&format!("{size} bytes")));
+}
+
+#[test]
+fn an_archive_behind_a_long_script_is_left_whole() {
+    let scratch = Scratch::new();
+    scratch.write("script", lines(0..5000));
+    scratch.sh("mkdir out; { cat script; tar c script; } > out/installer.run").ok();
+    let before = scratch.snapshot("out");
+    assert_eq!(scratch.once("--output-dirs out --max-bytes 1Ki").findings("Oversized").len(), 1);
+    assert_eq!(scratch.snapshot("out"), before);
 }

@@ -3,6 +3,8 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 #[test]
@@ -121,4 +123,54 @@ fn a_higher_limit_does_not_bring_the_hole_into_the_tail() {
     scratch.once("--output-dirs out --max-bytes 128Ki").clean();
     let bounded = scratch.read("out/a.log");
     assert!(bounded.len() > 16 << 10 && lines(0..20_000).ends_with(bounded.strip_prefix(NOTICE).unwrap()));
+}
+
+#[test]
+fn a_writer_that_sets_the_size_in_advance_keeps_its_output() {
+    for name in ["out/a.log", "out/a.txt"] {
+        let scratch = Scratch::new();
+        let mut file = OpenOptions::new().write(true).open(scratch.write(name, "")).unwrap();
+        file.set_len(8 << 20).unwrap();
+        file.write_all(lines(0..6000).as_bytes()).unwrap();
+        assert!(scratch.once("--output-dirs out").actions().is_empty());
+        file.set_len(6000 * 16).unwrap();
+        assert_eq!(scratch.read(name), lines(0..6000));
+    }
+}
+
+#[test]
+fn a_reader_that_comes_right_after_the_writer_gets_the_whole_file() {
+    let scratch = Scratch::new();
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --append-writers");
+    let mut writer = OpenOptions::new().append(true).open(scratch.write("out/a.log", "")).unwrap();
+    writer.write_all(lines(0..1100).as_bytes()).unwrap();
+    daemon.settle();
+    daemon.process.freeze();
+    writer.write_all(lines(1100..20_000).as_bytes()).unwrap();
+    drop(writer);
+    let reader = std::fs::File::open(scratch.path("out/a.log")).unwrap();
+    daemon.process.signal(Signal::SIGCONT);
+    daemon.settle();
+    assert!(std::io::read_to_string(reader).unwrap() == lines(0..20_000));
+}
+
+#[test]
+fn open_json_lines_with_a_long_first_record_stay_small() {
+    let scratch = Scratch::new();
+    let mut file = OpenOptions::new().append(true).open(scratch.write("out/a.jsonl", "")).unwrap();
+    write!(file, "{{\"a\":\"{}\"}}\n{}", "x".repeat(70_000), "{\"b\":1}\n".repeat(50_000)).unwrap();
+    assert_eq!(scratch.once("--output-dirs out --max-bytes 16Ki").actions(), ["free"]);
+    assert!(allocated(&file) <= 32 << 10);
+}
+
+#[test]
+fn an_oversized_document_that_stays_open_is_a_finding_until_it_closes() {
+    let scratch = Scratch::new();
+    let mut file = OpenOptions::new().append(true).open(scratch.write("out/a.json", "")).unwrap();
+    write!(file, "{{\"stdout\":\"{}\"}}", "x".repeat(70_000)).unwrap();
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --sweep-interval 100ms");
+    until("it is a finding", || daemon.findings("Busy").len() == 1);
+    drop(file);
+    daemon.settle();
+    assert!(daemon.findings("Busy").is_empty() && scratch.stat("out/a.json").len() < 17 << 10);
 }

@@ -95,6 +95,13 @@ impl Process {
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
     }
 
+    /// Stops it until `SIGCONT`.
+    pub fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+        let stat = format!("/proc/{}/stat", self.0.id());
+        until("it is stopped", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+    }
+
     /// A number from one of its files in `/proc`, such as `RssAnon` from `status`.
     pub fn figure(&self, file: &str, name: &str) -> u64 {
         let content = std::fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap();

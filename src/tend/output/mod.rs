@@ -16,7 +16,7 @@ use super::Cause;
 use super::memo::{Memo, Outcomes, Stamp};
 use super::pass::Pass;
 use super::permissions::explain;
-use crate::bound::{ANNOTATION_LIMIT, Budget, HEAD, Kind, Measure, Name};
+use crate::bound::{ANNOTATION_LIMIT, Budget, HEAD, Kind, Measure, Name, Notice};
 use crate::error::{Context, Error, Reason, Result};
 use crate::report::What;
 use crate::show;
@@ -24,6 +24,10 @@ use crate::volume::{Claim, File, Interrupted, Leased, Node, Place, Stat, Time, U
 
 /// Reading more than this is long work, which goes to a thread of its own.
 const LONG_READ: u64 = 16 << 20;
+/// So much of a file's end is looked at for what its head does not show.
+const END: u64 = 4096;
+/// At the start, a file of this size is checked for a rewrite that was killed under a lower limit.
+const MAY_BE_MARKED: u64 = 32 << 10;
 /// File times advance in ticks of at most 10 ms. After this, a write surely changes them.
 const TICK: Duration = Duration::from_millis(12);
 
@@ -59,7 +63,9 @@ struct Job<'a> {
 /// Returns whether the file may have been changed.
 pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> bool {
     let name = Name::of(place.name.to_bytes());
-    if stat.size <= harmless_size(pass, name) {
+    if stat.size <= harmless_size(pass, name)
+        && !(pass.cause == Cause::Start && stat.size >= MAY_BE_MARKED && recovery::is_marked(place, stat) == Some(true))
+    {
         return false;
     }
     let mut memo = pass.root.memos.get(stat);
@@ -206,11 +212,20 @@ impl Job<'_> {
             self.memo.held_since = None;
             return Ok(End::Verdict(Vec::new()));
         }
+        if self.name != Name::Log && self.ends_in_nuls(&file, 4)? && Notice::leading(&self.head(&file)?).is_none() {
+            return Ok(self.binary());
+        }
         self.refuse_links()?;
         match self.users(&file) {
             Use::Closed => closed::bound(self, file),
             users => open::tend(self, file, users),
         }
+    }
+
+    /// An archive behind a script does, and so does a file whose writer has set its size in advance.
+    fn ends_in_nuls(&self, file: &File, least: usize) -> Result<bool> {
+        let end = file.read(self.stat.size.saturating_sub(END)..self.stat.size).to("read it")?;
+        Ok(memchr::memchr_iter(0, &end).count() >= least)
     }
 
     fn binary(&self) -> End {
@@ -240,7 +255,7 @@ impl Job<'_> {
             };
             if start.elapsed() >= Duration::from_millis(patience) {
                 if users == Use::Closed {
-                    self.memo.held_since = None;
+                    (self.memo.held_since, self.memo.was_read) = (None, false);
                 }
                 return users;
             }

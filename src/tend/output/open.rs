@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
-use super::{End, Job, raced};
+use super::{END, End, Job, raced};
 use crate::bound::{HEAD, Kind, Name, Notice};
 use crate::error::{Context, Error, Reason, Result};
 use crate::report::Deed;
@@ -19,10 +19,11 @@ const STILL_WRITTEN: Duration = Duration::from_secs(2);
 
 pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
     let grew = job.memo.size.is_some_and(|size| job.stat.size > size);
+    let was_read = std::mem::replace(&mut job.memo.was_read, users == Use::Readers);
     // A reader of a finished file must see it whole. One that follows a growing file has moved on.
     let is_written = match users {
         Use::Writers => true,
-        Use::Readers => grew && job.memo.held_since.is_some(),
+        Use::Readers => grew && was_read,
         _ => {
             grew || Time::now().since(job.stat.modified.min(job.stat.changed)) < STILL_WRITTEN
                 || accesses(job)?.iter().any(|&a| a != Access::Read)
@@ -62,6 +63,10 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
     if !is_known || spare.end - spare.start < (keep / 4).max(job.stat.block) {
         return Ok(());
     }
+    // Its writer has not come to the end yet, so what would go is the newest that there is.
+    if job.ends_in_nuls(&file, END as usize)? {
+        return Ok(());
+    }
     let head = job.head(&file)?;
     job.memo.restarts |= std::mem::replace(&mut job.memo.freed, true) && Notice::leading(&head).is_none();
     // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
@@ -83,7 +88,7 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
 }
 
 fn is_text(job: &Job, head: &[u8]) -> bool {
-    Interrupted::is_marked(head) || Kind::of(job.name, head) == Kind::Text
+    job.is_json_lines || Interrupted::is_marked(head) || Kind::of(job.name, head) == Kind::Text
 }
 
 /// False if the file was truncated meanwhile.

@@ -11,6 +11,12 @@ pub fn find(job: &Job, file: &File) -> Result<Option<Interrupted>> {
     Interrupted::read(file, Some(job.place.dir)).to("read it")
 }
 
+/// `None` if it cannot be read.
+pub fn is_marked(place: Place, stat: &Stat) -> Option<bool> {
+    let start = place.dir.pin(place.name, stat).and_then(|node| node.open_to_read()?.read(0..64));
+    start.ok().map(|start| Interrupted::is_marked(&start))
+}
+
 pub fn tend(job: &mut Job, file: File, found: &Interrupted) -> Result<End> {
     job.refuse_links()?;
     let (limit, users) = (job.budget.limit as u64, job.users(&file));
@@ -44,8 +50,7 @@ pub fn settle_journal(pass: &Pass, journal: Place, stat: &Stat, inode: u64) {
                 if !pass.is_excluded(&path) {
                     examine(pass, place, &file, pass.root.memos.get(&file));
                 }
-                let start = place.dir.pin(place.name, &file).and_then(|node| node.open_to_read()?.read(0..64));
-                is_needed |= !start.is_ok_and(|start| !Interrupted::is_marked(&start));
+                is_needed |= is_marked(place, &file) != Some(false);
             }
             Step::Failed(_) => is_needed = true,
             _ => {}

@@ -1,6 +1,6 @@
 //! Manifests, which are only checked, and JSON documents, which are made to fit.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{End, Job, TICK, raced};
 use crate::bound::{ANNOTATION_LIMIT, Fitted, Fitter, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes};
@@ -10,6 +10,9 @@ use crate::show;
 use crate::tend::memo::Stamp;
 use crate::tend::pass::action;
 use crate::volume::{File, Time, Use};
+
+/// A writer that takes longer than this may never close its file.
+const SLOW: Duration = Duration::from_secs(2);
 
 pub fn yaml(job: &mut Job, file: File) -> Result<End> {
     if let Some(end) = await_whole(job, &file) {
@@ -24,8 +27,13 @@ pub fn yaml(job: &mut Job, file: File) -> Result<End> {
 }
 
 pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
-    if let Some(end) = await_whole(job, &file) {
-        return Ok(end);
+    match await_whole(job, &file) {
+        Some(End::Held(_)) if job.name == Name::JsonLines && has_second_record(job, &file)? => {
+            job.is_json_lines = true;
+            return job.text(file);
+        }
+        Some(end) => return Ok(end),
+        None => {}
     }
     // A huge file gets only as much reading as could show it to be something else.
     let upto = if job.stat.size > MAX_DOCUMENT { super::LONG_READ } else { job.stat.size };
@@ -59,6 +67,14 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
     }
 }
 
+/// A first record that is longer than the head looks like a document.
+fn has_second_record(job: &mut Job, file: &File) -> Result<bool> {
+    let (start, mut fitter) = (Instant::now(), Fitter::new(job.pass.settings.limits()));
+    job.scan(file, 0..job.stat.size.min(super::LONG_READ), |piece| fitter.push(piece))?;
+    job.rest(start);
+    Ok(matches!(fitter.finish(), Verdict::Several))
+}
+
 fn fits_anyway(job: &Job) -> bool {
     job.name != Name::Json && job.stat.size <= job.budget.limit as u64
 }
@@ -66,6 +82,10 @@ fn fits_anyway(job: &Job) -> bool {
 /// `None` once the file can be read through: it is finished, and any write from now on would show.
 fn await_whole(job: &mut Job, file: &File) -> Option<End> {
     if job.users(file) == Use::Writers {
+        if job.stat.size > job.budget.limit as u64 && job.memo.held_since.is_some_and(|since| since.elapsed() > SLOW) {
+            let why = "it is oversized, but is no plain text, and so waits until its writer closes it";
+            job.pass.finding(job.place.path, Error::new(Reason::Busy, why));
+        }
         return Some(End::Held(Use::Writers));
     }
     if job.is_handed_off() {

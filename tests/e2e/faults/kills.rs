@@ -106,6 +106,20 @@ fn text_survives(count: usize, make: impl Fn(&Scratch)) {
 }
 
 #[test]
+fn before_a_restart_with_a_higher_limit() {
+    let (scratch, whole) = (Scratch::new(), lines(0..10_000));
+    Killer(&scratch, "--output-dirs out --max-bytes 64Ki").at_each_step(
+        false,
+        || _ = scratch.write("out/a.log", &whole),
+        || {},
+        || {
+            scratch.once("--output-dirs out --max-bytes 8Mi").clean();
+            assert!([&whole, &bounded_lines(10_000, 64 << 10)].contains(&&scratch.read("out/a.log")));
+        },
+    );
+}
+
+#[test]
 fn in_a_file_just_over_the_limit() {
     text_survives(1025, |scratch| _ = scratch.write("out/build", lines(0..1025)));
 }
