@@ -5,8 +5,10 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+
 use crate::support::*;
-use crate::{percentile, row, take_turns, time};
+use crate::{percentile, row, take_turns, time, time_command};
 
 /// `VmRSS` or `VmHWM`, in MiB.
 fn memory(daemon: &Daemon, field: &str) -> f64 {
@@ -39,14 +41,19 @@ pub fn idle() {
     );
 }
 
-/// Runs a generator with and without a daemon on its directory. It returns its own time.
+/// Runs a generator under a daemon, alone, and under the cheapest watch that there is: one for
+/// closes, which no one reads. The generator returns its own time.
 fn under_load(work: &str, settings: &str, rounds: usize, generator: impl Fn(&Scratch) -> f64) {
     let (mut peak, mut slowest_probe) = (0f64, 0f64);
-    let samples = take_turns::<2>(rounds, |contender| {
+    let samples = take_turns::<3>(rounds, |contender| {
         let scratch = Scratch::new();
         scratch.mkdir("out");
         privileged(nix::unistd::sync);
-        if contender == 1 {
+        if contender > 0 {
+            let inotify = Inotify::init(InitFlags::IN_CLOEXEC).unwrap();
+            if contender == 2 {
+                inotify.add_watch(&scratch.path("out"), AddWatchFlags::IN_CLOSE_WRITE).unwrap();
+            }
             return generator(&scratch);
         }
         let daemon = Daemon::start(&mut scratch.tailbound(&format!("--output-dirs out {settings}"))).ready();
@@ -66,10 +73,10 @@ fn under_load(work: &str, settings: &str, rounds: usize, generator: impl Fn(&Scr
         peak = peak.max(memory(&daemon, "VmHWM"));
         took
     });
-    let [with, without] = samples.map(|times| percentile(&times, 50));
-    let change = (with / without - 1.0) * 100.0;
-    let ours = format!("{with:.0} ms ({change:+.0}%); {peak:.1} MiB at most; `/healthz` within {slowest_probe:.0} ms");
-    row(work, ours, format!("without tailbound: {without:.0} ms"));
+    let [with, alone, watched] = samples.map(|times| percentile(&times, 50));
+    let [with, watched] = [with, watched].map(|took| (took / alone - 1.0) * 100.0);
+    let ours = format!("{with:+.0}%; {peak:.1} MiB at most; `/healthz` within {slowest_probe:.0} ms");
+    row(work, ours, format!("alone: {alone:.0} ms; a bare watch: {watched:+.0}%"));
 }
 
 pub fn file_storm() {
@@ -84,12 +91,16 @@ pub fn file_storm() {
 }
 
 pub fn fast_writer() {
+    under_load("A shell that echoes 500,000 lines", "", 15, |scratch| {
+        let script = r#"i=0; while [ $i -lt 500000 ]; do echo "$i: a line of a log"; i=$((i + 1)); done >> out/a.log"#;
+        time_command(&mut scratch.sh(script))
+    });
     for (label, lines_a_write, writes) in
-        [("2,000,000 lines of 80 bytes", 5, 2_000_000), ("2 GB in writes of 64 KiB", 4096, 30_500)]
+        [("1,000,000 writes of 80 bytes", 5, 1_000_000), ("2 GB in writes of 64 KiB", 4096, 30_500)]
     {
         let chunk = lines(0..lines_a_write);
         for (how, settings) in [("hole", "--append-writers=false"), ("collapse", "--append-writers")] {
-            under_load(&format!("Appending {label} ({how})"), settings, 7, |scratch| {
+            under_load(&format!("Appending {label} ({how})"), settings, 15, |scratch| {
                 let mut file = OpenOptions::new().create(true).append(true).open(scratch.path("out/a.log")).unwrap();
                 time(|| (0..writes).for_each(|_| file.write_all(chunk.as_bytes()).unwrap()))
             });

@@ -122,16 +122,19 @@ impl Dir {
             libc::syscall(libc::SYS_getdents64, self.fd.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
         })?;
         // Each record is a `linux_dirent64`: inode, next offset, length, type, name.
-        let mut records = &buffer[..filled as usize];
+        let (mut records, mut entries) = (&buffer[..filled as usize], Vec::new());
         while !records.is_empty() {
             *cursor = i64::from_ne_bytes(records[8..16].try_into().expect("eight bytes"));
             let (record, rest) = records.split_at(u16::from_ne_bytes([records[16], records[17]]).into());
             let name = CStr::from_bytes_until_nul(&record[19..]).map_err(io::Error::other)?;
             if name != c"." && name != c".." {
-                names.extend_from_slice(name.to_bytes_with_nul());
+                entries.push((u64::from_ne_bytes(record[..8].try_into().expect("eight bytes")), name));
             }
             records = rest;
         }
+        // Neighbours by number are neighbours in memory and on disk, so they are quicker to look at.
+        entries.sort_unstable_by_key(|(inode, _)| *inode);
+        entries.iter().for_each(|(_, name)| names.extend_from_slice(name.to_bytes_with_nul()));
         // At the end, some filesystems move the descriptor on by themselves.
         *position = if filled > 0 { *cursor } else { -1 };
         Ok(filled > 0)
