@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::Locked;
 use crate::bound::Name;
@@ -12,6 +12,9 @@ use crate::volume::{Id, Stat, Time};
 
 /// Further files are still tended, but read at every sweep.
 const MAX_MEMOS: usize = 16_384;
+/// A file whose head was freed is remembered while it is small, in case its writer has started again.
+const DORMANT: Duration = Duration::from_secs(3600);
+const MAX_DORMANT: usize = 512;
 
 /// Changes whenever a file's content does, unless within one tick of the clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +80,9 @@ impl Memos {
     /// A sweep has ended, and has asked for every file that still matters.
     pub fn forget_unseen(&self) {
         let mut memos = self.0.locked();
-        memos.retain(|_, memo| std::mem::take(&mut memo.seen));
+        let has_room = memos.len() < MAX_DORMANT;
+        let may_restart = |memo: &Memo| memo.freed && memo.rest_until.is_some_and(|last| last.elapsed() < DORMANT);
+        memos.retain(|_, memo| std::mem::take(&mut memo.seen) || (has_room && may_restart(memo)));
         memos.shrink_to_fit();
     }
 }

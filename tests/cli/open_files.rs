@@ -98,6 +98,10 @@ fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
         daemon.settle();
         assert_eq!(scratch.read("out/a.log"), short);
     }
+    // The place where its next output will land is no longer freed.
+    file.write_all(long.as_bytes()).unwrap();
+    daemon.settle();
+    assert!(scratch.read("out/a.log")[32..8000] == short[32..] && allocated(&file) <= 48 << 10);
 }
 
 #[test]

@@ -57,18 +57,20 @@ pub fn wait_for(job: &Job, users: Use) -> End {
 
 pub fn free_head(job: &mut Job, file: File) -> Result<()> {
     let keep = job.budget.limit as u64;
-    let spare = file.spare_head(&job.stat, keep);
     // Until its head is complete, it may yet turn out to be a manifest.
     let is_known = job.name == Name::Log || job.stat.size >= HEAD as u64;
-    if !is_known || spare.end - spare.start < (keep / 4).max(job.stat.block) {
-        return Ok(());
-    }
-    // Its writer has not come to the end yet, so what would go is the newest that there is.
-    if job.ends_in_nuls(&file, END as usize)? {
+    // If its writer has not come to the end yet, what would go is the newest that there is.
+    if !is_known || job.ends_in_nuls(&file, END as usize)? {
         return Ok(());
     }
     let head = job.head(&file)?;
-    job.memo.restarts |= std::mem::replace(&mut job.memo.freed, true) && Notice::leading(&head).is_none();
+    job.memo.restarts |= job.memo.freed && Notice::leading(&head).is_none();
+    // A writer that has started again may do so under our hands. Its new output lands at the start.
+    let spare = file.spare_head(&job.stat, if job.memo.restarts { keep } else { 0 }, keep);
+    if spare.end - spare.start < (keep / 4).max(job.stat.block) {
+        return Ok(());
+    }
+    job.memo.freed = true;
     // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
     let may_collapse = !job.memo.restarts && only_appenders(job)?;
     let (start, stored) = (Instant::now(), file.stored(spare.clone()));
@@ -99,7 +101,9 @@ fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse
         return Ok(false);
     }
     let from = if spare.start == block { notice.len() as u64 } else { spare.start };
-    if !file.punch_behind(from..spare.end, size)? {
+    // The hole lands as much further on as was appended since the size was taken, so it is taken late.
+    let latest = file.stat()?.size;
+    if latest < size || !file.punch_behind(from..spare.end, latest)? {
         return Ok(false);
     }
     let now = file.stat()?.size;

@@ -22,7 +22,7 @@ pub fn tend(job: &mut Job, file: File, found: &Interrupted) -> Result<End> {
     let (limit, users) = (job.budget.limit as u64, job.users(&file));
     if users != Use::Closed {
         // Once a writer has appended enough, all that the rewrite touched is head.
-        if users == Use::Writers && file.spare_head(&job.stat, limit).end > found.appended {
+        if users == Use::Writers && file.spare_head(&job.stat, 0, limit).end > found.appended {
             open::free_head(job, file)?;
         }
         return Ok(open::wait_for(job, users));
