@@ -73,14 +73,18 @@ fn under_load(work: &str, settings: &str, rounds: usize, generator: impl Fn(&Scr
         peak = peak.max(memory(&daemon, "VmHWM"));
         took
     });
-    let [with, alone, watched] = samples.map(|times| percentile(&times, 50));
-    let [with, watched] = [with, watched].map(|took| (took / alone - 1.0) * 100.0);
+    // A machine's speed drifts, so each time is compared with the one alone in its own round.
+    let [with, alone, watched] = samples;
+    let [with, watched] = [with, watched].map(|times| {
+        percentile(&Vec::from_iter(times.iter().zip(&alone).map(|(took, alone)| (took / alone - 1.0) * 100.0)), 50)
+    });
+    let alone = percentile(&alone, 50);
     let ours = format!("{with:+.0}%; {peak:.1} MiB at most; `/healthz` within {slowest_probe:.0} ms");
     row(work, ours, format!("alone: {alone:.0} ms; a bare watch: {watched:+.0}%"));
 }
 
 pub fn file_storm() {
-    under_load("Writing 100,000 files", "", 7, |scratch| {
+    under_load("Writing 100,000 files", "", 15, |scratch| {
         time(|| {
             for dir in 0..100 {
                 let dir = scratch.mkdir(format!("out/{dir}"));

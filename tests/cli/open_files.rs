@@ -17,25 +17,33 @@ fn an_open_file_stays_small_and_loses_no_line() {
 }
 
 #[test]
-fn one_write_is_seen_beside_a_writer_that_never_rests() {
+fn nothing_is_missed_beside_a_writer_that_never_rests_or_after_it() {
     let scratch = Scratch::new();
     let open = |path| OpenOptions::new().append(true).open(scratch.write(path, "")).unwrap();
-    let (mut busy, mut quiet) = (open("out/busy.log"), open("out/quiet.log"));
+    let (mut busy, mut quiet) = (open("out/dir/busy.log"), open("out/dir/quiet.log"));
     let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    let mut one_write_is_seen = || {
+        // After this long, nothing but an event or a sweep leads back to an open file.
+        scratch.age(1100);
+        quiet.write_all(lines(0..20_000).as_bytes()).unwrap();
+        until("its head is freed", || allocated(&quiet) <= 64 << 10);
+    };
     std::thread::scope(|scope| {
         let checks = scope.spawn(|| {
             until("the flood is under way", || daemon.metric("dropped_bytes_total") > 0.0);
-            for _ in 0..3 {
-                quiet.write_all(lines(0..20_000).as_bytes()).unwrap();
-                until("its head is freed", || allocated(&quiet) <= 64 << 10);
-                // Until its next write, nothing but an event or a sweep leads back to it.
-                scratch.age(1100);
+            (0..2).for_each(|_| one_write_is_seen());
+            for path in ["out/dir/quiet.log", "out/dir", "out"] {
+                scratch.chmod(path, 0);
+                until("it is repaired", || scratch.mode(path) != 0);
             }
         });
         while !checks.is_finished() {
             busy.write_all(b"a line\n").unwrap();
         }
     });
+    drop(busy);
+    until("it is bounded", || scratch.stat("out/dir/busy.log").len() <= 16 << 10);
+    one_write_is_seen();
 }
 
 #[test]

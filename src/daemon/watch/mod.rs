@@ -3,11 +3,12 @@
 //! Each directory gets a watch of its own as the walk comes to it, rather than one recursive watch
 //! for a root. So the watches stop where the walk does: at mounts, exclusions and seals.
 
+mod files;
 mod handler;
 mod notifier;
-mod writes;
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,9 +16,9 @@ use std::time::Duration;
 use nix::errno::Errno;
 use notify::{ErrorKind, EventKindMask, RecursiveMode, WatchPathConfig};
 
+use files::Files;
 use handler::Handler;
 use notifier::{Change, Notifier};
-use writes::Writes;
 
 use super::inbox::Inbox;
 use crate::Locked;
@@ -29,9 +30,8 @@ use crate::volume::{Id, OWN_PREFIX};
 const MAX_WATCHES: usize = 16_384;
 /// A file that is being written gets this long to be closed, before it is treated as open.
 const WRITE_DELAY: Duration = Duration::from_millis(25);
-
-/// The watched directories by root and relative path.
-type Watched = BTreeMap<(usize, PathBuf), Watch>;
+/// Waking us for each event slows a fast writer. A nap lets the next ones gather.
+const NAP: Duration = Duration::from_millis(1);
 
 struct Watch {
     /// `None` while it is in doubt which directory the watch is on, if any.
@@ -40,24 +40,53 @@ struct Watch {
     seen: bool,
 }
 
-pub struct Watches {
+/// What the threads that listen for events need.
+struct Shared {
     roots: Vec<RootSpec>,
     inbox: Arc<Inbox>,
-    watched: Arc<Mutex<Watched>>,
-    /// For output directories, and for the others. Each is made on first use, as `writes` is.
+    /// The watched directories by root and relative path.
+    watched: Mutex<BTreeMap<(usize, PathBuf), Watch>>,
+}
+
+impl Shared {
+    fn absolute(&self, root: usize, path: &Path) -> PathBuf {
+        self.roots[root].path.iter().chain(path).collect()
+    }
+
+    fn enqueue(&self, root: usize, path: &Path, delay: Duration) {
+        let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
+        if !is_own && !self.inbox.events.push(root, path, delay) {
+            self.inbox.overflow(root..root + 1);
+        }
+    }
+
+    /// What is at `path` now may be another directory, even with the same inode number.
+    fn doubt(&self, root: usize, path: &Path) {
+        let mut watched = self.watched.locked();
+        let from_here = watched.range_mut((Bound::Included((root, path.to_owned())), Bound::Unbounded));
+        for (_, watch) in from_here.take_while(|((index, below), _)| *index == root && below.starts_with(path)) {
+            watch.id = None;
+        }
+    }
+}
+
+pub struct Watches {
+    shared: Arc<Shared>,
+    /// For output directories, and for the others. Each is made on first use, as `files` is.
     notifiers: [Mutex<Option<Notifier>>; 2],
-    writes: Mutex<Option<Arc<Writes>>>,
+    files: Mutex<Option<Arc<Files>>>,
 }
 
 impl Watches {
     pub fn new(roots: Vec<RootSpec>, inbox: Arc<Inbox>) -> Watches {
-        Watches { roots, inbox, watched: Arc::default(), notifiers: Default::default(), writes: Mutex::default() }
+        let shared = Arc::new(Shared { roots, inbox, watched: Mutex::default() });
+        Watches { shared, notifiers: Default::default(), files: Mutex::default() }
     }
 
     /// Returns whether the directory had no watch. Without `may_add`, it does not get one either.
     pub fn add(&self, root: usize, path: &Path, id: Id, may_add: bool) -> Result<bool> {
         let (key, is_root) = ((root, path.to_owned()), path.as_os_str().is_empty());
-        let mut watched = self.watched.locked();
+        let mut watched = self.shared.watched.locked();
         let is_full = watched.len() >= MAX_WATCHES && !is_root;
         match watched.get_mut(&key) {
             Some(watch) if watch.id == Some(id) => {
@@ -73,21 +102,21 @@ impl Watches {
         let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
             .with_dereference_symlinks(is_root)
             .with_user_data(root as u64);
-        let change = Change::Watch(absolute(&self.roots[root], path), config);
-        let answer = match self.watch_writes(root, path) {
+        let change = Change::Watch(self.shared.absolute(root, path), config);
+        let answer = match self.watch_files(root, path) {
             Ok(()) => self.with_notifier(root, |notifier| notifier.ask(change, is_root)),
             refused => Some(refused),
         };
         match answer {
             Some(Ok(())) => Ok(true),
             None => {
-                self.watched.locked().insert(key, Watch { id: None, seen: true });
-                self.inbox.overflow(root..root + 1);
+                self.shared.watched.locked().insert(key, Watch { id: None, seen: true });
+                self.shared.inbox.overflow(root..root + 1);
                 Ok(true)
             }
             Some(Err(error)) => {
-                self.watched.locked().remove(&key);
-                self.unwatch_writes(root, path);
+                self.shared.watched.locked().remove(&key);
+                self.unwatch_files(root, path);
                 match error.kind {
                     ErrorKind::MaxFilesWatch => Err(limit("the node's limit on inotify watches is reached")),
                     ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => {
@@ -104,42 +133,42 @@ impl Watches {
     pub fn prune(&self, root: usize) {
         let unseen =
             |(index, _): &(usize, PathBuf), watch: &mut Watch| *index == root && !std::mem::take(&mut watch.seen);
-        let keys: Vec<_> = self.watched.locked().extract_if(.., unseen).map(|(key, _)| key).collect();
+        let keys: Vec<_> = self.shared.watched.locked().extract_if(.., unseen).map(|(key, _)| key).collect();
         for key in keys {
             let answer = self.with_notifier(root, |notifier| {
-                if self.watched.locked().contains_key(&key) {
+                if self.shared.watched.locked().contains_key(&key) {
                     return Some(Ok(()));
                 }
-                self.unwatch_writes(root, &key.1);
-                notifier.ask(Change::Unwatch(absolute(&self.roots[root], &key.1)), false)
+                self.unwatch_files(root, &key.1);
+                notifier.ask(Change::Unwatch(self.shared.absolute(root, &key.1)), false)
             });
             if answer.is_none() {
-                self.watched.locked().insert(key, Watch { id: None, seen: false });
+                self.shared.watched.locked().insert(key, Watch { id: None, seen: false });
             }
         }
     }
 
     fn is_output(&self, root: usize) -> bool {
-        self.roots[root].layout.role == Role::Output
+        self.shared.roots[root].layout.role == Role::Output
     }
 
-    fn watch_writes(&self, root: usize, path: &Path) -> notify::Result<()> {
+    fn watch_files(&self, root: usize, path: &Path) -> notify::Result<()> {
         if !self.is_output(root) {
             return Ok(());
         }
-        let mut slot = self.writes.locked();
-        let writes = match &mut *slot {
-            Some(writes) => writes,
-            None => slot.insert(Writes::start(self.roots.clone(), self.inbox.clone())?),
+        let mut slot = self.files.locked();
+        let files = match &mut *slot {
+            Some(files) => files,
+            None => slot.insert(Files::start(self.shared.clone())?),
         };
-        writes.watch(root, path).map_err(|errno| match errno {
+        files.watch(root, path).map_err(|errno| match errno {
             Errno::ENOSPC => notify::Error::new(ErrorKind::MaxFilesWatch),
             errno => notify::Error::io(errno.into()),
         })
     }
 
-    fn unwatch_writes(&self, root: usize, path: &Path) {
-        self.writes.locked().iter().for_each(|writes| writes.unwatch(root, path));
+    fn unwatch_files(&self, root: usize, path: &Path) {
+        self.files.locked().iter().for_each(|files| files.unwatch(root, path));
     }
 
     fn with_notifier(&self, root: usize, work: impl FnOnce(&mut Notifier) -> notifier::Answer) -> notifier::Answer {
@@ -147,25 +176,14 @@ impl Watches {
         let mut slot = self.notifiers[usize::from(is_output)].locked();
         if slot.is_none() {
             // Opens and reads are left out, so that a look at a file does not lead to another.
-            let shape = EventKindMask::CREATE | EventKindMask::MODIFY_NAME | EventKindMask::MODIFY_META;
-            let handler = Handler::new(self.roots.clone(), self.inbox.clone(), self.watched.clone());
-            match Notifier::start(if is_output { shape | EventKindMask::ACCESS_CLOSE } else { shape }, handler) {
+            let shape = EventKindMask::CREATE | EventKindMask::MODIFY_NAME;
+            let handler = Handler::new(self.shared.clone());
+            match Notifier::start(if is_output { shape } else { shape | EventKindMask::MODIFY_META }, handler) {
                 Ok(notifier) => *slot = Some(notifier),
                 Err(error) => return Some(Err(error)),
             }
         }
         slot.as_mut().and_then(work)
-    }
-}
-
-fn absolute(root: &RootSpec, path: &Path) -> PathBuf {
-    root.path.iter().chain(path).collect()
-}
-
-fn enqueue(inbox: &Inbox, root: usize, path: &Path, delay: Duration) {
-    let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
-    if !is_own && !inbox.events.push(root, path, delay) {
-        inbox.overflow(root..root + 1);
     }
 }
 

@@ -71,9 +71,10 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
         return Ok(());
     }
     job.memo.freed = true;
+    let start = Instant::now();
     // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
     let may_collapse = !job.memo.restarts && only_appenders(job)?;
-    let (start, stored) = (Instant::now(), file.stored(spare.clone()));
+    let stored = file.stored(spare.clone());
     let freed = job.pass.act(job.place.path, action(Deed::Free, stored, "it is oversized, and still open"), || {
         let file = job.node.open_to_write().to("free its head")?;
         // It is text only if it still begins as it did.
