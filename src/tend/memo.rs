@@ -55,6 +55,13 @@ pub struct Memo {
     pub restarts: bool,
 }
 
+impl Memo {
+    /// What is left of its writer's rest.
+    pub fn rest(&self) -> Option<Duration> {
+        self.rest_until?.checked_duration_since(Instant::now())
+    }
+}
+
 #[derive(Default)]
 pub struct Memos(Mutex<HashMap<Id, Memo>>);
 

@@ -31,6 +31,9 @@ use crate::config::Settings;
 use crate::report::Report;
 use crate::volume::{self, Id};
 
+/// A file that is being written gets this long to be closed, before it is treated as open.
+pub const WRITE_DELAY: Duration = Duration::from_millis(25);
+
 /// Why a path is looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {

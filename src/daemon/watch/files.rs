@@ -14,9 +14,10 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
-use super::{NAP, Shared, WRITE_DELAY};
+use super::{NAP, Shared};
 use crate::Locked;
 use crate::daemon::queue::Item;
+use crate::tend::WRITE_DELAY;
 use crate::volume::Stat;
 
 const ALL: Flags = BUT_WRITES.union(Flags::IN_MODIFY);

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use notify::event::{CreateKind, ModifyKind, RemoveKind, RenameMode};
 use notify::{Event, EventKind};
 
-use super::{NAP, Shared, WRITE_DELAY};
+use super::{NAP, Shared};
 use crate::Locked;
+use crate::tend::WRITE_DELAY;
 
 pub struct Handler {
     shared: Arc<Shared>,

@@ -28,8 +28,6 @@ use crate::volume::{Id, OWN_PREFIX};
 
 /// Watches count against a limit for the whole node, and each takes memory here.
 const MAX_WATCHES: usize = 16_384;
-/// A file that is being written gets this long to be closed, before it is treated as open.
-const WRITE_DELAY: Duration = Duration::from_millis(25);
 /// Waking us for each event slows a fast writer. A nap lets the next ones gather.
 const NAP: Duration = Duration::from_millis(1);
 

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 pub use recovery::settle_journal;
 
-use super::Cause;
 use super::memo::{Memo, Outcomes, Stamp};
 use super::pass::Pass;
 use super::permissions::explain;
+use super::{Cause, WRITE_DELAY};
 use crate::bound::{ANNOTATION_LIMIT, Budget, HEAD, Kind, Measure, Name, Notice};
 use crate::error::{Context, Error, Reason, Result};
 use crate::report::What;
@@ -78,9 +78,7 @@ pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> bool {
             return false;
         }
         // A writer that reopens for each line must not wait for a rewrite after each line.
-        let rest = memo.rest_until.and_then(|until| until.checked_duration_since(Instant::now()));
-        if let Some(rest) = rest.filter(|_| memo.held_since.is_some() || stat.size < 2 * pass.settings.max_bytes as u64)
-        {
+        if let Some(rest) = memo.rest().filter(|_| memo.was_read || stat.size < 2 * pass.settings.max_bytes as u64) {
             pass.host.later(pass.root, place.path, rest);
             return false;
         }
@@ -285,6 +283,18 @@ impl Job<'_> {
             1 => Ok(leased),
             _ => Err(raced()),
         }
+    }
+
+    /// Whether work on a file that is being written is put off: after a rest, or until a new file has
+    /// had time to be closed.
+    fn is_put_off(&self) -> bool {
+        let youth = self
+            .stat
+            .born
+            .filter(|&born| born <= Time::now())
+            .and_then(|born| WRITE_DELAY.checked_sub(Time::now().since(born)));
+        let wait = self.memo.rest().or(youth).filter(|_| !self.pass.cause.is_patient() && self.memo.failed.is_none());
+        wait.inspect(|&wait| self.pass.host.later(self.pass.root, self.place.path, wait)).is_some()
     }
 
     /// Lets its writer have it for some times as long as our work since `start` took.

@@ -29,7 +29,7 @@ pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
                 || accesses(job)?.iter().any(|&a| a != Access::Read)
         }
     };
-    if is_written {
+    if is_written && !job.is_put_off() {
         free_head(job, file)?;
     }
     Ok(wait_for(job, users))

@@ -28,7 +28,7 @@ pub fn yaml(job: &mut Job, file: File) -> Result<End> {
 
 pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
     match await_whole(job, &file) {
-        Some(End::Held(_)) if job.name == Name::JsonLines && has_second_record(job, &file)? => {
+        Some(End::Held(_)) if job.name == Name::JsonLines && !job.is_put_off() && has_second_record(job, &file)? => {
             job.is_json_lines = true;
             return job.text(file);
         }
