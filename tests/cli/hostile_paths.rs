@@ -55,6 +55,11 @@ fn paths_that_are_swapped_for_symlinks_lead_nowhere() {
                 let _ = renameat2(dir, name, dir, &*format!("{name}-twin"), RenameFlags::RENAME_EXCHANGE);
             }
         });
+        // Or each round would take longer than the last.
+        if round % 20 == 19 {
+            daemon.settle();
+            scratch.sh("chmod -R u+rwX out; rm -r out/*").ok();
+        }
     }
     until("the stale trees are gone", || {
         daemon.settle();
