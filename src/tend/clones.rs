@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::idle::Idle;
+use super::idle::{Idle, Obstacle};
 use super::pass::{Pass, action};
 use super::sweep::{Usage, as_path};
 use super::{Cause, git, permissions, removal};
@@ -169,9 +169,9 @@ pub fn evict_sealed(pass: &Pass, place: Place, stat: &Stat, allocated: u64, why:
         return false;
     }
     let evicted = pass.act(place.path, action(Deed::Eviction, allocated, why), || {
-        removal::remove(pass, place, stat, |trash| {
-            trash.dir.stat(trash.name).is_ok_and(|now| is_sealed(&now))
-                && removal::recheck_trash(pass, trash, stat, true).is_ok()
+        removal::remove(pass, place, stat, |trash| match trash.dir.stat(trash.name) {
+            Ok(now) if is_sealed(&now) => removal::recheck_trash(pass, trash, stat, true),
+            _ => Err(Obstacle::Recent),
         })
     });
     if evicted.is_err() {

@@ -31,7 +31,7 @@ pub fn if_idle(pass: &Pass, place: Place, stat: &Stat, care: Care, idle: Idle, d
     let proven = prove(pass, place, idle, None).and_then(|_| recheck(pass, place, idle, false));
     let obstacle = match proven {
         Ok(bytes) => {
-            let still_idle = |trash: Place| recheck(pass, trash, Idle { moved: true, ..idle }, stat.is_dir()).is_ok();
+            let still_idle = |trash: Place| recheck(pass, trash, Idle { moved: true, ..idle }, stat.is_dir());
             let removed = pass.act(place.path, action(deed, bytes, why), || remove(pass, place, stat, still_idle));
             return pass.check(place.path, removed);
         }
@@ -67,7 +67,12 @@ pub fn recheck_trash(pass: &Pass, trash: Place, seen: &Stat, fresh: bool) -> Res
 
 /// Renames an entry away, and deletes it if `still_idle` agrees. If someone took it between our
 /// last look and the rename, they get it back whole, and the result is `NotFound`.
-pub fn remove(pass: &Pass, place: Place, seen: &Stat, still_idle: impl FnOnce(Place) -> bool) -> Result<u64> {
+pub fn remove(
+    pass: &Pass,
+    place: Place,
+    seen: &Stat,
+    still_idle: impl FnOnce(Place) -> Result<u64, Obstacle>,
+) -> Result<u64> {
     let taken = || Error::new(Reason::NotFound, "it was taken into use");
     let _claim = Claim::to_change(place.dir, seen.id).to("claim it")?.ok_or_else(taken)?;
     if place.dir.stat(place.name).to("look at it")?.changed != seen.changed {
@@ -80,11 +85,13 @@ pub fn remove(pass: &Pass, place: Place, seen: &Stat, still_idle: impl FnOnce(Pl
         }
         put => put.map_err(|error| explain(error, seen))?,
     };
-    if still_idle(trash.place()) {
-        return delete(trash.place(), || pass.host.go_on()).to("remove it");
-    }
+    let error = match still_idle(trash.place()) {
+        Ok(_) => return delete(trash.place(), || pass.host.go_on()).to("remove it"),
+        Err(Obstacle::Recent | Obstacle::Held(_)) => taken(),
+        Err(Obstacle::Unreadable(error) | Obstacle::Fault(error)) => error,
+    };
     trash.put_back().to("put it back")?;
-    Err(taken())
+    Err(error)
 }
 
 /// Deletes what was put away by a run that ended before it could.
