@@ -126,7 +126,8 @@ fn memory_does_not_grow_with_the_input() {
     let daemon = scratch.daemon("--output-dirs out --compact");
     let distinct = (0..rounds(300_000, 3_000_000)).map(|_| format!("E: {} {}\n", name(&mut random), name(&mut random)));
     for log in [distinct.collect(), "error ".repeat(8 << 20)] {
-        std::fs::rename(scratch.write("next", log), scratch.path("out/a.log")).unwrap();
+        scratch.write("next", log);
+        scratch.sh("mv next out/a.log").ok();
         daemon.settle();
         assert!(scratch.read("out/a.log").contains("digest follows]\n"));
     }

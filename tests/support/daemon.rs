@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{Process, Run, Scratch, until};
+use super::{Process, Run, Scratch, no_fork, until};
 
 /// A running daemon on a port of its own, with its log.
 pub struct Daemon {
@@ -56,6 +56,7 @@ impl Daemon {
 
     #[track_caller]
     pub fn settle(&self) {
+        drop(no_fork());
         let (code, body) = self.get("/settle");
         assert_eq!(code, 200, "{body}");
     }

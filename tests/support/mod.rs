@@ -15,6 +15,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -54,6 +55,18 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Until its `exec`, a child has every test's files open, and tailbound rightly takes them for open.
+/// Whoever gets this lock knows that no child is in that state.
+fn no_fork() -> MutexGuard<'static, ()> {
+    static FORK: Mutex<()> = Mutex::new(());
+    FORK.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn spawn(command: &mut Command) -> Child {
+    let _alone = no_fork();
+    command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"))
+}
+
 pub trait Run {
     /// Runs to the end, with `input` on stdin.
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Output;
@@ -66,7 +79,7 @@ pub trait Run {
 impl Run for Command {
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Output {
         self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.spawn().unwrap_or_else(|error| panic!("{self:?}: {error}"));
+        let mut child = spawn(self);
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
         std::thread::scope(|scope| {
             // A command may refuse its input before it has read all of it.
@@ -84,7 +97,7 @@ impl Run for Command {
     }
 
     fn start(&mut self) -> Process {
-        Process(self.spawn().unwrap_or_else(|error| panic!("{self:?}: {error}")))
+        Process(spawn(self))
     }
 }
 

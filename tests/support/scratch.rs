@@ -118,6 +118,6 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let script = r#"find "$0" -type d ! -perm -700 -exec chmod u+rwx {} ';'; rm -rf "$0""#;
-        let _ = privileged(|| Command::new("/bin/sh").args(["-c", script]).arg(&self.0).output());
+        let _ = privileged(|| Command::new("/bin/sh").args(["-c", script]).arg(&self.0).feed(""));
     }
 }
