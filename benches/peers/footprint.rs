@@ -12,9 +12,7 @@ use crate::{percentile, row, take_turns, time, time_command};
 
 /// `VmRSS` or `VmHWM`, in MiB.
 fn memory(daemon: &Daemon, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", daemon.process.0.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    daemon.process.figure("status", field) as f64 / 1024.0
 }
 
 fn processor_seconds(daemon: &Daemon) -> f64 {

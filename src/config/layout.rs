@@ -1,6 +1,6 @@
 //! What may be done where: a root is a directory and rules over the names of its children.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -134,6 +134,13 @@ pub struct RootSpec {
     /// Its path inside a preset's volume, by which `EXCLUDE` knows it too.
     pub within: &'static str,
     pub layout: &'static Layout,
+}
+
+impl RootSpec {
+    /// The whole path of something that is named relative to the root.
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        if path.as_os_str().is_empty() { self.path.clone() } else { self.path.join(path) }
+    }
 }
 
 const fn everything(care: Care) -> [Rule; 1] {

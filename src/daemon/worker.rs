@@ -79,7 +79,7 @@ impl<'a> Worker<'a> {
     }
 
     fn finding(&self, root: &Root, path: &Path, error: Error) {
-        let path = root.spec.path.iter().chain(path).collect();
+        let path = root.spec.absolute(path);
         self.daemon.tender.report.record(Outcome {
             root: root.index,
             path,

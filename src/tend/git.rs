@@ -44,11 +44,7 @@ pub fn clear_if_debris(pass: &Pass, root: &Dir, place: Place, stat: &Stat) -> bo
 pub fn clear_top(pass: &Pass, clone: Place) {
     for below in [".git", ".git/objects/pack"] {
         let path = clone.path.join(below);
-        if path
-            .ancestors()
-            .take_while(|&above| above != clone.path)
-            .any(|above| pass.is_excluded(above) || pass.is_other_root(above, None))
-        {
+        if path.ancestors().take_while(|&above| above != clone.path).any(|above| pass.is_fenced(above)) {
             continue;
         }
         // It may be sealed again at any moment. What is missed then is found at its next use.

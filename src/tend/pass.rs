@@ -1,7 +1,7 @@
 //! What every duty is given: the settings, the limits of its root, and the one way to act.
 
 use std::cell::{Cell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -52,7 +52,8 @@ impl<'a> Pass<'a> {
     }
 
     pub fn record(&self, path: &Path, subject: &str, what: What) {
-        let outcome = Outcome { root: self.root.index, path: self.absolute(path), subject: subject.into(), what };
+        let outcome =
+            Outcome { root: self.root.index, path: self.root.spec.absolute(path), subject: subject.into(), what };
         self.tender.report.record(outcome);
     }
 
@@ -75,16 +76,16 @@ impl<'a> Pass<'a> {
         result.map_err(|error| self.failed(path, error)).ok()
     }
 
-    fn absolute(&self, path: &Path) -> PathBuf {
-        let root = &self.root.spec.path;
-        if path.as_os_str().is_empty() { root.clone() } else { root.join(path) }
-    }
-
     pub fn is_excluded(&self, path: &Path) -> bool {
         let (globs, within) = (&self.settings.exclude, self.root.spec.within);
         !globs.is_empty()
             && (globs.is_match(path)
                 || (!within.is_empty() && (globs.is_match(within) || globs.is_match(Path::new(within).join(path)))))
+    }
+
+    /// What [`Pass::fence`] can tell from a path alone, for a directory that no walk came through.
+    pub fn is_fenced(&self, path: &Path) -> bool {
+        self.is_excluded(path) || self.is_other_root(path, None)
     }
 
     /// Why this entry is none of this root's business, if it is not.

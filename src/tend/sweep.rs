@@ -75,7 +75,7 @@ pub fn path(pass: &Pass, open: &Open, path: &Path) {
     };
     // A watch can outlive a rename, so the way to the path is checked anew.
     let mut above = path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
-    if above.any(|above| pass.is_excluded(above) || pass.is_other_root(above, None)) {
+    if above.any(|above| pass.is_fenced(above)) {
         return;
     }
     let reached = open.dir.reach(path, |place| {

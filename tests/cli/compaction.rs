@@ -131,8 +131,7 @@ fn memory_does_not_grow_with_the_input() {
         daemon.settle();
         assert!(scratch.read("out/a.log").contains("digest follows]\n"));
     }
-    let status = privileged(|| std::fs::read_to_string(format!("/proc/{}/status", daemon.process.0.id()))).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
+    let peak = daemon.process.figure("status", "VmHWM");
     println!("peak: {peak} KiB");
-    assert!(peak.parse::<usize>().unwrap() < 32 << 10, "{peak} KiB");
+    assert!(peak < 32 << 10, "{peak} KiB");
 }

@@ -70,7 +70,7 @@ impl Files {
 
     fn add(&self, dirs: &mut Dirs, dir: &Item, mut flags: Flags) -> Result<(), Errno> {
         flags.set(Flags::IN_DONT_FOLLOW, !dir.1.as_os_str().is_empty());
-        let watch = self.inotify.add_watch(&self.shared.absolute(dir.0, &dir.1), flags | Flags::IN_ONLYDIR)?;
+        let watch = self.inotify.add_watch(&self.shared.roots[dir.0].absolute(&dir.1), flags | Flags::IN_ONLYDIR)?;
         // A directory that was renamed brings its watch along.
         if let Some(former) = dirs.names.remove(&watch) {
             dirs.watches.remove(&former);
@@ -148,7 +148,7 @@ impl Files {
 
     fn mute(&self, dir: &Item, busy_for: Duration) {
         let is_small =
-            || Stat::of_path(&self.shared.absolute(dir.0, &dir.1)).is_ok_and(|dir| dir.size <= SMALL_DIRECTORY);
+            || Stat::of_path(&self.shared.roots[dir.0].absolute(&dir.1)).is_ok_and(|dir| dir.size <= SMALL_DIRECTORY);
         self.change(dir, if busy_for >= LONG && is_small() { Flags::empty() } else { BUT_WRITES });
     }
 

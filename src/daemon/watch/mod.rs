@@ -47,10 +47,6 @@ struct Shared {
 }
 
 impl Shared {
-    fn absolute(&self, root: usize, path: &Path) -> PathBuf {
-        self.roots[root].path.iter().chain(path).collect()
-    }
-
     fn enqueue(&self, root: usize, path: &Path, delay: Duration) {
         let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
         if !is_own && !self.inbox.events.push(root, path, delay) {
@@ -100,7 +96,7 @@ impl Watches {
         let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
             .with_dereference_symlinks(is_root)
             .with_user_data(root as u64);
-        let change = Change::Watch(self.shared.absolute(root, path), config);
+        let change = Change::Watch(self.shared.roots[root].absolute(path), config);
         let answer = match self.watch_files(root, path) {
             Ok(()) => self.with_notifier(root, |notifier| notifier.ask(change, is_root)),
             refused => Some(refused),
@@ -138,7 +134,7 @@ impl Watches {
                     return Some(Ok(()));
                 }
                 self.unwatch_files(root, &key.1);
-                notifier.ask(Change::Unwatch(self.shared.absolute(root, &key.1)), false)
+                notifier.ask(Change::Unwatch(self.shared.roots[root].absolute(&key.1)), false)
             });
             if answer.is_none() {
                 self.shared.watched.locked().insert(key, Watch { id: None, seen: false });
