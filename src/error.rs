@@ -101,7 +101,10 @@ impl Reason {
     };
 
     pub fn named(name: &str) -> Option<Reason> {
-        Reason::ALL.iter().copied().find(|reason| reason.name() == name)
+        Reason::ALL
+            .iter()
+            .copied()
+            .find(|reason| reason.name() == name)
     }
 
     pub fn exit_code(self) -> u8 {
@@ -125,7 +128,9 @@ impl Reason {
             Errno::EOPNOTSUPP | Errno::ENOSYS => Reason::Unsupported,
             Errno::ENOTEMPTY => Reason::Conflict,
             Errno::EXDEV => Reason::Pinned,
-            Errno::ENOTDIR | Errno::EISDIR | Errno::ELOOP | Errno::ENAMETOOLONG => Reason::BadRequest,
+            Errno::ENOTDIR | Errno::EISDIR | Errno::ELOOP | Errno::ENAMETOOLONG => {
+                Reason::BadRequest
+            }
             Errno::ECONNREFUSED | Errno::ECONNRESET => Reason::ServiceUnavailable,
             Errno::ETIMEDOUT => Reason::Timeout,
             _ => Reason::InternalError,
@@ -144,7 +149,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn new(reason: Reason, message: impl Into<String>) -> Error {
-        Error { reason, message: message.into() }
+        Error {
+            reason,
+            message: message.into(),
+        }
     }
 
     /// `verb` completes "cannot …".

@@ -5,20 +5,53 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::bound::{Budget, Fitted, Fitter, Keeper, Kind, Limits, Measure, Name, Notice, Stream, Verdict, YamlSizes};
+use crate::bound::{
+    Budget, Fitted, Fitter, Keeper, Kind, Limits, Measure, Name, Notice, Stream, Verdict, YamlSizes,
+};
 use crate::config::{Input, PREFIX, SPECS, Settings};
 use crate::refusal;
 
 /// The first byte picks a check, the next three its settings, and the rest is the input.
 pub fn check(data: &[u8]) {
-    let Some((&[which, size, flags, piece], input)) = data.split_first_chunk() else { return };
-    let (limit, piece, compact) = (40 + usize::from(size) * 8, 1 + usize::from(piece), flags & 1 != 0);
-    let measure = if flags & 2 != 0 { Measure::Json } else { Measure::Raw };
-    let budget = Budget { limit, measure, notice: if flags & 4 != 0 { Notice::JsonLines } else { Notice::Text } };
+    let Some((&[which, size, flags, piece], input)) = data.split_first_chunk() else {
+        return;
+    };
+    let (limit, piece, compact) = (
+        40 + usize::from(size) * 8,
+        1 + usize::from(piece),
+        flags & 1 != 0,
+    );
+    let measure = if flags & 2 != 0 {
+        Measure::Json
+    } else {
+        Measure::Raw
+    };
+    let budget = Budget {
+        limit,
+        measure,
+        notice: if flags & 4 != 0 {
+            Notice::JsonLines
+        } else {
+            Notice::Text
+        },
+    };
     match which % 5 {
         0 => text(input, budget, compact, piece),
-        1 => stream(input, budget, usize::from(flags >> 3).min(limit - 40), piece),
-        2 => document(input, Limits { object: limit, field: (limit >> (flags >> 6)).max(40), compact }, piece),
+        1 => stream(
+            input,
+            budget,
+            usize::from(flags >> 3).min(limit - 40),
+            piece,
+        ),
+        2 => document(
+            input,
+            Limits {
+                object: limit,
+                field: (limit >> (flags >> 6)).max(40),
+                compact,
+            },
+            piece,
+        ),
         3 => manifest(input, piece),
         _ => words(input, size),
     }
@@ -32,20 +65,33 @@ fn text(input: &[u8], budget: Budget, compact: bool, piece: usize) {
     };
     let bounded = bound(input, piece);
     assert!(budget.fits(&bounded));
-    assert_eq!(bounded, bound(input, usize::MAX), "the pieces made a difference");
-    assert_eq!(bounded, bound(&bounded, piece), "a second pass made a difference");
+    assert_eq!(
+        bounded,
+        bound(input, usize::MAX),
+        "the pieces made a difference"
+    );
+    assert_eq!(
+        bounded,
+        bound(&bounded, piece),
+        "a second pass made a difference"
+    );
     assert!(str::from_utf8(input).is_err() || str::from_utf8(&bounded).is_ok());
     if budget.fits(input) {
         assert_eq!(bounded, input);
     } else {
-        let tail = bounded.strip_prefix(budget.notice.bytes()).expect("the notice");
+        let tail = bounded
+            .strip_prefix(budget.notice.bytes())
+            .expect("the notice");
         assert!(compact || input.ends_with(tail));
     }
 }
 
 fn stream(input: &[u8], budget: Budget, live: usize, piece: usize) {
     let (mut stream, mut out) = (Stream::new(Name::Other, budget, false, live), Vec::new());
-    input.chunks(piece).try_for_each(|piece| stream.push(piece, &mut out)).expect("a vector takes all");
+    input
+        .chunks(piece)
+        .try_for_each(|piece| stream.push(piece, &mut out))
+        .expect("a vector takes all");
     stream.flush(&mut out).expect("a vector takes all");
     let is_json = serde_json::from_slice::<Value>(input).is_ok();
     if is_json || budget.fits(input) || Kind::of(Name::Other, input) != Kind::Text {
@@ -62,20 +108,35 @@ fn document(input: &[u8], limits: Limits, piece: usize) {
         fitter.finish()
     };
     let parsed = serde_json::from_slice::<Value>(input);
-    let Fitted { bytes, encoded, changed, .. } = match fit(input, piece) {
+    let Fitted {
+        bytes,
+        encoded,
+        changed,
+        ..
+    } = match fit(input, piece) {
         Verdict::Document(Ok(fitted)) => fitted,
-        Verdict::Document(Err(error)) => return assert!(parsed.is_err() || error.reason.code() == 413, "{error}"),
+        Verdict::Document(Err(error)) => {
+            return assert!(parsed.is_err() || error.reason.code() == 413, "{error}");
+        }
         Verdict::Several | Verdict::Trailer => return assert!(parsed.is_err()),
         Verdict::Manifest(_) => return,
     };
     assert!(encoded <= limits.object && changed == (bytes != input));
-    let Verdict::Document(Ok(again)) = fit(&bytes, usize::MAX) else { panic!("the result is no document that fits") };
+    let Verdict::Document(Ok(again)) = fit(&bytes, usize::MAX) else {
+        panic!("the result is no document that fits")
+    };
     assert!(!again.changed && again.encoded <= encoded);
     // Go accepts invalid UTF-8 and a byte order mark, which this parser does not.
     let lossy = String::from_utf8_lossy(input);
-    assert!(serde_json::from_str::<serde::de::IgnoredAny>(lossy.trim_start_matches('\u{feff}')).is_ok());
+    assert!(
+        serde_json::from_str::<serde::de::IgnoredAny>(lossy.trim_start_matches('\u{feff}')).is_ok()
+    );
     if let Ok(before) = parsed {
-        same_but_for_strings(&before, &serde_json::from_slice(&bytes).expect("JSON"), limits.compact);
+        same_but_for_strings(
+            &before,
+            &serde_json::from_slice(&bytes).expect("JSON"),
+            limits.compact,
+        );
     }
 }
 
@@ -83,7 +144,10 @@ fn same_but_for_strings(before: &Value, after: &Value, compact: bool) {
     let each = |(before, after)| same_but_for_strings(before, after, compact);
     match (before, after) {
         (Value::String(before), Value::String(after)) if before != after => {
-            let tail = after.as_bytes().strip_prefix(Notice::Text.bytes()).expect("the notice");
+            let tail = after
+                .as_bytes()
+                .strip_prefix(Notice::Text.bytes())
+                .expect("the notice");
             assert!(compact || before.as_bytes().ends_with(tail));
         }
         (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
@@ -107,11 +171,30 @@ fn manifest(input: &[u8], piece: usize) {
 
 /// As the value of a setting, and as a client's complaint.
 fn words(input: &[u8], setting: u8) {
-    let (words, name) = (String::from_utf8_lossy(input), SPECS[usize::from(setting) % SPECS.len()].name);
+    let (words, name) = (
+        String::from_utf8_lossy(input),
+        SPECS[usize::from(setting) % SPECS.len()].name,
+    );
     let variables = [(format!("{PREFIX}{name}"), words.as_ref().into())].into();
-    let settings = Settings::load(&Input { variables, ..Input::default() }, Path::new("/cwd"));
-    assert!(settings.problems.iter().all(|problem| problem.contains(name)));
-    assert!(settings.roots.iter().all(|root| root.path.is_absolute() && root.path != Path::new("/")));
+    let settings = Settings::load(
+        &Input {
+            variables,
+            ..Input::default()
+        },
+        Path::new("/cwd"),
+    );
+    assert!(
+        settings
+            .problems
+            .iter()
+            .all(|problem| problem.contains(name))
+    );
+    assert!(
+        settings
+            .roots
+            .iter()
+            .all(|root| root.path.is_absolute() && root.path != Path::new("/"))
+    );
     assert_eq!(refusal::from_text(&words).message, words.trim());
 }
 
@@ -152,9 +235,26 @@ mod tests {
         b"}",
         b"[output truncated]\n",
     ];
-    const IN_STRINGS: &[&str] =
-        &["plain words ", "\\n", "\\u003c", "<", "é", "\\ud83d\\ude00", "\\ud800", "\\\\", "Error: a\\n"];
-    const KEYS: &[&str] = &["status", "stdout", "message", "apiVersion", "kind", "metadata", "other"];
+    const IN_STRINGS: &[&str] = &[
+        "plain words ",
+        "\\n",
+        "\\u003c",
+        "<",
+        "é",
+        "\\ud83d\\ude00",
+        "\\ud800",
+        "\\\\",
+        "Error: a\\n",
+    ];
+    const KEYS: &[&str] = &[
+        "status",
+        "stdout",
+        "message",
+        "apiVersion",
+        "kind",
+        "metadata",
+        "other",
+    ];
 
     fn json() -> impl Strategy<Value = String> {
         let string = prop::collection::vec(prop::sample::select(IN_STRINGS), 0..60)

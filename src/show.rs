@@ -14,7 +14,9 @@ pub fn bytes(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if c.is_control() || matches!(c, '\\' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            if c.is_control()
+                || matches!(c, '\\' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            {
                 shown.extend(c.escape_default());
             } else {
                 shown.push(c);
@@ -28,17 +30,23 @@ pub fn bytes(bytes: &[u8]) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0).map_or_else(
-        || format!("{bytes} B"),
-        |(shift, unit)| format!("{:.2} {unit}", bytes as f64 / (1u64 << shift) as f64),
-    )
+    [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")]
+        .into_iter()
+        .find(|(shift, _)| bytes >> shift > 0)
+        .map_or_else(
+            || format!("{bytes} B"),
+            |(shift, unit)| format!("{:.2} {unit}", bytes as f64 / (1u64 << shift) as f64),
+        )
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn names_are_escaped_and_sizes_rounded() {
-        assert_eq!(super::bytes(b"a\n\x1b[0m\xff\\n \xc3\xa9"), r"a\n\u{1b}[0m\xff\\n é");
+        assert_eq!(
+            super::bytes(b"a\n\x1b[0m\xff\\n \xc3\xa9"),
+            r"a\n\u{1b}[0m\xff\\n é"
+        );
         assert_eq!(super::size(1023), "1023 B");
         assert_eq!(super::size(1280 << 10), "1.25 MiB");
     }

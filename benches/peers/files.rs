@@ -20,13 +20,18 @@ pub fn reaction() {
     let script = r#"inotifywait -m -e close_write --format %f peer 2>watching | while read -r name; do
         { echo '[output truncated]'; tail -c 1048557 "peer/$name"; } > new && mv new "peer/$name"; done"#;
     let peer = scratch.sh(script).process_group(0).start();
-    until("the peer watches", || scratch.exists("watching") && scratch.read("watching").contains("established"));
+    until("the peer watches", || {
+        scratch.exists("watching") && scratch.read("watching").contains("established")
+    });
 
     let content = lines(0..500_000);
     let samples = take_turns::<2>(300, |contender| {
         let path = scratch.path(["ours/a.log", "peer/a.log"][contender]);
         let mut file = File::create(&path).unwrap();
-        content.as_bytes().chunks(64 << 10).for_each(|chunk| file.write_all(chunk).unwrap());
+        content
+            .as_bytes()
+            .chunks(64 << 10)
+            .for_each(|chunk| file.write_all(chunk).unwrap());
         let took = time(|| {
             drop(file);
             while fs::metadata(&path).unwrap().len() > 1 << 20 {
@@ -42,13 +47,25 @@ pub fn reaction() {
         took
     });
     killpg(Pid::from_raw(peer.0.id() as i32), Signal::SIGKILL).unwrap();
-    let [ours, peer] =
-        samples.map(|times| format!("median {:.1} ms, p99 {:.1} ms", percentile(&times, 50), percentile(&times, 99)));
-    row("Close of an 8 MB file until it is bounded to 1 MiB", ours, format!("`inotifywait`, `tail`, `mv`: {peer}"));
+    let [ours, peer] = samples.map(|times| {
+        format!(
+            "median {:.1} ms, p99 {:.1} ms",
+            percentile(&times, 50),
+            percentile(&times, 99)
+        )
+    });
+    row(
+        "Close of an 8 MB file until it is bounded to 1 MiB",
+        ours,
+        format!("`inotifywait`, `tail`, `mv`: {peer}"),
+    );
 }
 
 fn configure_logrotate(scratch: &Scratch, path: &str) {
-    let rules = format!("{} {{\n copytruncate\n rotate 1000\n}}\n", scratch.path(path).display());
+    let rules = format!(
+        "{} {{\n copytruncate\n rotate 1000\n}}\n",
+        scratch.path(path).display()
+    );
     scratch.write("logrotate.conf", rules);
 }
 
@@ -57,21 +74,43 @@ pub fn bytes_moved() {
         let scratch = Scratch::new();
         configure_logrotate(&scratch, "out/a.log");
         let [ours, peer] = ["./tailbound once --output-dirs out", LOGROTATE].map(|command| {
-            scratch.sh(&format!("mkdir -p out; yes 'a line of a log' | head -c {size} > out/a.log")).ok();
+            scratch
+                .sh(&format!(
+                    "mkdir -p out; yes 'a line of a log' | head -c {size} > out/a.log"
+                ))
+                .ok();
             // A shell's counters include those of the children that it has waited for.
             let counters = scratch.sh(&format!("{command}; cat /proc/$$/io")).ok();
             assert!(scratch.stat("out/a.log").len() <= 1 << 20);
-            let megabytes =
-                |name| counters.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse::<f64>().unwrap() / 1e6;
-            format!("{:.2} MB read, {:.2} MB written", megabytes("rchar: "), megabytes("wchar: "))
+            let megabytes = |name| {
+                counters
+                    .lines()
+                    .find_map(|line| line.strip_prefix(name))
+                    .unwrap()
+                    .parse::<f64>()
+                    .unwrap()
+                    / 1e6
+            };
+            format!(
+                "{:.2} MB read, {:.2} MB written",
+                megabytes("rchar: "),
+                megabytes("wchar: ")
+            )
         });
-        row(&format!("Bytes moved to bound {label}"), ours, format!("logrotate: {peer}"));
+        row(
+            &format!("Bytes moved to bound {label}"),
+            ours,
+            format!("logrotate: {peer}"),
+        );
     }
 }
 
 pub fn pass() {
     let scratch = Scratch::new();
-    scratch.write("tmpfiles.conf", format!("e {} - - - 1h\n", scratch.path("tree").display()));
+    scratch.write(
+        "tmpfiles.conf",
+        format!("e {} - - - 1h\n", scratch.path("tree").display()),
+    );
     let mut made = 0;
     for (dirs, label) in [(1000, "100,000"), (10_000, "1,000,000")] {
         for dir in made..dirs {
@@ -97,10 +136,17 @@ pub fn pass() {
 
 /// Appends 2,000,000 lines, one write each, while `meanwhile` runs over and over.
 fn write_lines(scratch: &Scratch, mut meanwhile: impl FnMut()) {
-    let mut file = OpenOptions::new().append(true).open(scratch.write("out/a.log", "")).unwrap();
+    let mut file = OpenOptions::new()
+        .append(true)
+        .open(scratch.write("out/a.log", ""))
+        .unwrap();
     let content = lines(0..2_000_000);
-    let writer =
-        std::thread::spawn(move || content.as_bytes().chunks(16).for_each(|line| file.write_all(line).unwrap()));
+    let writer = std::thread::spawn(move || {
+        content
+            .as_bytes()
+            .chunks(16)
+            .for_each(|line| file.write_all(line).unwrap())
+    });
     while !writer.is_finished() {
         std::thread::sleep(Duration::from_millis(50));
         meanwhile();
@@ -112,8 +158,14 @@ pub fn lost_lines() {
     let daemon = scratch.daemon("--output-dirs out --append-writers");
     let (mut missing, mut looks) = (0, 0);
     let mut look = |tail: String| {
-        let numbers: Vec<usize> = tail.lines().filter_map(|line| line.strip_prefix("line ")?.parse().ok()).collect();
-        missing += numbers.windows(2).map(|pair| pair[1].abs_diff(pair[0] + 1)).sum::<usize>();
+        let numbers: Vec<usize> = tail
+            .lines()
+            .filter_map(|line| line.strip_prefix("line ")?.parse().ok())
+            .collect();
+        missing += numbers
+            .windows(2)
+            .map(|pair| pair[1].abs_diff(pair[0] + 1))
+            .sum::<usize>();
         looks += 1;
     };
     write_lines(&scratch, || look(scratch.tailbound("bound out/a.log").ok()));
@@ -123,7 +175,12 @@ pub fn lost_lines() {
 
     configure_logrotate(&scratch, "out/a.log");
     write_lines(&scratch, || _ = scratch.sh(LOGROTATE).ok());
-    let kept: usize = scratch.sh("cat out/a.log* | wc -l").ok().trim().parse().unwrap();
+    let kept: usize = scratch
+        .sh("cat out/a.log* | wc -l")
+        .ok()
+        .trim()
+        .parse()
+        .unwrap();
     row(
         "Lines lost under a writer of 2,000,000",
         format!("{missing} from the tail, in {looks} looks and at the end"),

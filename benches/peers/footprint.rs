@@ -17,8 +17,11 @@ fn memory(daemon: &Daemon, field: &str) -> f64 {
 
 fn processor_seconds(daemon: &Daemon) -> f64 {
     let tasks = fs::read_dir(format!("/proc/{}/task", daemon.process.0.id())).unwrap();
-    let stats = tasks.map(|task| fs::read_to_string(task.unwrap().path().join("schedstat")).unwrap());
-    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
+    let stats =
+        tasks.map(|task| fs::read_to_string(task.unwrap().path().join("schedstat")).unwrap());
+    stats
+        .map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9)
+        .sum()
 }
 
 pub fn idle() {
@@ -34,7 +37,10 @@ pub fn idle() {
     let share = (processor_seconds(&daemon) - before) / 90.0 * 100.0;
     row(
         "Idle with 1,000 directories",
-        format!("{:.1} MiB resident, {share:.3}% of a core", memory(&daemon, "VmRSS")),
+        format!(
+            "{:.1} MiB resident, {share:.3}% of a core",
+            memory(&daemon, "VmRSS")
+        ),
         String::new(),
     );
 }
@@ -50,16 +56,20 @@ fn under_load(work: &str, settings: &str, rounds: usize, generator: impl Fn(&Scr
         if contender > 0 {
             let inotify = Inotify::init(InitFlags::IN_CLOEXEC).unwrap();
             if contender == 2 {
-                inotify.add_watch(&scratch.path("out"), AddWatchFlags::IN_CLOSE_WRITE).unwrap();
+                inotify
+                    .add_watch(&scratch.path("out"), AddWatchFlags::IN_CLOSE_WRITE)
+                    .unwrap();
             }
             return generator(&scratch);
         }
-        let daemon = Daemon::start(&mut scratch.tailbound(&format!("--output-dirs out {settings}"))).ready();
+        let daemon =
+            Daemon::start(&mut scratch.tailbound(&format!("--output-dirs out {settings}"))).ready();
         let ended = AtomicBool::new(false);
         let took = std::thread::scope(|scope| {
             scope.spawn(|| {
                 while !ended.load(Relaxed) {
-                    slowest_probe = slowest_probe.max(time(|| assert_eq!(daemon.get("/healthz").0, 200)));
+                    slowest_probe =
+                        slowest_probe.max(time(|| assert_eq!(daemon.get("/healthz").0, 200)));
                     std::thread::sleep(Duration::from_millis(200));
                 }
             });
@@ -74,11 +84,24 @@ fn under_load(work: &str, settings: &str, rounds: usize, generator: impl Fn(&Scr
     // A machine's speed drifts, so each time is compared with the one alone in its own round.
     let [with, alone, watched] = samples;
     let [with, watched] = [with, watched].map(|times| {
-        percentile(&Vec::from_iter(times.iter().zip(&alone).map(|(took, alone)| (took / alone - 1.0) * 100.0)), 50)
+        percentile(
+            &Vec::from_iter(
+                times
+                    .iter()
+                    .zip(&alone)
+                    .map(|(took, alone)| (took / alone - 1.0) * 100.0),
+            ),
+            50,
+        )
     });
     let alone = percentile(&alone, 50);
-    let ours = format!("{with:+.0}%; {peak:.1} MiB at most; `/healthz` within {slowest_probe:.0} ms");
-    row(work, ours, format!("alone: {alone:.0} ms; a bare watch: {watched:+.0}%"));
+    let ours =
+        format!("{with:+.0}%; {peak:.1} MiB at most; `/healthz` within {slowest_probe:.0} ms");
+    row(
+        work,
+        ours,
+        format!("alone: {alone:.0} ms; a bare watch: {watched:+.0}%"),
+    );
 }
 
 pub fn file_storm() {
@@ -86,7 +109,9 @@ pub fn file_storm() {
         time(|| {
             for dir in 0..100 {
                 let dir = scratch.mkdir(format!("out/{dir}"));
-                (0..1000).for_each(|file| fs::write(dir.join(format!("{file}.log")), "a line\n").unwrap());
+                (0..1000).for_each(|file| {
+                    fs::write(dir.join(format!("{file}.log")), "a line\n").unwrap()
+                });
             }
         })
     });
@@ -97,15 +122,28 @@ pub fn fast_writer() {
         let script = r#"i=0; while [ $i -lt 500000 ]; do echo "$i: a line of a log"; i=$((i + 1)); done >> out/a.log"#;
         time_command(&mut scratch.sh(script))
     });
-    for (label, lines_a_write, writes) in
-        [("1,000,000 writes of 80 bytes", 5, 1_000_000), ("2 GB in writes of 64 KiB", 4096, 30_500)]
-    {
+    for (label, lines_a_write, writes) in [
+        ("1,000,000 writes of 80 bytes", 5, 1_000_000),
+        ("2 GB in writes of 64 KiB", 4096, 30_500),
+    ] {
         let chunk = lines(0..lines_a_write);
-        for (how, settings) in [("hole", "--append-writers=false"), ("collapse", "--append-writers")] {
-            under_load(&format!("Appending {label} ({how})"), settings, 15, |scratch| {
-                let mut file = OpenOptions::new().create(true).append(true).open(scratch.path("out/a.log")).unwrap();
-                time(|| (0..writes).for_each(|_| file.write_all(chunk.as_bytes()).unwrap()))
-            });
+        for (how, settings) in [
+            ("hole", "--append-writers=false"),
+            ("collapse", "--append-writers"),
+        ] {
+            under_load(
+                &format!("Appending {label} ({how})"),
+                settings,
+                15,
+                |scratch| {
+                    let mut file = OpenOptions::new()
+                        .create(true)
+                        .append(true)
+                        .open(scratch.path("out/a.log"))
+                        .unwrap();
+                    time(|| (0..writes).for_each(|_| file.write_all(chunk.as_bytes()).unwrap()))
+                },
+            );
         }
     }
 }

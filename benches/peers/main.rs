@@ -24,9 +24,15 @@ const CASES: [(&str, fn()); 10] = [
 ];
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let names = CASES.map(|(name, _)| name);
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the cases are {names:?}");
+    assert!(
+        wanted.iter().all(|name| names.contains(&name.as_str())),
+        "the cases are {names:?}"
+    );
     println!("| Work | tailbound | Peer |\n|---|---|---|");
     for (name, case) in CASES {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
@@ -48,7 +54,12 @@ fn time(work: impl FnOnce()) -> f64 {
 }
 
 fn time_command(command: &mut Command) -> f64 {
-    time(|| assert!(command.stdout(Stdio::null()).status().unwrap().success(), "{command:?}"))
+    time(|| {
+        assert!(
+            command.stdout(Stdio::null()).status().unwrap().success(),
+            "{command:?}"
+        )
+    })
 }
 
 fn percentile(samples: &[f64], percent: usize) -> f64 {
@@ -58,7 +69,10 @@ fn percentile(samples: &[f64], percent: usize) -> f64 {
 }
 
 /// The samples of each of `N` contenders, after one round to warm up.
-fn take_turns<const N: usize>(rounds: usize, mut measure: impl FnMut(usize) -> f64) -> [Vec<f64>; N] {
+fn take_turns<const N: usize>(
+    rounds: usize,
+    mut measure: impl FnMut(usize) -> f64,
+) -> [Vec<f64>; N] {
     let mut samples: [Vec<f64>; N] = std::array::from_fn(|_| Vec::new());
     for round in 0..=rounds {
         for turn in 0..N {
@@ -72,5 +86,6 @@ fn take_turns<const N: usize>(rounds: usize, mut measure: impl FnMut(usize) -> f
 
 /// The median time of each command.
 fn race<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f64; N] {
-    take_turns::<N>(rounds, |contender| time_command(&mut commands[contender])).map(|samples| percentile(&samples, 50))
+    take_turns::<N>(rounds, |contender| time_command(&mut commands[contender]))
+        .map(|samples| percentile(&samples, 50))
 }

@@ -19,9 +19,16 @@ fn write_log(scratch: &Scratch) {
             millis % 1000
         );
         let line = match random.below(100) {
-            0 => format!("E0101 {time} 1 sync.go:{node}] failed to sync pod/web-{id:x}: connection refused\n"),
-            1..30 => format!("{time}: \x1b[32mok\x1b[0m: reconcile daemonset/agent (apps/v1) on node-{node}\n"),
-            30..60 => format!("time={time} level=info msg=\"fetched\" revision={id:x} bytes={}\n", id % 99_991),
+            0 => format!(
+                "E0101 {time} 1 sync.go:{node}] failed to sync pod/web-{id:x}: connection refused\n"
+            ),
+            1..30 => format!(
+                "{time}: \x1b[32mok\x1b[0m: reconcile daemonset/agent (apps/v1) on node-{node}\n"
+            ),
+            30..60 => format!(
+                "time={time} level=info msg=\"fetched\" revision={id:x} bytes={}\n",
+                id % 99_991
+            ),
             _ => format!(
                 "I0101 {time} 1 watch.go:88] \"Event occurred\" object=\"default/web-{id:x}\" ip=10.0.{node}.7\n"
             ),
@@ -36,8 +43,11 @@ fn write_log(scratch: &Scratch) {
 pub fn pipe() {
     let scratch = Scratch::new();
     write_log(&scratch);
-    let commands =
-        ["cat big.log | ./tailbound bound", "./tailbound exec -- cat big.log", "cat big.log | tail -c 1048576"];
+    let commands = [
+        "cat big.log | ./tailbound bound",
+        "./tailbound exec -- cat big.log",
+        "cat big.log | tail -c 1048576",
+    ];
     let [bound, exec, tail] = race(7, commands.map(|command| scratch.sh(command)));
     row(
         "1 GB through a pipe",
@@ -49,15 +59,30 @@ pub fn pipe() {
 pub fn compaction() {
     let scratch = Scratch::new();
     write_log(&scratch);
-    let [took] = race(3, [scratch.sh("taskset -c 0 ./tailbound bound --compact big.log")]);
-    row("Compacting 1 GB on one core", format!("{:.0} MB/s", 1e6 / took), String::new());
+    let [took] = race(
+        3,
+        [scratch.sh("taskset -c 0 ./tailbound bound --compact big.log")],
+    );
+    row(
+        "Compacting 1 GB on one core",
+        format!("{:.0} MB/s", 1e6 / took),
+        String::new(),
+    );
 }
 
 pub fn shim() {
     let scratch = Scratch::new();
     scratch.tailbound("install bin --shim true").ok();
     let mut shim = scratch.command(scratch.path("bin/true"));
-    shim.env("PATH", format!("{}:/usr/bin", scratch.path("bin").display())).env("TAILBOUND_PRESET", "kapp-controller");
+    shim.env(
+        "PATH",
+        format!("{}:/usr/bin", scratch.path("bin").display()),
+    )
+    .env("TAILBOUND_PRESET", "kapp-controller");
     let [shim, bare] = race(1000, [shim, scratch.command("/usr/bin/true")]);
-    row("Starting `true`", format!("through a shim: {shim:.2} ms"), format!("bare: {bare:.2} ms"));
+    row(
+        "Starting `true`",
+        format!("through a shim: {shim:.2} ms"),
+        format!("bare: {bare:.2} ms"),
+    );
 }

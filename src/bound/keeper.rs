@@ -17,7 +17,13 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(budget: Budget, compact: bool) -> Keeper {
-        Keeper { budget, compact, end: VecDeque::new(), seen: 0, compactor: None }
+        Keeper {
+            budget,
+            compact,
+            end: VecDeque::new(),
+            seen: 0,
+            compactor: None,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -32,7 +38,8 @@ impl Keeper {
             return compactor.push(bytes);
         }
         let bytes = &bytes[bytes.len().saturating_sub(limit)..];
-        self.end.drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
+        self.end
+            .drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
         self.end.extend(bytes);
     }
 

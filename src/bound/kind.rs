@@ -29,7 +29,9 @@ pub enum Name {
 impl Name {
     pub fn of(name: &[u8]) -> Name {
         let ends = |suffix: &str| {
-            name.len().checked_sub(suffix.len()).is_some_and(|at| name[at..].eq_ignore_ascii_case(suffix.as_bytes()))
+            name.len()
+                .checked_sub(suffix.len())
+                .is_some_and(|at| name[at..].eq_ignore_ascii_case(suffix.as_bytes()))
         };
         [
             (".log", Name::Log),
@@ -45,7 +47,11 @@ impl Name {
     }
 
     pub fn notice(self) -> Notice {
-        if self == Name::JsonLines { Notice::JsonLines } else { Notice::Text }
+        if self == Name::JsonLines {
+            Notice::JsonLines
+        } else {
+            Notice::Text
+        }
     }
 }
 
@@ -62,7 +68,9 @@ impl Kind {
         let (mut lexer, mut survey) = (Lexer::default(), Survey::default());
         let mut fault = None;
         for piece in head.chunks(4096) {
-            fault = lexer.push(piece, &mut |token, raw| _ = survey.take(token, raw)).err();
+            fault = lexer
+                .push(piece, &mut |token, raw| _ = survey.take(token, raw))
+                .err();
             if fault.is_some() || lexer.values() > 1 {
                 break;
             }
@@ -72,7 +80,9 @@ impl Kind {
             (0, None) if unmarked(head).trim_ascii().is_empty() => Kind::Text,
             (0 | 1, None) | (0, Some(Fault::TooDeep)) => Kind::Json,
             (0, Some(_)) if opens_flow_manifest(head) && !opens_document(head) => Kind::Manifest,
-            (0, Some(Fault::Malformed(at))) if is_bad_first_record(head, at) => Kind::of_other(head),
+            (0, Some(Fault::Malformed(at))) if is_bad_first_record(head, at) => {
+                Kind::of_other(head)
+            }
             (0, Some(_)) if opens_document(head) => Kind::Json,
             (0 | 1, Some(_)) if name == Name::Json && !is_binary(head) => Kind::Json,
             _ => Kind::of_other(head),
@@ -96,8 +106,11 @@ impl Kind {
 /// Some generators quote every key.
 fn starts_with_manifest_key(line: &[u8]) -> bool {
     let (quote, line) = line.split_at(usize::from(matches!(line, [b'"' | b'\'', ..])));
-    let rest = line.strip_prefix(b"apiVersion").or_else(|| line.strip_prefix(b"kind"));
-    rest.and_then(|rest| rest.strip_prefix(quote)).is_some_and(|rest| rest.starts_with(b":"))
+    let rest = line
+        .strip_prefix(b"apiVersion")
+        .or_else(|| line.strip_prefix(b"kind"));
+    rest.and_then(|rest| rest.strip_prefix(quote))
+        .is_some_and(|rest| rest.starts_with(b":"))
 }
 
 /// Without a byte order mark.
@@ -107,15 +120,22 @@ fn unmarked(head: &[u8]) -> &[u8] {
 
 /// Whether it sets out as a JSON document, as `[INFO]` and `{placeholder}` do not.
 fn opens_document(head: &[u8]) -> bool {
-    let mut marks = unmarked(head).iter().filter(|byte| !byte.is_ascii_whitespace());
-    matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"')))
+    let mut marks = unmarked(head)
+        .iter()
+        .filter(|byte| !byte.is_ascii_whitespace());
+    matches!(
+        (marks.next(), marks.next()),
+        (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"'))
+    )
 }
 
 /// Whether a fault at `at` lies in the first of several JSON Lines, as after Python's `NaN`.
 fn is_bad_first_record(head: &[u8], at: u64) -> bool {
     let mut lines = head.split(|&byte| byte == b'\n');
     lines.next().is_some_and(|first| at <= first.len() as u64)
-        && lines.next().is_some_and(|second| second.starts_with(b"{") && second.trim_ascii_end().ends_with(b"}"))
+        && lines.next().is_some_and(|second| {
+            second.starts_with(b"{") && second.trim_ascii_end().ends_with(b"}")
+        })
         && !opens_flow_manifest(head)
 }
 
@@ -123,13 +143,25 @@ fn is_bad_first_record(head: &[u8], at: u64) -> bool {
 /// are sorted, `kind` may come long after `data`.
 fn opens_flow_manifest(head: &[u8]) -> bool {
     let head = &head[..head.len().min(HEAD)];
-    let mut lines = unmarked(head).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    lines.find(|line| !line.is_empty() && !line.starts_with(b"#") && !line.starts_with(b"//")).is_some_and(|line| {
-        line == b"---"
-            || ["--- {", "{", "- ", "apiVersion:", "kind:", "\"apiVersion\":"]
+    let mut lines = unmarked(head)
+        .split(|&byte| byte == b'\n')
+        .map(<[u8]>::trim_ascii);
+    lines
+        .find(|line| !line.is_empty() && !line.starts_with(b"#") && !line.starts_with(b"//"))
+        .is_some_and(|line| {
+            line == b"---"
+                || [
+                    "--- {",
+                    "{",
+                    "- ",
+                    "apiVersion:",
+                    "kind:",
+                    "\"apiVersion\":",
+                ]
                 .iter()
                 .any(|start| line.starts_with(start.as_bytes()))
-    }) && memchr::memmem::find(head, b"apiVersion").is_some()
+        })
+        && memchr::memmem::find(head, b"apiVersion").is_some()
 }
 
 fn is_binary(head: &[u8]) -> bool {

@@ -37,9 +37,10 @@ impl Measure {
     pub fn cost(self, text: &[u8]) -> usize {
         match self {
             Measure::Raw => text.len(),
-            Measure::Json => {
-                text.utf8_chunks().map(|chunk| valid_cost(chunk.valid()) + chunk.invalid().len() * WORST_COST).sum()
-            }
+            Measure::Json => text
+                .utf8_chunks()
+                .map(|chunk| valid_cost(chunk.valid()) + chunk.invalid().len() * WORST_COST)
+                .sum(),
         }
     }
 
@@ -81,9 +82,13 @@ impl Measure {
 
 fn valid_cost(text: &str) -> usize {
     let bytes = text.as_bytes();
-    let separators =
-        memchr::memchr_iter(0xe2, bytes).filter(|&at| matches!(bytes[at + 1..], [0x80, 0xa8 | 0xa9, ..])).count();
-    let plain: usize = bytes.iter().map(|&b| usize::from(COSTS[usize::from(b)])).sum();
+    let separators = memchr::memchr_iter(0xe2, bytes)
+        .filter(|&at| matches!(bytes[at + 1..], [0x80, 0xa8 | 0xa9, ..]))
+        .count();
+    let plain: usize = bytes
+        .iter()
+        .map(|&b| usize::from(COSTS[usize::from(b)]))
+        .sum();
     plain + separators * 3
 }
 

@@ -44,7 +44,18 @@ impl Object {
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let or = |text: &[u8], missing: &str| if text.is_empty() { missing.into() } else { show::bytes(text) };
-        write!(f, "{} {}", or(&self.kind, "object"), or(&self.name, "without a name"))
+        let or = |text: &[u8], missing: &str| {
+            if text.is_empty() {
+                missing.into()
+            } else {
+                show::bytes(text)
+            }
+        };
+        write!(
+            f,
+            "{} {}",
+            or(&self.kind, "object"),
+            or(&self.name, "without a name")
+        )
     }
 }

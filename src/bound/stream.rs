@@ -27,7 +27,15 @@ pub struct Stream {
 impl Stream {
     /// The first `live` bytes are passed on as they come, and count against the budget.
     pub fn new(name: Name, budget: Budget, compact: bool, live: usize) -> Stream {
-        Stream { name, budget, compact, live, state: State::Undecided, held: Vec::new(), sent: 0 }
+        Stream {
+            name,
+            budget,
+            compact,
+            live,
+            state: State::Undecided,
+            held: Vec::new(),
+            sent: 0,
+        }
     }
 
     pub fn push(&mut self, piece: &[u8], out: &mut impl Write) -> io::Result<()> {
@@ -93,9 +101,19 @@ impl Stream {
         match Kind::of(self.name, &held) {
             Kind::Text => {
                 // The notice gets a line of its own.
-                let newline: &[u8] = if sent.last().is_some_and(|&byte| byte != b'\n') { b"\n" } else { b"" };
+                let newline: &[u8] = if sent.last().is_some_and(|&byte| byte != b'\n') {
+                    b"\n"
+                } else {
+                    b""
+                };
                 let spent = self.budget.measure.cost(sent) + self.budget.measure.cost(newline);
-                let mut keeper = Keeper::new(Budget { limit: self.budget.limit - spent, ..self.budget }, self.compact);
+                let mut keeper = Keeper::new(
+                    Budget {
+                        limit: self.budget.limit - spent,
+                        ..self.budget
+                    },
+                    self.compact,
+                );
                 keeper.push(rest);
                 self.state = State::Text(Box::new(keeper));
                 out.write_all(newline)

@@ -19,7 +19,9 @@ impl Notice {
 
     /// The notice that `text` begins with, if any.
     pub fn leading(text: &[u8]) -> Option<Notice> {
-        [Notice::Text, Notice::JsonLines].into_iter().find(|notice| text.starts_with(notice.bytes()))
+        [Notice::Text, Notice::JsonLines]
+            .into_iter()
+            .find(|notice| text.starts_with(notice.bytes()))
     }
 
     /// Whether a file that starts so had its head freed: NULs follow the notice.
@@ -43,7 +45,8 @@ impl Budget {
 
     /// What is left behind the notice.
     pub fn room(self) -> usize {
-        self.limit.saturating_sub(self.measure.cost(self.notice.bytes()))
+        self.limit
+            .saturating_sub(self.measure.cost(self.notice.bytes()))
     }
 
     /// The kept tail of an oversized text, given at least its last `limit` bytes.
@@ -53,7 +56,11 @@ impl Budget {
         let start = self.measure.suffix_within(end, self.room());
         let longest = &end[start..];
         // A lone CR ends a line only in text that has no other line end, such as a progress display.
-        let line_end = if end[start.saturating_sub(1)..].contains(&b'\n') { b'\n' } else { b'\r' };
+        let line_end = if end[start.saturating_sub(1)..].contains(&b'\n') {
+            b'\n'
+        } else {
+            b'\r'
+        };
         if start > 0 && end[start - 1] == line_end {
             return longest;
         }
@@ -68,7 +75,9 @@ impl Budget {
     pub fn tail_of_file<'a>(self, head: &[u8], end: &'a [u8]) -> &'a [u8] {
         let tail = self.tail(end);
         match memchr::memrchr(0, tail).filter(|_| Notice::leads_a_hole(head)) {
-            Some(last) if tail[..last].iter().all(|&byte| byte == 0) => self.tail(&tail[last + 1..]),
+            Some(last) if tail[..last].iter().all(|&byte| byte == 0) => {
+                self.tail(&tail[last + 1..])
+            }
             _ => tail,
         }
     }

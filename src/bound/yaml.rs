@@ -49,7 +49,10 @@ pub struct YamlSizes {
 impl YamlSizes {
     /// Objects up to `small` bytes are not listed.
     pub fn listing_over(small: usize) -> YamlSizes {
-        YamlSizes { small: small as u64, ..YamlSizes::default() }
+        YamlSizes {
+            small: small as u64,
+            ..YamlSizes::default()
+        }
     }
 
     pub fn push(&mut self, mut piece: &[u8]) {
@@ -105,14 +108,25 @@ impl YamlSizes {
 
     fn read(&mut self, line: &[u8]) -> Style {
         let mut column = line.iter().take_while(|&&byte| byte == b' ').count();
-        if let Some(block) = self.block.as_mut().filter(|block| column > block.parent || column == line.len()) {
-            let indent = if column < line.len() { *block.indent.get_or_insert(column) } else { column };
+        if let Some(block) = self
+            .block
+            .as_mut()
+            .filter(|block| column > block.parent || column == line.len())
+        {
+            let indent = if column < line.len() {
+                *block.indent.get_or_insert(column)
+            } else {
+                column
+            };
             self.count(&line[indent.min(column)..], Style::Plain);
             self.count(b"\n", Style::Plain);
             return Style::Plain;
         }
         self.block = None;
-        if matches!(line, [b'-', b'-', b'-'] | [b'-', b'-', b'-', b' ' | b'\t', ..] | b"...") {
+        if matches!(
+            line,
+            [b'-', b'-', b'-'] | [b'-', b'-', b'-', b' ' | b'\t', ..] | b"..."
+        ) {
             self.end_object();
             (self.items, self.quoted) = (None, None);
             return Style::Comment;
@@ -127,7 +141,11 @@ impl YamlSizes {
         }
         let mut parent = column;
         while let [b'-', b' ', ..] | [b'-'] = text {
-            if self.items.as_mut().is_some_and(|dashes| *dashes.get_or_insert(column) == column) {
+            if self
+                .items
+                .as_mut()
+                .is_some_and(|dashes| *dashes.get_or_insert(column) == column)
+            {
                 self.end_object();
             }
             let rest = text[1..].trim_ascii_start();
@@ -149,18 +167,27 @@ impl YamlSizes {
         }
         self.count(key, Style::Plain);
         self.object.encoded += 4;
-        let word = || unquote(value.split(|&byte| byte == b' ').next().unwrap_or_default()).to_vec();
+        let word =
+            || unquote(value.split(|&byte| byte == b' ').next().unwrap_or_default()).to_vec();
         if *self.column.get_or_insert(column) == column {
             self.metadata = (key == b"metadata").then_some(None);
             match key {
                 b"apiVersion" => self.object.api_version = word(),
                 b"kind" => self.object.kind = word(),
-                b"items" if column == 0 && (self.object.kind.is_empty() || self.object.kind.ends_with(b"List")) => {
+                b"items"
+                    if column == 0
+                        && (self.object.kind.is_empty() || self.object.kind.ends_with(b"List")) =>
+                {
                     self.items = Some(None);
                 }
                 _ => {}
             }
-        } else if self.metadata.as_mut().is_some_and(|keys| *keys.get_or_insert(column) == column) && key == b"name" {
+        } else if self
+            .metadata
+            .as_mut()
+            .is_some_and(|keys| *keys.get_or_insert(column) == column)
+            && key == b"name"
+        {
             self.object.name = word();
         }
     }
@@ -170,7 +197,10 @@ impl YamlSizes {
         let (text, style, marks) = match value {
             [] => (value, Style::Plain, 1),
             [b'|' | b'>', ..] => {
-                self.block = Some(Block { parent, indent: None });
+                self.block = Some(Block {
+                    parent,
+                    indent: None,
+                });
                 (&value[..0], Style::Comment, 2)
             }
             [b'"' | b'{' | b'[', ..] => (value, Style::Escaped, 0),
@@ -187,7 +217,8 @@ impl YamlSizes {
         let object = std::mem::take(&mut self.object);
         (self.column, self.metadata) = (None, None);
         // YAML without a kind, such as Helm values, is not sent to an API server.
-        if !object.kind.is_empty() && object.encoded > self.small && self.large.len() < MAX_REPORTED {
+        if !object.kind.is_empty() && object.encoded > self.small && self.large.len() < MAX_REPORTED
+        {
             self.large.push(object);
         }
     }

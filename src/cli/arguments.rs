@@ -9,17 +9,28 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use crate::config::{PREFIX, SPECS, units};
 
 pub fn command() -> Command {
-    let switch =
-        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
-    let path = |name: &'static str, help: &'static str| Arg::new(name).value_parser(value_parser!(PathBuf)).help(help);
+    let switch = |name: &'static str, help: &'static str| {
+        Arg::new(name)
+            .long(name)
+            .action(ArgAction::SetTrue)
+            .help(help)
+    };
+    let path = |name: &'static str, help: &'static str| {
+        Arg::new(name)
+            .value_parser(value_parser!(PathBuf))
+            .help(help)
+    };
     let program = Arg::new("CMD")
         .required(true)
         .num_args(1..)
         .value_parser(value_parser!(OsString))
         .help("A program and its arguments");
     let json = switch("json", "Print the result as JSON");
-    let timeout =
-        Arg::new("timeout").long("timeout").value_name("DURATION").default_value("60s").value_parser(units::duration);
+    let timeout = Arg::new("timeout")
+        .long("timeout")
+        .value_name("DURATION")
+        .default_value("60s")
+        .value_parser(units::duration);
     let shim = Arg::new("shim")
         .long("shim")
         .value_name("NAME")
@@ -55,23 +66,47 @@ pub fn command() -> Command {
 
 /// Values are parsed with the variables, so that all bad ones are reported together.
 fn setting(spec: &crate::config::Spec) -> Arg {
-    let default = if spec.default.is_empty() { String::new() } else { format!(" [default: {}]", spec.default) };
+    let default = if spec.default.is_empty() {
+        String::new()
+    } else {
+        format!(" [default: {}]", spec.default)
+    };
     let flag = Arg::new(spec.name)
         .long(spec.flag())
         .global(true)
         .help_heading("Settings")
         .value_parser(value_parser!(OsString));
     match spec.value {
-        "" => {
-            flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true").help(spec.help)
-        }
+        "" => flag
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .help(spec.help),
         // A list that is given twice is one longer list.
-        "DIRS" | "GLOBS" | "NAMES" => flag.value_name(spec.value).action(ArgAction::Append).help(spec.help),
-        _ => flag.value_name(spec.value).allow_negative_numbers(true).help(format!("{}{default}", spec.help)),
+        "DIRS" | "GLOBS" | "NAMES" => flag
+            .value_name(spec.value)
+            .action(ArgAction::Append)
+            .help(spec.help),
+        _ => flag
+            .value_name(spec.value)
+            .allow_negative_numbers(true)
+            .help(format!("{}{default}", spec.help)),
     }
 }
 
 pub fn flags(matches: &ArgMatches) -> BTreeMap<&'static str, OsString> {
-    let joined = |name| Some(matches.get_many::<OsString>(name)?.cloned().collect::<Vec<_>>().join(",".as_ref()));
-    SPECS.iter().filter_map(|spec| Some((spec.name, joined(spec.name)?))).collect()
+    let joined = |name| {
+        Some(
+            matches
+                .get_many::<OsString>(name)?
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(",".as_ref()),
+        )
+    };
+    SPECS
+        .iter()
+        .filter_map(|spec| Some((spec.name, joined(spec.name)?)))
+        .collect()
 }

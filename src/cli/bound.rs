@@ -15,21 +15,38 @@ pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitC
         return super::print(source.document(settings.limits())?.bytes).map(|()| ExitCode::SUCCESS);
     }
     let (name, budget) = (source.name, settings.budget(source.name.notice()));
-    if let Some(seekable) = source.seekable.as_ref().filter(|seekable| seekable.interrupted.is_none())
-        && let Some(text) = bound_text(seekable, name, budget, settings.compact).to("read the file")?
+    if let Some(seekable) = source
+        .seekable
+        .as_ref()
+        .filter(|seekable| seekable.interrupted.is_none())
+        && let Some(text) =
+            bound_text(seekable, name, budget, settings.compact).to("read the file")?
     {
         return super::print(text).map(|()| ExitCode::SUCCESS);
     }
-    let (mut stream, mut stdout) = (Stream::new(name, budget, settings.compact, 0), io::stdout().lock());
-    source.read(|piece| stream.push(piece, &mut stdout).map(|()| true).to("write to stdout"))?;
-    let whole = stream.flush(&mut stdout).and_then(|whole| stdout.flush().map(|()| whole)).to("write to stdout")?;
+    let (mut stream, mut stdout) = (
+        Stream::new(name, budget, settings.compact, 0),
+        io::stdout().lock(),
+    );
+    source.read(|piece| {
+        stream
+            .push(piece, &mut stdout)
+            .map(|()| true)
+            .to("write to stdout")
+    })?;
+    let whole = stream
+        .flush(&mut stdout)
+        .and_then(|whole| stdout.flush().map(|()| whole))
+        .to("write to stdout")?;
     if let Some(kind) = whole {
         let what = match kind {
             Kind::Json => "JSON (--json shortens a status document)",
             Kind::Binary => "binary",
             Kind::Manifest | Kind::Text => "a manifest",
         };
-        super::say(format!("tailbound: the input is oversized, but was copied whole: it is {what}"));
+        super::say(format!(
+            "tailbound: the input is oversized, but was copied whole: it is {what}"
+        ));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -58,5 +75,7 @@ fn bound_text(
     if (end.len() as u64) < limit {
         return Ok(None);
     }
-    Ok(Some([budget.notice.bytes(), budget.tail_of_file(&head, &end)].concat()))
+    Ok(Some(
+        [budget.notice.bytes(), budget.tail_of_file(&head, &end)].concat(),
+    ))
 }

@@ -11,7 +11,11 @@ const MAX_REPLY: u64 = 64 << 20;
 
 /// The body of a reply with status 200. `listen` is the address that the daemon was given.
 pub fn get(listen: SocketAddr, path: &str, timeout: Duration) -> Result<Vec<u8>> {
-    let ip = if listen.ip().is_unspecified() { IpAddr::from(Ipv4Addr::LOCALHOST) } else { listen.ip() };
+    let ip = if listen.ip().is_unspecified() {
+        IpAddr::from(Ipv4Addr::LOCALHOST)
+    } else {
+        listen.ip()
+    };
     let address = SocketAddr::new(ip, listen.port());
     if !ip.to_canonical().is_loopback() {
         return Err(Error::new(
@@ -25,21 +29,39 @@ pub fn get(listen: SocketAddr, path: &str, timeout: Duration) -> Result<Vec<u8>>
         // HTTP/1.0, so that the reply is neither chunked nor kept alive.
         stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
         let mut reply = Vec::new();
-        stream.take(MAX_REPLY).read_to_end(&mut reply).map(|_| reply)
+        stream
+            .take(MAX_REPLY)
+            .read_to_end(&mut reply)
+            .map(|_| reply)
     };
     let reply = match ask() {
-        Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) => {
-            return Err(Error::new(Reason::Timeout, format!("the daemon at {address} has not answered")));
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
+            ) =>
+        {
+            return Err(Error::new(
+                Reason::Timeout,
+                format!("the daemon at {address} has not answered"),
+            ));
         }
         reply => reply.to(format!("reach the daemon at {address}"))?,
     };
     let Some(end) = memchr::memmem::find(&reply, b"\r\n\r\n") else {
-        return Err(Error::new(Reason::ServiceUnavailable, format!("the daemon at {address} hung up")));
+        return Err(Error::new(
+            Reason::ServiceUnavailable,
+            format!("the daemon at {address} hung up"),
+        ));
     };
     let body = &reply[end + 4..];
     match reply.split(|&byte| byte == b' ').nth(1) {
         Some(b"200") => Ok(body.to_vec()),
-        _ => Err(refusal::from_status(body)
-            .unwrap_or_else(|| Error::new(Reason::BadRequest, format!("what listens at {address} is not tailbound")))),
+        _ => Err(refusal::from_status(body).unwrap_or_else(|| {
+            Error::new(
+                Reason::BadRequest,
+                format!("what listens at {address} is not tailbound"),
+            )
+        })),
     }
 }

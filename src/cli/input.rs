@@ -34,23 +34,43 @@ impl Source {
     pub fn open(path: Option<&Path>) -> Result<Source> {
         let path = path.filter(|path| *path != Path::new("-"));
         let label = path.map_or("stdin".into(), show::name);
-        let opened = path.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(Into::into), std::fs::File::open);
+        let opened = path.map_or_else(
+            || io::stdin().as_fd().try_clone_to_owned().map(Into::into),
+            std::fs::File::open,
+        );
         let mut file = opened.to(format!("open {label}"))?;
         let stat = Stat::of(&file).to(format!("open {label}"))?;
         // Files of /proc and /sys have no true size.
-        let is_seekable =
-            stat.kind == Type::File && stat.allocated > 0 && file.stream_position().is_ok_and(|at| at == 0);
-        let seekable = is_seekable.then(|| Seekable::new(&file, &stat)).transpose().to(format!("read {label}"))?;
-        let name = path.and_then(Path::file_name).map_or(Name::Other, |name| Name::of(name.as_encoded_bytes()));
-        Ok(Source { file, label, name, seekable })
+        let is_seekable = stat.kind == Type::File
+            && stat.allocated > 0
+            && file.stream_position().is_ok_and(|at| at == 0);
+        let seekable = is_seekable
+            .then(|| Seekable::new(&file, &stat))
+            .transpose()
+            .to(format!("read {label}"))?;
+        let name = path
+            .and_then(Path::file_name)
+            .map_or(Name::Other, |name| Name::of(name.as_encoded_bytes()));
+        Ok(Source {
+            file,
+            label,
+            name,
+            seekable,
+        })
     }
 
     /// Feeds all of it to `take`, until that says false.
     pub fn read(mut self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
-        if let Some(found) = self.seekable.as_ref().and_then(|seekable| seekable.interrupted.as_ref()) {
+        if let Some(found) = self
+            .seekable
+            .as_ref()
+            .and_then(|seekable| seekable.interrupted.as_ref())
+        {
             take(&found.head)?;
             take(&found.body)?;
-            self.file.seek(io::SeekFrom::Start(found.appended)).to(format!("read {}", self.label))?;
+            self.file
+                .seek(io::SeekFrom::Start(found.appended))
+                .to(format!("read {}", self.label))?;
         }
         enlarge_pipe(self.file.as_fd());
         let mut buffer = vec![0; PIECE];
@@ -67,7 +87,11 @@ impl Source {
 
     /// Reads it as one JSON document, and makes that fit.
     pub fn document(self, limits: Limits) -> Result<Fitted> {
-        if self.seekable.as_ref().is_some_and(|seekable| seekable.size > MAX_DOCUMENT) {
+        if self
+            .seekable
+            .as_ref()
+            .is_some_and(|seekable| seekable.size > MAX_DOCUMENT)
+        {
             return Err(Fitter::beyond_limit());
         }
         let mut fitter = Fitter::new(limits);
@@ -79,18 +103,24 @@ impl Source {
 pub fn one_document(fitter: Fitter) -> Result<Fitted> {
     match fitter.finish() {
         Verdict::Document(fitted) => fitted,
-        Verdict::Manifest(_) => {
-            Err(Error::new(Reason::Invalid, "this is a manifest of several objects, not one document"))
-        }
+        Verdict::Manifest(_) => Err(Error::new(
+            Reason::Invalid,
+            "this is a manifest of several objects, not one document",
+        )),
         Verdict::Several | Verdict::Trailer => Err(Fitter::trailer()),
     }
 }
 
 impl Seekable {
     fn new(file: &std::fs::File, stat: &Stat) -> io::Result<Seekable> {
-        let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
-        let dir: Option<Dir> = path.parent().and_then(|parent| Node::at(parent).ok()?.open_dir().ok());
-        let claim = dir.as_ref().and_then(|dir| Claim::to_read(dir, stat.id).ok());
+        let path =
+            std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
+        let dir: Option<Dir> = path
+            .parent()
+            .and_then(|parent| Node::at(parent).ok()?.open_dir().ok());
+        let claim = dir
+            .as_ref()
+            .and_then(|dir| Claim::to_read(dir, stat.id).ok());
         let start = Instant::now();
         while claim.as_ref().is_some_and(Claim::is_contested) && start.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_millis(1));

@@ -16,25 +16,41 @@ use crate::volume::{OWN_PREFIX, Time};
 pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCode> {
     for name in shims {
         if Path::new(name).file_name() != Some(name) || super::is_own_name(name) {
-            let why =
-                format!("--shim=\"{}\": expected the bare name of another program, such as kapp", show::name(name));
+            let why = format!(
+                "--shim=\"{}\": expected the bare name of another program, such as kapp",
+                show::name(name)
+            );
             return Err(Error::new(Reason::InvalidSettings, why));
         }
         let path = dir.join(name);
-        if path.symlink_metadata().is_ok() && !fs::read_link(&path).is_ok_and(|target| target == Path::new(NAME)) {
-            let why = format!("{} exists and is not a shim: install into a directory of its own", show::name(&path));
+        if path.symlink_metadata().is_ok()
+            && !fs::read_link(&path).is_ok_and(|target| target == Path::new(NAME))
+        {
+            let why = format!(
+                "{} exists and is not a shim: install into a directory of its own",
+                show::name(&path)
+            );
             return Err(Error::new(Reason::AlreadyExists, why));
         }
     }
     if settings.dry_run {
-        super::say(format!("{NAME}: dry run: nothing was installed in {}", show::name(dir)));
+        super::say(format!(
+            "{NAME}: dry run: nothing was installed in {}",
+            show::name(dir)
+        ));
         return Ok(ExitCode::SUCCESS);
     }
     fs::create_dir_all(dir).to(format!("create {}", show::name(dir)))?;
     // A rename leaves a running shim its old binary. Every container may be PID 1, hence the time.
-    let temporary = dir.join(format!("{OWN_PREFIX}install-{}-{}", std::process::id(), Time::now().0));
+    let temporary = dir.join(format!(
+        "{OWN_PREFIX}install-{}-{}",
+        std::process::id(),
+        Time::now().0
+    ));
     let copied = copy_self(&temporary).and_then(|()| fs::rename(&temporary, dir.join(NAME)));
-    copied.inspect_err(|_| _ = fs::remove_file(&temporary)).to(format!("install into {}", show::name(dir)))?;
+    copied
+        .inspect_err(|_| _ = fs::remove_file(&temporary))
+        .to(format!("install into {}", show::name(dir)))?;
     for name in shims {
         match symlink(NAME, dir.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}

@@ -33,13 +33,21 @@ pub fn run(settings: Settings, json: bool, strict: bool) -> Result<ExitCode> {
 /// Returns what `/status` would.
 pub fn pass(tender: &Tender) -> Result<Value> {
     let host = UntilSigterm(volume::stop_on_sigterm());
-    tender.roots.iter().for_each(|root| tender.sweep(root, Cause::Start, &host));
+    tender
+        .roots
+        .iter()
+        .for_each(|root| tender.sweep(root, Cause::Start, &host));
     match host.go_on() {
         true => Ok(tender.report.status()),
-        false => Err(Error::new(Reason::ServiceUnavailable, "a signal ended the pass early")),
+        false => Err(Error::new(
+            Reason::ServiceUnavailable,
+            "a signal ended the pass early",
+        )),
     }
 }
 
 pub fn has_findings(status: &Value) -> bool {
-    status["findings"].as_array().is_some_and(|findings| !findings.is_empty())
+    status["findings"]
+        .as_array()
+        .is_some_and(|findings| !findings.is_empty())
 }

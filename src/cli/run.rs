@@ -10,7 +10,11 @@ use crate::{daemon, volume};
 pub fn run(settings: Settings) -> Result<ExitCode> {
     volume::tune_memory();
     log::start(&settings, true);
-    let values: Vec<String> = settings.effective.iter().map(|(name, set)| format!("{name}={}", set.value)).collect();
+    let values: Vec<String> = settings
+        .effective
+        .iter()
+        .map(|(name, set)| format!("{name}={}", set.value))
+        .collect();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         uid = volume::own_uid(),

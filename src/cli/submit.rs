@@ -34,18 +34,30 @@ pub fn run(settings: &Settings, path: &Path, words: &[OsString]) -> Result<ExitC
 
 /// Halves what may be shortened.
 fn shrink(settings: &Settings, document: &Fitted) -> Option<Fitted> {
-    let mut fitter = Fitter::new(Limits { object: document.least.midpoint(document.encoded), ..settings.limits() });
+    let mut fitter = Fitter::new(Limits {
+        object: document.least.midpoint(document.encoded),
+        ..settings.limits()
+    });
     fitter.push(&document.bytes);
-    one_document(fitter).ok().filter(|smaller| smaller.bytes != document.bytes)
+    one_document(fitter)
+        .ok()
+        .filter(|smaller| smaller.bytes != document.bytes)
 }
 
 fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
     let (program, arguments) = words.split_first().expect("a required argument");
     let running = format!("run {}", show::name(program));
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = crate::volume::tied_to_us(&mut command).spawn().to(&running)?;
-    let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    command
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = crate::volume::tied_to_us(&mut command)
+        .spawn()
+        .to(&running)?;
+    let (Some(mut stdin), Some(stdout), Some(stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         unreachable!("all three are piped");
     };
@@ -53,7 +65,12 @@ fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
         // A client may refuse before it has read all; what it says about that is what counts.
         scope.spawn(move || stdin.write_all(document));
         let stderr = scope.spawn(|| tail(stderr));
-        (hold(stdout), stderr.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into())))
+        (
+            hold(stdout),
+            stderr
+                .join()
+                .unwrap_or_else(|_| Err(io::ErrorKind::Other.into())),
+        )
     });
     let status = child.wait().to(&running)?;
     let (stdout, stderr) = (stdout.to(&running)?, stderr.to(&running)?);
@@ -66,11 +83,16 @@ fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
         let _ = io::stderr().write_all(&stderr);
         return super::print(stdout).map(|()| ExitCode::SUCCESS);
     }
-    let said = if stderr.trim_ascii().is_empty() { stdout } else { stderr };
+    let said = if stderr.trim_ascii().is_empty() {
+        stdout
+    } else {
+        stderr
+    };
     match refusal::from_text(&String::from_utf8_lossy(&said)) {
-        silent if silent.message.is_empty() => {
-            Err(Error::new(silent.reason, format!("{} failed: {status}", show::name(program))))
-        }
+        silent if silent.message.is_empty() => Err(Error::new(
+            silent.reason,
+            format!("{} failed: {status}", show::name(program)),
+        )),
         error => Err(error),
     }
 }
@@ -78,14 +100,29 @@ fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
 /// All of `from`, unless it is too long for a refusal. Then it goes to stdout as it comes.
 fn hold(mut from: impl Read) -> io::Result<Vec<u8>> {
     let mut held = Vec::new();
-    if from.by_ref().take(MAX_REPLY as u64).read_to_end(&mut held)? == MAX_REPLY {
-        io::copy(&mut io::Cursor::new(std::mem::take(&mut held)).chain(from), &mut io::stdout())?;
+    if from
+        .by_ref()
+        .take(MAX_REPLY as u64)
+        .read_to_end(&mut held)?
+        == MAX_REPLY
+    {
+        io::copy(
+            &mut io::Cursor::new(std::mem::take(&mut held)).chain(from),
+            &mut io::stdout(),
+        )?;
     }
     Ok(held)
 }
 
 fn tail(mut from: impl Read) -> io::Result<Vec<u8>> {
-    let mut keeper = Keeper::new(Budget { limit: MAX_REPLY, measure: Measure::Raw, notice: Notice::Text }, false);
+    let mut keeper = Keeper::new(
+        Budget {
+            limit: MAX_REPLY,
+            measure: Measure::Raw,
+            notice: Notice::Text,
+        },
+        false,
+    );
     let mut buffer = [0; 16 << 10];
     loop {
         match from.read(&mut buffer)? {

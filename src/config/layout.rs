@@ -70,11 +70,18 @@ impl Stem {
             Stem::Any => true,
             Stem::Digits => !stem.is_empty() && stem.iter().all(u8::is_ascii_digit),
             Stem::Uuid => {
-                stem.split(|&b| b == b'-').map(<[u8]>::len).eq([8, 4, 4, 4, 12])
-                    && stem.iter().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+                stem.split(|&b| b == b'-')
+                    .map(<[u8]>::len)
+                    .eq([8, 4, 4, 4, 12])
+                    && stem
+                        .iter()
+                        .all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f' | b'-'))
             }
             Stem::HelmRandom => stem.strip_suffix(b"=").is_some_and(|code| {
-                code.len() == 27 && code.iter().all(|b| b.is_ascii_alphanumeric() || b"+-".contains(b))
+                code.len() == 27
+                    && code
+                        .iter()
+                        .all(|b| b.is_ascii_alphanumeric() || b"+-".contains(b))
             }),
         }
     }
@@ -115,7 +122,8 @@ impl Layout {
     }
 
     pub fn care(&self, name: &[u8], is_dir: bool) -> Care {
-        self.rule(name).map_or(Care::NONE, |rule| if is_dir { rule.dir } else { rule.file })
+        self.rule(name)
+            .map_or(Care::NONE, |rule| if is_dir { rule.dir } else { rule.file })
     }
 
     /// Whether the generator keeps the root itself unreadable.
@@ -139,20 +147,57 @@ pub struct RootSpec {
 impl RootSpec {
     /// The whole path of something that is named relative to the root.
     pub fn absolute(&self, path: &Path) -> PathBuf {
-        if path.as_os_str().is_empty() { self.path.clone() } else { self.path.join(path) }
+        if path.as_os_str().is_empty() {
+            self.path.clone()
+        } else {
+            self.path.join(path)
+        }
     }
 }
 
 const fn everything(care: Care) -> [Rule; 1] {
-    [Rule { prefix: "", stem: Stem::Any, suffix: "", dir: care, file: care }]
+    [Rule {
+        prefix: "",
+        stem: Stem::Any,
+        suffix: "",
+        dir: care,
+        file: care,
+    }]
 }
 
 const fn plain(role: Role, rules: &'static [Rule]) -> Layout {
-    Layout { role, rules, mode: None, optional: false }
+    Layout {
+        role,
+        rules,
+        mode: None,
+        optional: false,
+    }
 }
 
-const REPAIRED: Care = Care { repair: true, ..Care::NONE };
+const REPAIRED: Care = Care {
+    repair: true,
+    ..Care::NONE
+};
 
-pub const OUTPUT: Layout = plain(Role::Output, &everything(Care { bound: true, ..REPAIRED }));
-pub const CACHE: Layout = plain(Role::Cache, &everything(Care { git: true, evictable: true, ..REPAIRED }));
-pub const WORK: Layout = plain(Role::Work, &everything(Care { expires: true, ..REPAIRED }));
+pub const OUTPUT: Layout = plain(
+    Role::Output,
+    &everything(Care {
+        bound: true,
+        ..REPAIRED
+    }),
+);
+pub const CACHE: Layout = plain(
+    Role::Cache,
+    &everything(Care {
+        git: true,
+        evictable: true,
+        ..REPAIRED
+    }),
+);
+pub const WORK: Layout = plain(
+    Role::Work,
+    &everything(Care {
+        expires: true,
+        ..REPAIRED
+    }),
+);

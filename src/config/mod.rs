@@ -75,23 +75,33 @@ impl Settings {
     /// Relative directories are taken from `cwd`.
     pub fn load(input: &Input, cwd: &Path) -> Settings {
         let mut read = Reader::new(input);
-        let presets: Vec<(&str, &Preset)> = PRESETS.iter().map(|preset| (preset.name, preset)).collect();
+        let presets: Vec<(&str, &Preset)> =
+            PRESETS.iter().map(|preset| (preset.name, preset)).collect();
         let preset = read.optional("PRESET", |value| units::choice(value, &presets));
         read.preset = preset.map_or(&[], |preset| preset.settings);
 
         let max_bytes = read.get("MAX_BYTES", limit);
         let max_object_bytes = read.get("MAX_OBJECT_BYTES", limit);
         let stale_after = read.get("STALE_AFTER", units::duration);
-        let mut warnings: Vec<String> = input.variables.keys().filter_map(|name| table::unknown(name)).collect();
+        let mut warnings: Vec<String> = input
+            .variables
+            .keys()
+            .filter_map(|name| table::unknown(name))
+            .collect();
         Settings {
             roots: roots(&mut read, preset, cwd, &mut warnings),
             exclude: read.optional("EXCLUDE", globs).unwrap_or_default(),
             text_programs: preset.map_or(&[], |preset| preset.text_programs),
             max_bytes,
-            measure: read
-                .get("MEASURE", |value| units::choice(value, &[("raw", Measure::Raw), ("json", Measure::Json)])),
+            measure: read.get("MEASURE", |value| {
+                units::choice(value, &[("raw", Measure::Raw), ("json", Measure::Json)])
+            }),
             max_object_bytes,
-            max_manifest_object: if read.is_set("MAX_OBJECT_BYTES") { max_object_bytes } else { API_SERVER_LIMIT },
+            max_manifest_object: if read.is_set("MAX_OBJECT_BYTES") {
+                max_object_bytes
+            } else {
+                API_SERVER_LIMIT
+            },
             compact: read.get("COMPACT", units::switch),
             append_writers: read.get("APPEND_WRITERS", units::switch),
             exec_live_bytes: read.get("EXEC_LIVE_BYTES", |value| live_bytes(value, max_bytes)),
@@ -100,10 +110,14 @@ impl Settings {
             stale_after,
             lock_stale_after: read.get("LOCK_STALE_AFTER", units::duration),
             cache_max_bytes: read.optional("CACHE_MAX_BYTES", cache_budget),
-            cache_idle_after: read.get("CACHE_IDLE_AFTER", units::duration).min(stale_after),
+            cache_idle_after: read
+                .get("CACHE_IDLE_AFTER", units::duration)
+                .min(stale_after),
             open_clones: read.get("OPEN_CLONES", units::switch),
             restart_processes: read
-                .optional("RESTART_PROCESSES", |value| Ok(units::list(value).map(str::to_owned).collect()))
+                .optional("RESTART_PROCESSES", |value| {
+                    Ok(units::list(value).map(str::to_owned).collect())
+                })
                 .unwrap_or_default(),
             restart_interval: read.get("RESTART_INTERVAL", units::duration),
             sweep_interval: read.get("SWEEP_INTERVAL", units::duration),
@@ -111,7 +125,10 @@ impl Settings {
             dry_run: read.get("DRY_RUN", units::switch),
             log: read.get("LOG", log_filter),
             log_format: read.optional("LOG_FORMAT", |value| {
-                units::choice(value, &[("json", LogFormat::Json), ("text", LogFormat::Text)])
+                units::choice(
+                    value,
+                    &[("json", LogFormat::Json), ("text", LogFormat::Text)],
+                )
             }),
             effective: read.effective,
             problems: read.problems,
@@ -121,32 +138,75 @@ impl Settings {
 
     /// The budget of one text.
     pub fn budget(&self, notice: Notice) -> Budget {
-        Budget { limit: self.max_bytes, measure: self.measure, notice }
+        Budget {
+            limit: self.max_bytes,
+            measure: self.measure,
+            notice,
+        }
     }
 
     /// The limits of one JSON document.
     pub fn limits(&self) -> Limits {
-        Limits { object: self.max_object_bytes, field: self.max_bytes, compact: self.compact }
+        Limits {
+            object: self.max_object_bytes,
+            field: self.max_bytes,
+            compact: self.compact,
+        }
     }
 }
 
-fn roots(read: &mut Reader, preset: Option<&Preset>, cwd: &Path, warnings: &mut Vec<String>) -> Vec<RootSpec> {
+fn roots(
+    read: &mut Reader,
+    preset: Option<&Preset>,
+    cwd: &Path,
+    warnings: &mut Vec<String>,
+) -> Vec<RootSpec> {
     let mut wanted: Vec<(&str, RootSpec)> = Vec::new();
-    let plain: [(&str, &Layout); 3] =
-        [("OUTPUT_DIRS", &layout::OUTPUT), ("CACHE_DIRS", &layout::CACHE), ("WORK_DIRS", &layout::WORK)];
+    let plain: [(&str, &Layout); 3] = [
+        ("OUTPUT_DIRS", &layout::OUTPUT),
+        ("CACHE_DIRS", &layout::CACHE),
+        ("WORK_DIRS", &layout::WORK),
+    ];
     for (name, layout) in plain {
-        let paths: Option<Vec<PathBuf>> =
-            read.optional(name, |value| units::list(value).map(|item| directory(item, cwd)).collect());
-        wanted.extend(paths.into_iter().flatten().map(|path| (name, RootSpec { path, within: "", layout })));
+        let paths: Option<Vec<PathBuf>> = read.optional(name, |value| {
+            units::list(value)
+                .map(|item| directory(item, cwd))
+                .collect()
+        });
+        wanted.extend(paths.into_iter().flatten().map(|path| {
+            (
+                name,
+                RootSpec {
+                    path,
+                    within: "",
+                    layout,
+                },
+            )
+        }));
     }
     for name in ["ROOT", "HELM_ROOT"] {
-        let Some(volume) = read.optional(name, |value| directory(value, cwd)) else { continue };
+        let Some(volume) = read.optional(name, |value| directory(value, cwd)) else {
+            continue;
+        };
         let before = wanted.len();
-        for &(_, within, layout) in preset.iter().flat_map(|preset| preset.roots).filter(|root| root.0 == name) {
-            wanted.push(("PRESET", RootSpec { path: volume.join(within).components().collect(), within, layout }));
+        for &(_, within, layout) in preset
+            .iter()
+            .flat_map(|preset| preset.roots)
+            .filter(|root| root.0 == name)
+        {
+            wanted.push((
+                "PRESET",
+                RootSpec {
+                    path: volume.join(within).components().collect(),
+                    within,
+                    layout,
+                },
+            ));
         }
         if wanted.len() == before && read.is_set(name) {
-            warnings.push(format!("{PREFIX}{name} has no effect without a {PREFIX}PRESET that uses it"));
+            warnings.push(format!(
+                "{PREFIX}{name} has no effect without a {PREFIX}PRESET that uses it"
+            ));
         }
     }
     let mut roots: Vec<(&str, RootSpec)> = Vec::new();
@@ -170,14 +230,23 @@ fn directory(value: &str, cwd: &Path) -> Parsed<PathBuf> {
         Component::ParentDir => depth.saturating_sub(1),
         _ => depth,
     });
-    if depth == 0 { Err("expected a directory other than /".into()) } else { Ok(path) }
+    if depth == 0 {
+        Err("expected a directory other than /".into())
+    } else {
+        Ok(path)
+    }
 }
 
 fn limit(value: &str) -> Parsed<usize> {
     match units::size(value)? {
-        ..LEAST_LIMIT => Err(format!("too small for the notice: expected at least {LEAST_LIMIT} bytes")),
+        ..LEAST_LIMIT => Err(format!(
+            "too small for the notice: expected at least {LEAST_LIMIT} bytes"
+        )),
         size @ ..=GREATEST_LIMIT => Ok(size as usize),
-        _ => Err(format!("expected at most {}Mi, since this much is held in memory", GREATEST_LIMIT >> 20)),
+        _ => Err(format!(
+            "expected at most {}Mi, since this much is held in memory",
+            GREATEST_LIMIT >> 20
+        )),
     }
 }
 
@@ -185,7 +254,9 @@ fn live_bytes(value: &str, max_bytes: usize) -> Parsed<usize> {
     let most = max_bytes as u64 - LEAST_LIMIT;
     match units::size(value)? {
         size if size <= most => Ok(size as usize),
-        _ => Err(format!("expected at most {most} bytes, which leaves room in MAX_BYTES for the notice")),
+        _ => Err(format!(
+            "expected at most {most} bytes, which leaves room in MAX_BYTES for the notice"
+        )),
     }
 }
 
@@ -197,7 +268,12 @@ fn cache_budget(value: &str) -> Parsed<u64> {
 }
 
 fn globs(value: &str) -> Parsed<GlobSet> {
-    let expected = |error: globset::Error| format!("expected globs such as *.keep or vendor/**: {}", error.kind());
+    let expected = |error: globset::Error| {
+        format!(
+            "expected globs such as *.keep or vendor/**: {}",
+            error.kind()
+        )
+    };
     let mut set = GlobSet::builder();
     for item in units::list(value) {
         // An absolute pattern would match nothing, and so protect nothing.
@@ -212,11 +288,18 @@ fn globs(value: &str) -> Parsed<GlobSet> {
 
 /// A bare word that is no level would be read as a target, and silence the log.
 fn log_filter(value: &str) -> Parsed<Targets> {
-    let value = value.split_whitespace().collect::<String>().to_ascii_lowercase();
-    let known = |part: &str| part.contains('=') || part.starts_with("tailbound") || part.parse::<LevelFilter>().is_ok();
+    let value = value
+        .split_whitespace()
+        .collect::<String>()
+        .to_ascii_lowercase();
+    let known = |part: &str| {
+        part.contains('=') || part.starts_with("tailbound") || part.parse::<LevelFilter>().is_ok()
+    };
     value
         .parse()
         .ok()
         .filter(|_| value.split(',').all(known))
-        .ok_or_else(|| "expected a level (off, error, warn, info, debug, trace) or target=level".into())
+        .ok_or_else(|| {
+            "expected a level (off, error, warn, info, debug, trace) or target=level".into()
+        })
 }

@@ -20,47 +20,93 @@ pub const PRESETS: &[Preset] = &[
         roots: &[
             ("ROOT", "", &scratch(ARGO_REQUESTS)),
             ("ROOT", "_argocd-repo", &ARGO_REPOSITORIES),
-            ("HELM_ROOT", "repository", &Layout { optional: true, ..scratch(HELM_INDEXES) }),
+            (
+                "HELM_ROOT",
+                "repository",
+                &Layout {
+                    optional: true,
+                    ..scratch(HELM_INDEXES)
+                },
+            ),
         ],
         text_programs: &[],
     },
     Preset {
         name: "argocd-cmp",
         settings: &[("ROOT", "/tmp")],
-        roots: &[("ROOT", "_cmp_server", &scratch(&[leaked_dir("", Stem::Uuid)]))],
+        roots: &[(
+            "ROOT",
+            "_cmp_server",
+            &scratch(&[leaked_dir("", Stem::Uuid)]),
+        )],
         text_programs: &[],
     },
     Preset {
         name: "kapp-controller",
         // Seven status fields of 180 KiB leave 276 KiB of the API server's 1.5 MiB.
-        settings: &[("ROOT", "/etc/kappctrl-mem-tmp"), ("MAX_BYTES", "180Ki"), ("MEASURE", "json")],
+        settings: &[
+            ("ROOT", "/etc/kappctrl-mem-tmp"),
+            ("MAX_BYTES", "180Ki"),
+            ("MEASURE", "json"),
+        ],
         roots: &[("ROOT", "", &scratch(KAPP_CONTROLLER))],
         text_programs: &["kapp", "vendir"],
     },
-    Preset { name: "flux", settings: &[("ROOT", "/tmp")], roots: &[("ROOT", "", &scratch(FLUX))], text_programs: &[] },
+    Preset {
+        name: "flux",
+        settings: &[("ROOT", "/tmp")],
+        roots: &[("ROOT", "", &scratch(FLUX))],
+        text_programs: &[],
+    },
 ];
 
 /// Leaked entries may hold keys, so they are not repaired: they go as they are, or stay.
-const LEAKED: Care = Care { expires: true, ..Care::NONE };
+const LEAKED: Care = Care {
+    expires: true,
+    ..Care::NONE
+};
 
 const fn scratch(rules: &'static [Rule]) -> Layout {
-    Layout { role: Role::Work, rules, mode: Some(0o700), optional: false }
+    Layout {
+        role: Role::Work,
+        rules,
+        mode: Some(0o700),
+        optional: false,
+    }
 }
 
 const fn leaked_dir(prefix: &'static str, stem: Stem) -> Rule {
-    Rule { prefix, stem, suffix: "", dir: LEAKED, file: Care::NONE }
+    Rule {
+        prefix,
+        stem,
+        suffix: "",
+        dir: LEAKED,
+        file: Care::NONE,
+    }
 }
 
 const fn leaked_file(prefix: &'static str, stem: Stem, suffix: &'static str) -> Rule {
-    Rule { prefix, stem, suffix, dir: Care::NONE, file: LEAKED }
+    Rule {
+        prefix,
+        stem,
+        suffix,
+        dir: Care::NONE,
+        file: LEAKED,
+    }
 }
 
 const fn leaked(prefix: &'static str, stem: Stem) -> Rule {
-    Rule { file: LEAKED, ..leaked_dir(prefix, stem) }
+    Rule {
+        file: LEAKED,
+        ..leaked_dir(prefix, stem)
+    }
 }
 
-const ARGO_REQUESTS: &[Rule] =
-    &[leaked("", Stem::Uuid), leaked("helm", Stem::Digits), leaked("kustomize-", Stem::Digits)];
+const ARGO_REQUESTS: &[Rule] = &[
+    leaked("", Stem::Uuid),
+    leaked("helm", Stem::Digits),
+    leaked("kustomize-", Stem::Digits),
+];
 
 const ARGO_REPOSITORIES: Layout = Layout {
     role: Role::Cache,
@@ -68,20 +114,36 @@ const ARGO_REPOSITORIES: Layout = Layout {
         prefix: "",
         stem: Stem::Uuid,
         suffix: "",
-        dir: Care { clone: true, git: true, evictable: true, ..Care::NONE },
+        dir: Care {
+            clone: true,
+            git: true,
+            evictable: true,
+            ..Care::NONE
+        },
         // A Helm chart or an OCI artifact, which Argo CD downloads again.
-        file: Care { evictable: true, ..Care::NONE },
+        file: Care {
+            evictable: true,
+            ..Care::NONE
+        },
     }],
     mode: Some(0o300),
     optional: false,
 };
 
 /// The index of a repository that was added by name stays: Helm does not fetch it again by itself.
-const HELM_INDEXES: &[Rule] =
-    &[leaked_file("", Stem::HelmRandom, "-index.yaml"), leaked_file("", Stem::HelmRandom, "-charts.txt")];
+const HELM_INDEXES: &[Rule] = &[
+    leaked_file("", Stem::HelmRandom, "-index.yaml"),
+    leaked_file("", Stem::HelmRandom, "-charts.txt"),
+];
 
 const fn process_cache(prefix: &'static str) -> Rule {
-    Rule { dir: Care { keep_newest: true, ..LEAKED }, ..leaked_dir(prefix, Stem::Digits) }
+    Rule {
+        dir: Care {
+            keep_newest: true,
+            ..LEAKED
+        },
+        ..leaked_dir(prefix, Stem::Digits)
+    }
 }
 
 const KAPP_CONTROLLER: &[Rule] = &[
@@ -94,4 +156,7 @@ const KAPP_CONTROLLER: &[Rule] = &[
     process_cache("kapp-controller-cache-package-repo"),
 ];
 
-const FLUX: &[Rule] = &[leaked_dir("kustomization-", Stem::Digits), leaked_file("chart-index-", Stem::Digits, ".yaml")];
+const FLUX: &[Rule] = &[
+    leaked_dir("kustomization-", Stem::Digits),
+    leaked_file("chart-index-", Stem::Digits, ".yaml"),
+];

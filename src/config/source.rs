@@ -22,7 +22,10 @@ impl Input {
             .filter(|(name, _)| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
             .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
             .collect();
-        Input { flags: BTreeMap::new(), variables }
+        Input {
+            flags: BTreeMap::new(),
+            variables,
+        }
     }
 }
 
@@ -52,17 +55,31 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(input: &'a Input) -> Reader<'a> {
-        Reader { input, preset: &[], effective: BTreeMap::new(), problems: Vec::new() }
+        Reader {
+            input,
+            preset: &[],
+            effective: BTreeMap::new(),
+            problems: Vec::new(),
+        }
     }
 
     /// The first good value of a setting. A bad one is recorded and the next in line is tried, so
     /// that a caller which must not fail has something to go on with.
     pub fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Option<T> {
-        let spec = SPECS.iter().find(|spec| spec.name == name).expect("a setting of the table");
+        let spec = SPECS
+            .iter()
+            .find(|spec| spec.name == name)
+            .expect("a setting of the table");
         let preset = self.preset.iter().find(|(key, _)| *key == name);
         let candidates: [(Origin, Option<OsString>); 4] = [
             (Origin::Flag, self.input.flags.get(name).cloned()),
-            (Origin::Variable, self.input.variables.get(&format!("{PREFIX}{name}")).cloned()),
+            (
+                Origin::Variable,
+                self.input
+                    .variables
+                    .get(&format!("{PREFIX}{name}"))
+                    .cloned(),
+            ),
             (Origin::Preset, preset.map(|(_, value)| value.into())),
             (Origin::Default, Some(spec.default.into())),
         ];
@@ -75,12 +92,14 @@ impl<'a> Reader<'a> {
             };
             match parsed {
                 Ok((parsed, value)) => {
-                    self.effective.insert(spec.name, Effective { value, origin });
+                    self.effective
+                        .insert(spec.name, Effective { value, origin });
                     return Some(parsed);
                 }
                 Err(expected) => {
                     let (label, value) = (label(spec, origin), show::name(&written));
-                    self.problems.push(format!("{label}=\"{value}\": {expected}"));
+                    self.problems
+                        .push(format!("{label}=\"{value}\": {expected}"));
                 }
             }
         }
@@ -94,7 +113,9 @@ impl<'a> Reader<'a> {
 
     /// Whether the operator set it.
     pub fn is_set(&self, name: &str) -> bool {
-        self.effective.get(name).is_some_and(|set| matches!(set.origin, Origin::Flag | Origin::Variable))
+        self.effective
+            .get(name)
+            .is_some_and(|set| matches!(set.origin, Origin::Flag | Origin::Variable))
     }
 }
 
@@ -107,7 +128,13 @@ fn label(spec: &Spec, origin: Origin) -> String {
 
 /// Drops surrounding space and trailing commas and slashes, but not a slash that is a whole path.
 fn tidy(value: &str) -> &str {
-    let value = value.trim_start().trim_end_matches(|c: char| c.is_whitespace() || c == ',');
+    let value = value
+        .trim_start()
+        .trim_end_matches(|c: char| c.is_whitespace() || c == ',');
     let bare = value.trim_end_matches('/').trim_end();
-    if bare.is_empty() || bare.ends_with(',') { value } else { bare }
+    if bare.is_empty() || bare.ends_with(',') {
+        value
+    } else {
+        bare
+    }
 }

@@ -17,8 +17,18 @@ impl Spec {
     }
 }
 
-const fn spec(name: &'static str, value: &'static str, default: &'static str, help: &'static str) -> Spec {
-    Spec { name, value, default, help }
+const fn spec(
+    name: &'static str,
+    value: &'static str,
+    default: &'static str,
+    help: &'static str,
+) -> Spec {
+    Spec {
+        name,
+        value,
+        default,
+        help,
+    }
 }
 
 #[rustfmt::skip]
@@ -59,12 +69,19 @@ pub fn unknown(variable: &str) -> Option<String> {
     let injected = name.starts_with("PORT")
         || name.starts_with("SERVICE_")
         || name.ends_with("_PORT")
-        || ["_PORT_", "_SERVICE_"].iter().any(|part| name.contains(part));
+        || ["_PORT_", "_SERVICE_"]
+            .iter()
+            .any(|part| name.contains(part));
     if injected || SPECS.iter().any(|spec| spec.name == name) {
         return None;
     }
     let name = name.to_ascii_uppercase();
-    let nearest = SPECS.iter().min_by_key(|spec| strsim::damerau_levenshtein(spec.name, &name))?;
+    let nearest = SPECS
+        .iter()
+        .min_by_key(|spec| strsim::damerau_levenshtein(spec.name, &name))?;
     let variable = crate::show::name(variable);
-    Some(format!("{variable} is not a setting; the nearest is {PREFIX}{}", nearest.name))
+    Some(format!(
+        "{variable} is not a setting; the nearest is {PREFIX}{}",
+        nearest.name
+    ))
 }

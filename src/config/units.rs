@@ -7,16 +7,23 @@ pub type Parsed<T> = Result<T, String>;
 
 /// Lower case, without white space.
 fn squeeze(value: &str) -> String {
-    value.split_whitespace().collect::<String>().to_ascii_lowercase()
+    value
+        .split_whitespace()
+        .collect::<String>()
+        .to_ascii_lowercase()
 }
 
 pub fn size(value: &str) -> Parsed<u64> {
     const EXPECTED: &str = "expected a size such as 1048576, 1Mi, 1.5MiB or 500k";
     if value.ends_with('m') && value[..value.len() - 1].trim().parse::<f64>().is_ok() {
-        return Err("`m` is ambiguous, since Kubernetes reads it as a thousandth: write Mi or M".into());
+        return Err(
+            "`m` is ambiguous, since Kubernetes reads it as a thousandth: write Mi or M".into(),
+        );
     }
     let value = squeeze(value);
-    let digits = value.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(value.len());
+    let digits = value
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(value.len());
     let (number, unit) = value.split_at(digits);
     let unit: u128 = match unit.strip_suffix('b').unwrap_or(unit) {
         "" if !number.contains('.') => 1,
@@ -112,14 +119,32 @@ mod tests {
 
     #[test]
     fn sizes() {
-        for value in ["1048576", "1Mi", "1MiB", "1 mib", "1024KI", "1048576B", "1.048576e+06"] {
+        for value in [
+            "1048576",
+            "1Mi",
+            "1MiB",
+            "1 mib",
+            "1024KI",
+            "1048576B",
+            "1.048576e+06",
+        ] {
             assert_eq!(size(value), Ok(1 << 20), "{value}");
         }
         assert_eq!(size("1.5Mi"), Ok(1_572_864));
         assert_eq!(size("500k"), Ok(500_000));
         assert_eq!(size("1M"), Ok(1_000_000));
         assert!(size("1m").unwrap_err().contains("ambiguous"));
-        for value in ["", "Mi", "-1", "1.5", "1,5Mi", "1.2.3k", "1x", "99999999999Ti", "1e99"] {
+        for value in [
+            "",
+            "Mi",
+            "-1",
+            "1.5",
+            "1,5Mi",
+            "1.2.3k",
+            "1x",
+            "99999999999Ti",
+            "1e99",
+        ] {
             assert!(size(value).is_err(), "{value}");
         }
     }
@@ -140,6 +165,9 @@ mod tests {
         assert!(mode("4755").is_err() && mode("0789").is_err());
         assert_eq!(address(":80").unwrap().to_string(), "[::]:80");
         assert_eq!(address("localhost:80").unwrap().to_string(), "127.0.0.1:80");
-        assert_eq!(list(" a, *.{b,c},\nd,").collect::<Vec<_>>(), ["a", "*.{b,c}", "d"]);
+        assert_eq!(
+            list(" a, *.{b,c},\nd,").collect::<Vec<_>>(),
+            ["a", "*.{b,c}", "d"]
+        );
     }
 }

@@ -30,7 +30,11 @@ const JSON: &str = "application/json";
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let bind = |address: SocketAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         if address.is_ipv6() {
             setsockopt(&socket, sockopt::Ipv6V6Only, &false)?;
         }
@@ -41,7 +45,9 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     match bind(address) {
         // The node has no IPv6.
         Err(error)
-            if address.is_ipv6() && address.ip().is_unspecified() && error.kind() != std::io::ErrorKind::AddrInUse =>
+            if address.is_ipv6()
+                && address.ip().is_unspecified()
+                && error.kind() != std::io::ErrorKind::AddrInUse =>
         {
             bind((Ipv4Addr::UNSPECIFIED, address.port()).into())
         }
@@ -53,9 +59,13 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 /// Serves for ever. When connections run short the oldest goes, so idle ones cannot shut a probe out.
 pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
     // The file work needs descriptors too.
-    let room = getrlimit(Resource::RLIMIT_NOFILE)
-        .map_or(MAX_CONNECTIONS, |(soft, _)| (soft / 4).clamp(2, MAX_CONNECTIONS)) as usize;
-    let server = Arc::new(Server { daemon, waiters: Semaphore::new(room / 2) });
+    let room = getrlimit(Resource::RLIMIT_NOFILE).map_or(MAX_CONNECTIONS, |(soft, _)| {
+        (soft / 4).clamp(2, MAX_CONNECTIONS)
+    }) as usize;
+    let server = Arc::new(Server {
+        daemon,
+        waiters: Semaphore::new(room / 2),
+    });
     let mut connections: VecDeque<Connection> = VecDeque::new();
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
@@ -82,8 +92,12 @@ struct Connection {
 }
 
 fn close_oldest(connections: &mut VecDeque<Connection>) {
-    let oldest = connections.iter().position(|connection| !connection.is_waiting.load(Relaxed));
-    oldest.and_then(|index| connections.remove(index)).inspect(|oldest| oldest.task.abort());
+    let oldest = connections
+        .iter()
+        .position(|connection| !connection.is_waiting.load(Relaxed));
+    oldest
+        .and_then(|index| connections.remove(index))
+        .inspect(|oldest| oldest.task.abort());
 }
 
 struct Server {
@@ -92,7 +106,12 @@ struct Server {
 }
 
 impl Server {
-    async fn connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, is_waiting: Arc<AtomicBool>) {
+    async fn connection(
+        self: Arc<Self>,
+        stream: TcpStream,
+        peer: SocketAddr,
+        is_waiting: Arc<AtomicBool>,
+    ) {
         let is_local = peer.ip().to_canonical().is_loopback();
         let service = hyper::service::service_fn(|request| {
             let (server, is_waiting) = (self.clone(), is_waiting.clone());
@@ -104,12 +123,21 @@ impl Server {
             }
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT).max_buf_size(MAX_REQUEST);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(REQUEST_TIMEOUT)
+            .max_buf_size(MAX_REQUEST);
         // A client may close its side once it has asked, as `nc` does.
-        let _ = http.half_close(true).serve_connection(TokioIo::new(stream), service).await;
+        let _ = http
+            .half_close(true)
+            .serve_connection(TokioIo::new(stream), service)
+            .await;
     }
 
-    async fn answer(&self, request: &Request<Incoming>, is_local: bool) -> Result<Response<String>> {
+    async fn answer(
+        &self,
+        request: &Request<Incoming>,
+        is_local: bool,
+    ) -> Result<Response<String>> {
         let (daemon, path) = (&self.daemon, request.uri().path());
         let refuse = |reason, why: &str| Err(Error::new(reason, why));
         let is_allowed = matches!(*request.method(), Method::GET | Method::HEAD)
@@ -118,12 +146,20 @@ impl Server {
             "/metrics" | "/healthz" | "/readyz" | "/settle" | "/status" if !is_allowed => {
                 refuse(Reason::MethodNotAllowed, "use GET")
             }
-            "/settle" | "/status" if !is_local => refuse(Reason::Forbidden, "this path is served on loopback only"),
-            "/metrics" => Ok(reply("text/plain; version=0.0.4; charset=utf-8", daemon.tender.report.exposition())),
-            "/healthz" if daemon.is_stalled() => {
-                refuse(Reason::ServiceUnavailable, "a worker has stopped making progress")
+            "/settle" | "/status" if !is_local => {
+                refuse(Reason::Forbidden, "this path is served on loopback only")
             }
-            "/readyz" if !daemon.is_ready() => refuse(Reason::ServiceUnavailable, "the first pass has not ended"),
+            "/metrics" => Ok(reply(
+                "text/plain; version=0.0.4; charset=utf-8",
+                daemon.tender.report.exposition(),
+            )),
+            "/healthz" if daemon.is_stalled() => refuse(
+                Reason::ServiceUnavailable,
+                "a worker has stopped making progress",
+            ),
+            "/readyz" if !daemon.is_ready() => {
+                refuse(Reason::ServiceUnavailable, "the first pass has not ended")
+            }
             "/healthz" | "/readyz" => Ok(reply(TEXT, "ok\n".into())),
             "/settle" => {
                 let Ok(_place) = self.waiters.try_acquire() else {
@@ -137,22 +173,30 @@ impl Server {
                 status["ready"] = daemon.is_ready().into();
                 Ok(reply(JSON, format!("{status}\n")))
             }
-            _ => refuse(Reason::NotFound, "the paths are /metrics, /healthz, /readyz, /settle and /status"),
+            _ => refuse(
+                Reason::NotFound,
+                "the paths are /metrics, /healthz, /readyz, /settle and /status",
+            ),
         }
     }
 }
 
 fn reply(content_type: &'static str, body: String) -> Response<String> {
     let mut response = Response::new(body);
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
 fn refusal(error: &Error) -> Response<String> {
     let mut response = reply(JSON, format!("{}\n", error.status()));
-    *response.status_mut() = StatusCode::from_u16(error.reason.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    *response.status_mut() =
+        StatusCode::from_u16(error.reason.code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     if error.reason == Reason::MethodNotAllowed {
-        response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        response
+            .headers_mut()
+            .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
     }
     response
 }

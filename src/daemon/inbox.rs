@@ -58,7 +58,10 @@ impl Inbox {
     /// Events were lost, so sweeps must make up for them.
     pub fn overflow(&self, roots: Range<usize>) {
         let mut requests = self.requests.locked();
-        if roots.clone().any(|root| !requests.overflowed.contains(&root)) {
+        if roots
+            .clone()
+            .any(|root| !requests.overflowed.contains(&root))
+        {
             self.overflows.inc();
             requests.overflowed.extend(roots.clone());
             requests.roots.extend(roots);
@@ -73,7 +76,9 @@ impl Inbox {
 
     /// Waits for a request that came since the last call, or for `timeout`.
     pub fn wait(&self, timeout: Duration) {
-        let waited = self.requested.wait_timeout_while(self.requests.locked(), timeout, |requests| !requests.news);
+        let waited =
+            self.requested
+                .wait_timeout_while(self.requests.locked(), timeout, |requests| !requests.news);
         waited.unwrap_or_else(PoisonError::into_inner).0.news = false;
     }
 

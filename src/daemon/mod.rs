@@ -62,25 +62,37 @@ impl Daemon {
     }
 
     fn is_stalled(&self) -> bool {
-        self.pulses.iter().any(|pulse| pulse.is_stalled(self.started.elapsed()))
+        self.pulses
+            .iter()
+            .any(|pulse| pulse.is_stalled(self.started.elapsed()))
     }
 
     async fn settle(&self) {
         let number = self.inbox.request_barrier();
-        let _ = self.settled.subscribe().wait_for(|settled| *settled >= Some(number)).await;
+        let _ = self
+            .settled
+            .subscribe()
+            .wait_for(|settled| *settled >= Some(number))
+            .await;
     }
 
     fn start(self: &Arc<Self>) -> Result<Vec<JoinHandle<()>>> {
         type Work = fn(&Worker);
         let jobs: [(&str, Work); 3] = [
-            ("events", |worker| worker.serve(&worker.daemon.inbox.events, Cause::Event)),
-            ("long-work", |worker| worker.serve(&worker.daemon.inbox.long_work, Cause::Handoff)),
+            ("events", |worker| {
+                worker.serve(&worker.daemon.inbox.events, Cause::Event)
+            }),
+            ("long-work", |worker| {
+                worker.serve(&worker.daemon.inbox.long_work, Cause::Handoff)
+            }),
             ("sweeps", sweeper::run),
         ];
         let spawn = |(index, (name, work)): (usize, (&str, Work))| {
             let daemon = self.clone();
             let thread = std::thread::Builder::new().name(name.into());
-            thread.spawn(move || work(&Worker::new(&daemon, &daemon.pulses[index]))).to("start a thread")
+            thread
+                .spawn(move || work(&Worker::new(&daemon, &daemon.pulses[index])))
+                .to("start a thread")
         };
         jobs.into_iter().enumerate().map(spawn).collect()
     }
@@ -88,7 +100,10 @@ impl Daemon {
 
 /// Runs until SIGTERM or SIGINT.
 pub fn run(settings: Settings) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().to("start the runtime")?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .to("start the runtime")?;
     runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).to("handle SIGTERM")?;
         let mut interrupt = signal(SignalKind::interrupt()).to("handle SIGINT")?;

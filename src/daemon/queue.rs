@@ -51,7 +51,11 @@ impl Queue {
         };
         state.waiting.insert(item.clone(), turn);
         state.turns.insert(turn, item);
-        if state.turns.first_key_value().is_some_and(|(first, _)| *first == turn) {
+        if state
+            .turns
+            .first_key_value()
+            .is_some_and(|(first, _)| *first == turn)
+        {
             self.arrived.notify_one();
         }
         true
@@ -63,7 +67,10 @@ impl Queue {
         state.active = None;
         self.finished.notify_all();
         while !state.closed {
-            let wait = state.turns.first_key_value().map(|((due, _), _)| due.saturating_duration_since(Instant::now()));
+            let wait = state
+                .turns
+                .first_key_value()
+                .map(|((due, _), _)| due.saturating_duration_since(Instant::now()));
             if wait == Some(Duration::ZERO) {
                 let (turn, item) = state.turns.pop_first()?;
                 state.waiting.remove(&item);
@@ -82,13 +89,27 @@ impl Queue {
     /// Waits until all that was due at the call has been worked on.
     pub fn drain(&self) {
         let (mut state, now) = (self.state.locked(), Instant::now());
-        while !state.closed && state.turns.keys().take(1).chain(&state.active).any(|(due, _)| *due <= now) {
-            state = self.finished.wait(state).unwrap_or_else(PoisonError::into_inner);
+        while !state.closed
+            && state
+                .turns
+                .keys()
+                .take(1)
+                .chain(&state.active)
+                .any(|(due, _)| *due <= now)
+        {
+            state = self
+                .finished
+                .wait(state)
+                .unwrap_or_else(PoisonError::into_inner);
         }
     }
 
     pub fn has_work_due(&self) -> bool {
-        self.state.locked().turns.first_key_value().is_some_and(|((due, _), _)| *due <= Instant::now())
+        self.state
+            .locked()
+            .turns
+            .first_key_value()
+            .is_some_and(|((due, _), _)| *due <= Instant::now())
     }
 
     pub fn close(&self) {

@@ -31,14 +31,27 @@ struct Sweeper<'a> {
 pub fn run(worker: &Worker) {
     let (daemon, now) = (worker.daemon, Instant::now());
     let roots = &daemon.tender.roots;
-    let mut sweeper = Sweeper { worker, next_full: now, next_barrier: now, next_requested: vec![now; roots.len()] };
+    let mut sweeper = Sweeper {
+        worker,
+        next_full: now,
+        next_barrier: now,
+        next_requested: vec![now; roots.len()],
+    };
     sweeper.barrier(Cause::Start);
     tracing::info!("ready");
     while worker.go_on() {
-        roots.iter().filter(|root| root.has_changed()).for_each(|root| daemon.inbox.request_sweep(root.index));
+        roots
+            .iter()
+            .filter(|root| root.has_changed())
+            .for_each(|root| daemon.inbox.request_sweep(root.index));
         let requests = daemon.inbox.requests.locked();
-        let barrier = (Some(requests.barrier) > *daemon.settled.borrow()).then_some(sweeper.next_barrier);
-        let requested = requests.roots.iter().map(|&root| (sweeper.next_requested[root], root)).min();
+        let barrier =
+            (Some(requests.barrier) > *daemon.settled.borrow()).then_some(sweeper.next_barrier);
+        let requested = requests
+            .roots
+            .iter()
+            .map(|&root| (sweeper.next_requested[root], root))
+            .min();
         drop(requests);
 
         let now = Instant::now();
@@ -52,8 +65,10 @@ pub fn run(worker: &Worker) {
             if daemon.memory_to_release.swap(false, Relaxed) {
                 volume::release_memory();
             }
-            let next =
-                [barrier, requested.map(|(due, _)| due)].into_iter().flatten().fold(sweeper.next_full, Instant::min);
+            let next = [barrier, requested.map(|(due, _)| due)]
+                .into_iter()
+                .flatten()
+                .fold(sweeper.next_full, Instant::min);
             worker.rest();
             daemon.inbox.wait((next - now).min(ROOT_CHECK));
         }
@@ -80,9 +95,18 @@ impl Sweeper<'_> {
     fn all(&mut self, cause: Cause) -> Duration {
         let (tender, start) = (&self.worker.daemon.tender, Instant::now());
         let cost: Duration = tender.roots.iter().map(|root| self.one(root, cause)).sum();
-        tender.report.metrics.sweep_duration.observe(start.elapsed().as_secs_f64());
-        tender.report.metrics.last_sweep.set(Time::now().since(Time(0)).as_secs_f64());
-        self.next_full = (start + tender.settings.sweep_interval).max(Instant::now() + cost * REST_FACTOR);
+        tender
+            .report
+            .metrics
+            .sweep_duration
+            .observe(start.elapsed().as_secs_f64());
+        tender
+            .report
+            .metrics
+            .last_sweep
+            .set(Time::now().since(Time(0)).as_secs_f64());
+        self.next_full =
+            (start + tender.settings.sweep_interval).max(Instant::now() + cost * REST_FACTOR);
         cost
     }
 
@@ -95,7 +119,9 @@ impl Sweeper<'_> {
         drop(requests);
 
         self.worker.is_polite.set(cause == Cause::Sweep);
-        self.worker.guarded(root, Path::new(""), || daemon.tender.sweep(root, cause, self.worker));
+        self.worker.guarded(root, Path::new(""), || {
+            daemon.tender.sweep(root, cause, self.worker)
+        });
         if self.worker.go_on() {
             daemon.watches.prune(root.index);
         }

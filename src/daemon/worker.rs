@@ -42,7 +42,13 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn new(daemon: &'a Daemon, pulse: &'a Pulse) -> Worker<'a> {
-        Worker { daemon, pulse, is_polite: Cell::new(false), calls: Cell::new(0), may_watch: Cell::new(true) }
+        Worker {
+            daemon,
+            pulse,
+            is_polite: Cell::new(false),
+            calls: Cell::new(0),
+            may_watch: Cell::new(true),
+        }
     }
 
     /// Works through a queue until it is closed.
@@ -52,7 +58,11 @@ impl<'a> Worker<'a> {
             let root = &tender.roots[root];
             self.guarded(root, &path, || {
                 if tender.visit(root, &path, cause, self) {
-                    tender.report.metrics.reaction.observe(due.elapsed().as_secs_f64());
+                    tender
+                        .report
+                        .metrics
+                        .reaction
+                        .observe(due.elapsed().as_secs_f64());
                     self.daemon.memory_to_release.store(true, Relaxed);
                 }
             });
@@ -64,7 +74,14 @@ impl<'a> Worker<'a> {
         self.beat();
         self.may_watch.set(true);
         if catch_unwind(AssertUnwindSafe(work)).is_err() {
-            self.finding(root, path, Error::new(Reason::InternalError, "tailbound has a bug here: see the log"));
+            self.finding(
+                root,
+                path,
+                Error::new(
+                    Reason::InternalError,
+                    "tailbound has a bug here: see the log",
+                ),
+            );
         }
         self.rest();
     }
@@ -75,7 +92,9 @@ impl<'a> Worker<'a> {
     }
 
     fn beat(&self) {
-        self.pulse.0.store(self.daemon.started.elapsed().as_secs(), Relaxed);
+        self.pulse
+            .0
+            .store(self.daemon.started.elapsed().as_secs(), Relaxed);
     }
 
     fn finding(&self, root: &Root, path: &Path, error: Error) {
@@ -91,7 +110,11 @@ impl<'a> Worker<'a> {
 
 impl Host for Worker<'_> {
     fn go_on(&self) -> bool {
-        if self.calls.replace(self.calls.get().wrapping_add(1)).is_multiple_of(64) {
+        if self
+            .calls
+            .replace(self.calls.get().wrapping_add(1))
+            .is_multiple_of(64)
+        {
             self.beat();
             if self.is_polite.get() && self.daemon.inbox.events.has_work_due() {
                 std::thread::sleep(Duration::from_micros(200));
@@ -101,11 +124,14 @@ impl Host for Worker<'_> {
     }
 
     fn watch(&self, root: &Root, path: &Path, id: Id) -> bool {
-        self.daemon.watches.add(root.index, path, id, self.may_watch.get()).unwrap_or_else(|error| {
-            self.may_watch.set(false);
-            self.finding(root, Path::new(""), error);
-            true
-        })
+        self.daemon
+            .watches
+            .add(root.index, path, id, self.may_watch.get())
+            .unwrap_or_else(|error| {
+                self.may_watch.set(false);
+                self.finding(root, Path::new(""), error);
+                true
+            })
     }
 
     fn later(&self, root: &Root, path: &Path, delay: Duration) {
@@ -115,7 +141,10 @@ impl Host for Worker<'_> {
     }
 
     fn hand_off(&self, root: &Root, path: &Path) -> bool {
-        self.daemon.inbox.long_work.push(root.index, path, Duration::ZERO)
+        self.daemon
+            .inbox
+            .long_work
+            .push(root.index, path, Duration::ZERO)
     }
 
     fn sweep_soon(&self, root: &Root) {

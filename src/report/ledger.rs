@@ -34,14 +34,20 @@ impl Entry {
     pub fn new(outcome: &Outcome) -> Entry {
         let mut path = show::name(&outcome.path);
         if path.len() > MAX_PATH {
-            let middle = path.floor_char_boundary(MAX_PATH / 2)..path.ceil_char_boundary(path.len() - MAX_PATH / 2);
+            let middle = path.floor_char_boundary(MAX_PATH / 2)
+                ..path.ceil_char_boundary(path.len() - MAX_PATH / 2);
             path.replace_range(middle, "…");
         }
-        Entry { path, what: outcome.what.clone(), time: SystemTime::now() }
+        Entry {
+            path,
+            what: outcome.what.clone(),
+            time: SystemTime::now(),
+        }
     }
 
     fn to_json(&self) -> Value {
-        let time = humantime::format_rfc3339_seconds(self.time.max(SystemTime::UNIX_EPOCH)).to_string();
+        let time =
+            humantime::format_rfc3339_seconds(self.time.max(SystemTime::UNIX_EPOCH)).to_string();
         match &self.what {
             What::Done(action) | What::Planned(action) => json!({
                 "action": action.deed, "path": self.path, "reason": action.reason, "bytes": action.bytes, "time": time,
@@ -81,7 +87,12 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(max_done: usize) -> Ledger {
-        Ledger { books: BTreeMap::new(), done: VecDeque::new(), max_done, epoch: 0 }
+        Ledger {
+            books: BTreeMap::new(),
+            done: VecDeque::new(),
+            max_done,
+            epoch: 0,
+        }
     }
 
     pub fn enter(&mut self, outcome: Outcome, entry: &Entry) -> Novelty {
@@ -91,7 +102,8 @@ impl Ledger {
             What::Planned(action) => (List::Planned, action.deed.name()),
             What::Done(_) => {
                 self.done.push_back(entry.clone());
-                self.done.drain(..self.done.len().saturating_sub(self.max_done));
+                self.done
+                    .drain(..self.done.len().saturating_sub(self.max_done));
                 return Novelty::New;
             }
         };
@@ -106,13 +118,18 @@ impl Ledger {
         } else {
             let first = book.unlisted.iter().all(BTreeMap::is_empty);
             *book.unlisted[0].entry(kind).or_default() += 1;
-            if first { Novelty::Overflow } else { Novelty::Known }
+            if first {
+                Novelty::Overflow
+            } else {
+                Novelty::Known
+            }
         }
     }
 
     /// A sweep of `root` begins.
     pub fn begin(&mut self, root: usize) -> u64 {
-        self.books_of(root).for_each(|book| book.unlisted[0].clear());
+        self.books_of(root)
+            .for_each(|book| book.unlisted[0].clear());
         self.epoch += 1;
         self.epoch
     }
@@ -121,23 +138,35 @@ impl Ledger {
     pub fn end(&mut self, root: usize, epoch: u64) -> Vec<Entry> {
         let mut closed = Vec::new();
         for book in self.books_of(root) {
-            closed.extend(book.open.extract_if(.., |_, (_, raised)| *raised < epoch).map(|(_, (entry, _))| entry));
+            closed.extend(
+                book.open
+                    .extract_if(.., |_, (_, raised)| *raised < epoch)
+                    .map(|(_, (entry, _))| entry),
+            );
             book.unlisted[1] = std::mem::take(&mut book.unlisted[0]);
         }
         closed
     }
 
     fn books_of(&mut self, root: usize) -> impl Iterator<Item = &mut Book> {
-        self.books.range_mut((root, List::Findings)..=(root, List::Planned)).map(|(_, book)| book)
+        self.books
+            .range_mut((root, List::Findings)..=(root, List::Planned))
+            .map(|(_, book)| book)
     }
 
     fn books(&self, list: List) -> impl Iterator<Item = &Book> {
-        self.books.iter().filter(move |(key, _)| key.1 == list).map(|(_, book)| book)
+        self.books
+            .iter()
+            .filter(move |(key, _)| key.1 == list)
+            .map(|(_, book)| book)
     }
 
     pub fn count(&self, reason: Reason) -> usize {
         let count = |book: &Book| {
-            book.open.keys().filter(|key| key.1 == reason.name()).count()
+            book.open
+                .keys()
+                .filter(|key| key.1 == reason.name())
+                .count()
                 + book.unlisted[1].get(reason.name()).unwrap_or(&0)
         };
         self.books(List::Findings).map(count).sum()
@@ -145,7 +174,10 @@ impl Ledger {
 
     pub fn to_json(&self) -> Value {
         let list = |list| -> Vec<Value> {
-            self.books(list).flat_map(|book| book.open.values()).map(|(entry, _)| entry.to_json()).collect()
+            self.books(list)
+                .flat_map(|book| book.open.values())
+                .map(|(entry, _)| entry.to_json())
+                .collect()
         };
         json!({
             "findings": list(List::Findings),

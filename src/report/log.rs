@@ -19,15 +19,29 @@ static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 /// With `detached`, a reader that stalls costs log lines instead of stopping the work.
 pub fn start(settings: &Settings, detached: bool) {
-    let writer = if detached { queued() } else { BoxMakeWriter::new(io::stderr) };
-    let default = if io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json };
-    let lines = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
+    let writer = if detached {
+        queued()
+    } else {
+        BoxMakeWriter::new(io::stderr)
+    };
+    let default = if io::stderr().is_terminal() {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    };
+    let lines = fmt::layer()
+        .with_writer(writer)
+        .with_target(false)
+        .log_internal_errors(false);
     let lines = match settings.log_format.unwrap_or(default) {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
         LogFormat::Text => lines.boxed(),
     };
-    let _ =
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(settings.log.clone()));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry()
+            .with(lines)
+            .with(settings.log.clone()),
+    );
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     for warning in &settings.warnings {
         tracing::warn!("{warning}");

@@ -2,7 +2,8 @@
 
 use prometheus::core::Collector;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 
 use super::Deed;
@@ -29,40 +30,73 @@ pub struct Metrics {
 
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> M {
     let metric = metric.expect("a valid metric");
-    registry.register(Box::new(metric.clone())).expect("a name of its own");
+    registry
+        .register(Box::new(metric.clone()))
+        .expect("a name of its own");
     metric
 }
 
 impl Metrics {
     pub fn new(roots: &[RootSpec]) -> Metrics {
-        let registry = Registry::new_custom(Some("tailbound".into()), None).expect("a valid prefix");
+        let registry =
+            Registry::new_custom(Some("tailbound".into()), None).expect("a valid prefix");
         let counter = |name, help| add(&registry, IntCounter::new(name, help));
-        let counters = |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
-        let gauges = |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let counters =
+            |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let gauges =
+            |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
         let histogram = |name, help, buckets: &[f64]| {
-            add(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.into())))
+            add(
+                &registry,
+                Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.into())),
+            )
         };
 
-        let dir_bytes = gauges("dir_bytes", "Allocated bytes below a root at the last sweep.", &["role", "dir"]);
-        gauges("build_info", "Always 1, with the version as a label.", &["version"])
-            .with_label_values(&[env!("CARGO_PKG_VERSION")])
-            .set(1);
+        let dir_bytes = gauges(
+            "dir_bytes",
+            "Allocated bytes below a root at the last sweep.",
+            &["role", "dir"],
+        );
+        gauges(
+            "build_info",
+            "Always 1, with the version as a label.",
+            &["version"],
+        )
+        .with_label_values(&[env!("CARGO_PKG_VERSION")])
+        .set(1);
         let metrics = Metrics {
-            truncations: counter("truncations_total", "Times that a file was bounded or had its head freed."),
+            truncations: counter(
+                "truncations_total",
+                "Times that a file was bounded or had its head freed.",
+            ),
             dropped_bytes: counter("dropped_bytes_total", "Bytes of output that were dropped."),
-            repairs: counters("repairs_total", "Repairs and removals that were made.", &["kind"]),
-            reclaimed_bytes: counter("reclaimed_bytes_total", "Allocated bytes that removals freed."),
+            repairs: counters(
+                "repairs_total",
+                "Repairs and removals that were made.",
+                &["kind"],
+            ),
+            reclaimed_bytes: counter(
+                "reclaimed_bytes_total",
+                "Allocated bytes that removals freed.",
+            ),
             errors: counters("errors_total", "Findings that were opened.", &["reason"]),
             findings: gauges("findings", "Findings that are open.", &["reason"]),
             dir_bytes: roots
                 .iter()
-                .map(|root| dir_bytes.with_label_values(&[root.layout.role.name(), &show::name(&root.path)]))
+                .map(|root| {
+                    dir_bytes.with_label_values(&[root.layout.role.name(), &show::name(&root.path)])
+                })
                 .collect(),
-            log_lines_dropped: counter("log_lines_dropped_total", "Log lines that a stalled reader had no room for."),
+            log_lines_dropped: counter(
+                "log_lines_dropped_total",
+                "Log lines that a stalled reader had no room for.",
+            ),
             reaction: histogram(
                 "reaction_seconds",
                 "Time from an event to the end of the action that it led to.",
-                &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0],
+                &[
+                    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0,
+                ],
             ),
             sweep_duration: histogram(
                 "sweep_duration_seconds",
@@ -71,9 +105,15 @@ impl Metrics {
             ),
             last_sweep: add(
                 &registry,
-                Gauge::new("last_sweep_timestamp_seconds", "When the last pass over all roots ended."),
+                Gauge::new(
+                    "last_sweep_timestamp_seconds",
+                    "When the last pass over all roots ended.",
+                ),
             ),
-            watch_overflows: counter("watch_overflows_total", "Times that events were lost and a sweep took over."),
+            watch_overflows: counter(
+                "watch_overflows_total",
+                "Times that events were lost and a sweep took over.",
+            ),
             registry,
         };
         for deed in Deed::REPAIRS {
@@ -86,6 +126,8 @@ impl Metrics {
     }
 
     pub(super) fn encode(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).expect("metrics that were gathered")
+        TextEncoder::new()
+            .encode_to_string(&self.registry.gather())
+            .expect("metrics that were gathered")
     }
 }

@@ -29,7 +29,11 @@ pub struct Report {
 impl Report {
     /// The last `max_actions` actions are remembered.
     pub fn new(settings: Arc<Settings>, max_actions: usize) -> Report {
-        Report { ledger: Mutex::new(Ledger::new(max_actions)), metrics: Metrics::new(&settings.roots), settings }
+        Report {
+            ledger: Mutex::new(Ledger::new(max_actions)),
+            metrics: Metrics::new(&settings.roots),
+            settings,
+        }
     }
 
     pub fn record(&self, outcome: Outcome) {
@@ -38,14 +42,21 @@ impl Report {
         match novelty {
             Novelty::New => self.announce(&entry),
             Novelty::Known => {}
-            Novelty::Overflow => warn!(path = entry.path, "too many to list: from here on they are only counted"),
+            Novelty::Overflow => warn!(
+                path = entry.path,
+                "too many to list: from here on they are only counted"
+            ),
         }
     }
 
     fn announce(&self, Entry { path, what, .. }: &Entry) {
         let metrics = &self.metrics;
         match what {
-            What::Done(Action { deed, reason, bytes }) => {
+            What::Done(Action {
+                deed,
+                reason,
+                bytes,
+            }) => {
                 if matches!(deed, Deed::Truncate | Deed::Free) {
                     metrics.truncations.inc();
                     metrics.dropped_bytes.inc_by(*bytes);
@@ -55,14 +66,31 @@ impl Report {
                 }
                 info!(action = deed.name(), path, reason, bytes, "done");
             }
-            What::Planned(Action { deed, reason, bytes }) => {
+            What::Planned(Action {
+                deed,
+                reason,
+                bytes,
+            }) => {
                 info!(action = deed.name(), path, reason, bytes, "dry run")
             }
             What::Finding(error) => {
-                metrics.errors.with_label_values(&[error.reason.name()]).inc();
-                warn!(path, reason = error.reason.name(), cure = cure(error.reason), "{error}");
+                metrics
+                    .errors
+                    .with_label_values(&[error.reason.name()])
+                    .inc();
+                warn!(
+                    path,
+                    reason = error.reason.name(),
+                    cure = cure(error.reason),
+                    "{error}"
+                );
             }
-            What::Note(error) => info!(path, reason = error.reason.name(), cure = cure(error.reason), "{error}"),
+            What::Note(error) => info!(
+                path,
+                reason = error.reason.name(),
+                cure = cure(error.reason),
+                "{error}"
+            ),
         }
     }
 
@@ -96,7 +124,10 @@ impl Report {
         self.metrics.log_lines_dropped.inc_by(log::take_dropped());
         let ledger = self.ledger.locked();
         for reason in Reason::OF_FINDINGS {
-            self.metrics.findings.with_label_values(&[reason.name()]).set(ledger.count(reason) as i64);
+            self.metrics
+                .findings
+                .with_label_values(&[reason.name()])
+                .set(ledger.count(reason) as i64);
         }
         drop(ledger);
         self.metrics.encode()

@@ -26,8 +26,15 @@ pub enum Deed {
 
 impl Deed {
     /// The values of `repairs_total{kind}`.
-    pub const REPAIRS: [Deed; 7] =
-        [Deed::Permissions, Deed::Stale, Deed::Git, Deed::Eviction, Deed::Clone, Deed::Restart, Deed::Recovery];
+    pub const REPAIRS: [Deed; 7] = [
+        Deed::Permissions,
+        Deed::Stale,
+        Deed::Git,
+        Deed::Eviction,
+        Deed::Clone,
+        Deed::Restart,
+        Deed::Recovery,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -20,7 +20,10 @@ struct Readings {
 
 impl Clock {
     pub fn new() -> Clock {
-        Clock(Mutex::new(Readings { last: (Time::now(), Instant::now()), jumps: Vec::new() }))
+        Clock(Mutex::new(Readings {
+            last: (Time::now(), Instant::now()),
+            jumps: Vec::new(),
+        }))
     }
 
     /// The file time at and before which `age` has really passed.
@@ -34,10 +37,20 @@ impl Readings {
         let jump = wall.since(self.last.0).saturating_sub(steady - self.last.1);
         self.last = (wall, steady);
         if jump >= LEAST_JUMP {
-            let merged = if self.jumps.len() < MAX_JUMPS { None } else { self.jumps.pop() };
-            self.jumps.push((steady, jump + merged.map_or(Duration::ZERO, |(_, length)| length)));
+            let merged = if self.jumps.len() < MAX_JUMPS {
+                None
+            } else {
+                self.jumps.pop()
+            };
+            self.jumps.push((
+                steady,
+                jump + merged.map_or(Duration::ZERO, |(_, length)| length),
+            ));
         }
-        let within_age = self.jumps.iter().filter(|(noticed, _)| steady - *noticed < age);
+        let within_age = self
+            .jumps
+            .iter()
+            .filter(|(noticed, _)| steady - *noticed < age);
         wall.minus(age + within_age.map(|(_, length)| *length).sum())
     }
 }
@@ -50,12 +63,19 @@ mod tests {
     fn a_jump_ahead_ages_nothing() {
         let (minute, hour) = (Duration::from_secs(60), Duration::from_secs(3600));
         let (written, start) = (Time(0).plus(hour * 1000), Instant::now());
-        let mut clock = Readings { last: (written, start), jumps: Vec::new() };
-        let mut is_stale = |real, jump| written <= clock.cutoff(written.plus(real + jump), start + real, hour);
+        let mut clock = Readings {
+            last: (written, start),
+            jumps: Vec::new(),
+        };
+        let mut is_stale =
+            |real, jump| written <= clock.cutoff(written.plus(real + jump), start + real, hour);
         assert!(!is_stale(minute, Duration::ZERO));
         assert!(!is_stale(minute * 2, hour * 24));
         assert!(!is_stale(minute * 59, hour * 24));
         assert!(is_stale(minute * 60, hour * 24));
-        assert_eq!(clock.cutoff(written.plus(hour * 26), start + hour * 2, hour), written.plus(hour * 25));
+        assert_eq!(
+            clock.cutoff(written.plus(hour * 26), start + hour * 2, hour),
+            written.plus(hour * 25)
+        );
     }
 }

@@ -12,7 +12,12 @@ use crate::error::{Context, Error, Reason, Result};
 use crate::report::Deed;
 use crate::volume::{Dir, Id, Place, Stat, Step, Time, Type, Use, Walk};
 
-const LOCKS: [&[u8]; 4] = [b"index.lock", b"shallow.lock", b"packed-refs.lock", b"config.lock"];
+const LOCKS: [&[u8]; 4] = [
+    b"index.lock",
+    b"shallow.lock",
+    b"packed-refs.lock",
+    b"config.lock",
+];
 const TEMPORARY: [&[u8]; 4] = [b"tmp_pack_", b"tmp_idx_", b"tmp_rev_", b"tmp_mtimes_"];
 const MAX_CONFIG: u64 = 1 << 20;
 
@@ -33,9 +38,14 @@ pub fn clear_if_debris(pass: &Pass, root: &Dir, place: Place, stat: &Stat) -> bo
         _ => return false,
     };
     let cutoff = pass.cutoff(pass.settings.lock_stale_after);
-    let git_dir = (stat.touched() <= cutoff).then(|| owner(root, place.path, debris)).flatten();
+    let git_dir = (stat.touched() <= cutoff)
+        .then(|| owner(root, place.path, debris))
+        .flatten();
     git_dir.is_some_and(|git_dir| {
-        pass.check(place.path, clear(pass, root, git_dir, place, stat, debris, cutoff)) == Some(true)
+        pass.check(
+            place.path,
+            clear(pass, root, git_dir, place, stat, debris, cutoff),
+        ) == Some(true)
     })
 }
 
@@ -44,7 +54,11 @@ pub fn clear_if_debris(pass: &Pass, root: &Dir, place: Place, stat: &Stat) -> bo
 pub fn clear_top(pass: &Pass, clone: Place) {
     for below in [".git", ".git/objects/pack"] {
         let path = clone.path.join(below);
-        if path.ancestors().take_while(|&above| above != clone.path).any(|above| pass.is_fenced(above)) {
+        if path
+            .ancestors()
+            .take_while(|&above| above != clone.path)
+            .any(|above| pass.is_fenced(above))
+        {
             continue;
         }
         // It may be sealed again at any moment. What is missed then is found at its next use.
@@ -53,7 +67,9 @@ pub fn clear_top(pass: &Pass, clone: Place) {
             while let Some(step) = walk.step() {
                 match step {
                     Step::Entry(stat) if pass.fence(walk.place(), &stat).is_some() => {}
-                    Step::Entry(stat) if walk.depth() == 0 && stat.is_dir() => _ = walk.enter(&stat),
+                    Step::Entry(stat) if walk.depth() == 0 && stat.is_dir() => {
+                        _ = walk.enter(&stat)
+                    }
                     Step::Entry(stat) if stat.kind == Type::File => {
                         clear_if_debris(pass, clone.dir, walk.place(), &stat);
                     }
@@ -74,7 +90,11 @@ fn clear(
     cutoff: Time,
 ) -> Result<bool> {
     // Worktrees and submodules lie inside the git directory of the repository that they belong to.
-    let outermost = git_dir.ancestors().filter(|above| is_git_dir(root, above)).last().unwrap_or(git_dir);
+    let outermost = git_dir
+        .ancestors()
+        .filter(|above| is_git_dir(root, above))
+        .last()
+        .unwrap_or(git_dir);
     let repository: Id = match look(root, outermost) {
         // Its generator has sealed it just now.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(false),
@@ -82,14 +102,23 @@ fn clear(
     };
     // Only a git that is older than a temporary pack can be its author.
     let any_age = debris != Debris::TemporaryPack;
-    let user = git_users::at_work(repository, stat.touched(), any_age).to("see which gits are at work")?;
+    let user =
+        git_users::at_work(repository, stat.touched(), any_age).to("see which gits are at work")?;
     let is_fetching = debris == Debris::Lock && is_fetching(root, git_dir, cutoff);
     if user.is_some()
         || is_fetching
-        || is_open(place, stat).to("see who has it open").map_err(|error| explain(error, stat))?
+        || is_open(place, stat)
+            .to("see who has it open")
+            .map_err(|error| explain(error, stat))?
     {
         let who = user.map_or("a git".into(), |process| process.to_string());
-        pass.note(place.path, Error::new(Reason::Busy, format!("it is old, but stays: {who} may still be working")));
+        pass.note(
+            place.path,
+            Error::new(
+                Reason::Busy,
+                format!("it is old, but stays: {who} may still be working"),
+            ),
+        );
         return Ok(false);
     }
     let what = match debris {
@@ -97,13 +126,20 @@ fn clear(
         Debris::TemporaryPack => "a temporary pack",
         Debris::EmptyIndex => "an empty git index",
     };
-    let why = format!("{what}, unchanged for {}", humantime::format_duration(pass.settings.lock_stale_after));
+    let why = format!(
+        "{what}, unchanged for {}",
+        humantime::format_duration(pass.settings.lock_stale_after)
+    );
     pass.act(place.path, action(Deed::Git, stat.allocated, why), || {
         let now = place.dir.stat(place.name).to("look at it")?;
         if (now.id, now.changed) != (stat.id, stat.changed) {
             return Err(Error::new(Reason::NotFound, "it was replaced"));
         }
-        place.dir.unlink(place.name).map(|()| stat.allocated).to("remove it")
+        place
+            .dir
+            .unlink(place.name)
+            .map(|()| stat.allocated)
+            .to("remove it")
     })?;
     Ok(true)
 }
@@ -116,28 +152,45 @@ fn is_temporary(name: &[u8]) -> bool {
 fn owner<'a>(root: &Dir, path: &'a Path, debris: Debris) -> Option<&'a Path> {
     let (parent, name) = (path.parent()?, path.file_name()?.as_bytes());
     let direct = match debris {
-        Debris::TemporaryPack => parent.ends_with("objects/pack").then(|| parent.parent()?.parent()).flatten(),
+        Debris::TemporaryPack => parent
+            .ends_with("objects/pack")
+            .then(|| parent.parent()?.parent())
+            .flatten(),
         Debris::Lock => (LOCKS.contains(&name) || name.ends_with(b"HEAD.lock")).then_some(parent),
         Debris::EmptyIndex => Some(parent),
     };
-    let of_refs =
-        parent.ancestors().filter(|above| debris == Debris::Lock && above.ends_with("refs")).filter_map(Path::parent);
-    direct.into_iter().chain(of_refs).find(|dir| is_git_dir(root, dir) && !is_checked_out(root, dir))
+    let of_refs = parent
+        .ancestors()
+        .filter(|above| debris == Debris::Lock && above.ends_with("refs"))
+        .filter_map(Path::parent);
+    direct
+        .into_iter()
+        .chain(of_refs)
+        .find(|dir| is_git_dir(root, dir) && !is_checked_out(root, dir))
 }
 
 fn look(root: &Dir, path: &Path) -> io::Result<Stat> {
-    if path.as_os_str().is_empty() { Stat::of(root) } else { root.reach(path, |place| place.dir.stat(place.name))? }
+    if path.as_os_str().is_empty() {
+        Stat::of(root)
+    } else {
+        root.reach(path, |place| place.dir.stat(place.name))?
+    }
 }
 
 fn is_git_dir(root: &Dir, dir: &Path) -> bool {
-    let has = |name: &str, kind: Type| look(root, &dir.join(name)).is_ok_and(|stat| stat.kind == kind);
-    has("HEAD", Type::File) && ((has("objects", Type::Dir) && has("refs", Type::Dir)) || has("commondir", Type::File))
+    let has =
+        |name: &str, kind: Type| look(root, &dir.join(name)).is_ok_and(|stat| stat.kind == kind);
+    has("HEAD", Type::File)
+        && ((has("objects", Type::Dir) && has("refs", Type::Dir)) || has("commondir", Type::File))
 }
 
 /// A repository that was committed as a test fixture is a user's files, like all of a working tree.
 fn is_checked_out(root: &Dir, dir: &Path) -> bool {
     !dir.iter().any(|part| part == ".git")
-        && dir.ancestors().skip(1).any(|above| look(root, &above.join(".git")).is_ok())
+        && dir
+            .ancestors()
+            .skip(1)
+            .any(|above| look(root, &above.join(".git")).is_ok())
 }
 
 pub fn is_repository(dir: &Dir) -> bool {
@@ -152,7 +205,9 @@ fn is_open(place: Place, stat: &Stat) -> io::Result<bool> {
 /// A fetch holds `shallow.lock` untouched for as long as its pack takes to arrive. This sign of
 /// life shows even if the process cannot be seen.
 fn is_fetching(root: &Dir, git_dir: &Path, cutoff: Time) -> bool {
-    let Ok(Ok(packs)) = root.reach(&git_dir.join("objects/pack"), |place| place.dir.child(place.name)) else {
+    let Ok(Ok(packs)) = root.reach(&git_dir.join("objects/pack"), |place| {
+        place.dir.child(place.name)
+    }) else {
         return false;
     };
     let mut walk = Walk::inside(&packs);
@@ -174,15 +229,25 @@ pub fn fault(clone: &Dir) -> Option<&'static str> {
         Ok(stat) => Some(Some(stat)),
         Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(None),
     };
-    let Some(git_dir) = find(clone, c".git")? else { return Some("a clone without .git") };
+    let Some(git_dir) = find(clone, c".git")? else {
+        return Some("a clone without .git");
+    };
     let git_dir = clone.open_dir(c".git", &git_dir).ok()?;
     if find(&git_dir, c"HEAD")?.is_none_or(|head| head.size == 0) {
         return Some("a clone without a HEAD");
     }
     let config = match find(&git_dir, c"config")? {
         Some(stat) if stat.size > MAX_CONFIG => return None,
-        Some(stat) => git_dir.pin(c"config", &stat).ok()?.open_to_read().ok()?.read(0..stat.size).ok()?,
+        Some(stat) => git_dir
+            .pin(c"config", &stat)
+            .ok()?
+            .open_to_read()
+            .ok()?
+            .read(0..stat.size)
+            .ok()?,
         None => Vec::new(),
     };
-    memchr::memmem::find(&config, b"[remote \"origin\"]").is_none().then_some("a clone without an origin")
+    memchr::memmem::find(&config, b"[remote \"origin\"]")
+        .is_none()
+        .then_some("a clone without an origin")
 }

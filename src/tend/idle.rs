@@ -26,7 +26,12 @@ pub struct Idle {
 
 impl Idle {
     pub fn since(since: Time) -> Idle {
-        Idle { since, reads_count: false, ignore_retries: false, moved: false }
+        Idle {
+            since,
+            reads_count: false,
+            ignore_retries: false,
+            moved: false,
+        }
     }
 
     fn last_use(&self, place: Place, stat: &Stat, at_top: bool) -> Time {
@@ -50,7 +55,12 @@ pub enum Obstacle {
 }
 
 /// The bytes of an idle tree. Without `users`, only its age is looked at, which is much cheaper.
-pub fn prove(pass: &Pass, place: Place, idle: Idle, users: Option<&Users>) -> Result<u64, Obstacle> {
+pub fn prove(
+    pass: &Pass,
+    place: Place,
+    idle: Idle,
+    users: Option<&Users>,
+) -> Result<u64, Obstacle> {
     let (mut walk, mut allocated, mut obstacle) = (Walk::from(place), 0, None);
     // Set just after entering a directory that this user cannot empty.
     let mut undeletable: Option<Error> = None;
@@ -70,24 +80,42 @@ pub fn prove(pass: &Pass, place: Place, idle: Idle, users: Option<&Users>) -> Re
             if last_use < Time::now().plus(MAX_SKEW) {
                 return Err(Obstacle::Recent);
             }
-            let why = format!("it cannot age: {} has a time in the future", show::name(place.path));
+            let why = format!(
+                "it cannot age: {} has a time in the future",
+                show::name(place.path)
+            );
             obstacle = obstacle.or(Some(Obstacle::Fault(Error::new(Reason::ClockSkew, why))));
         }
         obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));
-        if let Some(why) = pass.fence(place, &stat).or((stat.kind == Type::Socket).then_some("is a socket")) {
+        if let Some(why) = pass
+            .fence(place, &stat)
+            .or((stat.kind == Type::Socket).then_some("is a socket"))
+        {
             obstacle = obstacle.or(Some(held(Reason::Pinned, &walk, why)));
             continue;
         }
         if let Some(process) = users.and_then(|users| users.of(stat.id)) {
-            return Err(held(Reason::Busy, &walk, &format!("is in use by {process}")));
+            return Err(held(
+                Reason::Busy,
+                &walk,
+                &format!("is in use by {process}"),
+            ));
         }
         allocated += stat.share();
         let locked = match stat.kind {
             Type::Dir => walk.enter(&stat).map(|dir| {
                 if !stat.is_ours() {
-                    let sticky = if stat.mode & 0o1000 == 0 { Ok(()) } else { Err(nix::errno::Errno::EPERM.into()) };
-                    undeletable =
-                        dir.check_writable().and(sticky).to("remove it whole").err().map(|error| explain(error, &stat));
+                    let sticky = if stat.mode & 0o1000 == 0 {
+                        Ok(())
+                    } else {
+                        Err(nix::errno::Errno::EPERM.into())
+                    };
+                    undeletable = dir
+                        .check_writable()
+                        .and(sticky)
+                        .to("remove it whole")
+                        .err()
+                        .map(|error| explain(error, &stat));
                 }
                 users.is_some() && dir.is_flocked()
             }),
@@ -106,18 +134,26 @@ pub fn prove(pass: &Pass, place: Place, idle: Idle, users: Option<&Users>) -> Re
 /// For a file that stands alone, a lease tells exactly whether anyone has it open.
 fn is_locked(place: Place, stat: &Stat, alone: bool) -> io::Result<bool> {
     match place.dir.pin(place.name, stat)?.open_to_read() {
-        Ok(file) => Ok(file.is_flocked() || (alone && matches!(file.users(), Use::Readers | Use::Writers))),
+        Ok(file) => {
+            Ok(file.is_flocked() || (alone && matches!(file.users(), Use::Readers | Use::Writers)))
+        }
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
         Err(error) => Err(error),
     }
 }
 
 fn held(reason: Reason, walk: &Walk, why: &str) -> Obstacle {
-    Obstacle::Held(Error::new(reason, format!("it is old, but stays: {} {why}", show::name(walk.path()))))
+    Obstacle::Held(Error::new(
+        reason,
+        format!("it is old, but stays: {} {why}", show::name(walk.path())),
+    ))
 }
 
 fn unreadable(walk: &Walk, error: &io::Error, stat: Option<&Stat>) -> Obstacle {
-    let error = Error::io(format!("tell whether {} is in use", show::name(walk.path())), error);
+    let error = Error::io(
+        format!("tell whether {} is in use", show::name(walk.path())),
+        error,
+    );
     match error.reason {
         Reason::NotFound => Obstacle::Recent,
         Reason::Forbidden => Obstacle::Unreadable(stat.into_iter().fold(error, explain)),

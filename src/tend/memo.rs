@@ -26,7 +26,11 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(stat: &Stat) -> Stamp {
-        Stamp { size: stat.size, modified: stat.modified, changed: stat.changed }
+        Stamp {
+            size: stat.size,
+            modified: stat.modified,
+            changed: stat.changed,
+        }
     }
 }
 
@@ -68,18 +72,28 @@ pub struct Memos(Mutex<HashMap<Id, Memo>>);
 impl Memos {
     pub fn get(&self, stat: &Stat) -> Memo {
         let mut memos = self.0.locked();
-        match memos.get_mut(&stat.id).filter(|memo| memo.born == stat.born) {
+        match memos
+            .get_mut(&stat.id)
+            .filter(|memo| memo.born == stat.born)
+        {
             Some(memo) => {
                 memo.seen = true;
                 memo.clone()
             }
-            None => Memo { born: stat.born, seen: true, ..Memo::default() },
+            None => Memo {
+                born: stat.born,
+                seen: true,
+                ..Memo::default()
+            },
         }
     }
 
     pub fn put(&self, id: Id, memo: Memo) {
         let mut memos = self.0.locked();
-        if memos.len() < MAX_MEMOS || memos.contains_key(&id) || memo.failed.is_some() && memos.len() < 2 * MAX_MEMOS {
+        if memos.len() < MAX_MEMOS
+            || memos.contains_key(&id)
+            || memo.failed.is_some() && memos.len() < 2 * MAX_MEMOS
+        {
             memos.insert(id, memo);
         }
     }
@@ -88,7 +102,9 @@ impl Memos {
     pub fn forget_unseen(&self) {
         let mut memos = self.0.locked();
         let has_room = memos.len() < MAX_DORMANT;
-        let may_restart = |memo: &Memo| memo.freed && memo.rest_until.is_some_and(|last| last.elapsed() < DORMANT);
+        let may_restart = |memo: &Memo| {
+            memo.freed && memo.rest_until.is_some_and(|last| last.elapsed() < DORMANT)
+        };
         memos.retain(|_, memo| std::mem::take(&mut memo.seen) || (has_room && may_restart(memo)));
         memos.shrink_to_fit();
     }

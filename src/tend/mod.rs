@@ -90,7 +90,13 @@ impl Tender {
         let settings = Arc::new(settings);
         Tender {
             report: Report::new(settings.clone(), max_actions),
-            roots: settings.roots.iter().cloned().enumerate().map(|(index, spec)| Root::new(index, spec)).collect(),
+            roots: settings
+                .roots
+                .iter()
+                .cloned()
+                .enumerate()
+                .map(|(index, spec)| Root::new(index, spec))
+                .collect(),
             clock: Clock::new(),
             restarts: processes::Restarts::default(),
             settings,

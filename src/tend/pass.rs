@@ -37,13 +37,26 @@ impl<'a> Pass<'a> {
 
     /// Does `work`, unless this is a dry run, and records it. `work` returns the bytes that it
     /// really dropped or freed.
-    pub fn act(&self, path: &Path, mut action: Action, work: impl FnOnce() -> Result<u64>) -> Result<u64> {
+    pub fn act(
+        &self,
+        path: &Path,
+        mut action: Action,
+        work: impl FnOnce() -> Result<u64>,
+    ) -> Result<u64> {
         if !self.settings.dry_run {
             action.bytes = work()?;
             self.acted.set(true);
         }
         let bytes = action.bytes;
-        self.record(path, "", if self.settings.dry_run { What::Planned(action) } else { What::Done(action) });
+        self.record(
+            path,
+            "",
+            if self.settings.dry_run {
+                What::Planned(action)
+            } else {
+                What::Done(action)
+            },
+        );
         Ok(bytes)
     }
 
@@ -52,8 +65,12 @@ impl<'a> Pass<'a> {
     }
 
     pub fn record(&self, path: &Path, subject: &str, what: What) {
-        let outcome =
-            Outcome { root: self.root.index, path: self.root.spec.absolute(path), subject: subject.into(), what };
+        let outcome = Outcome {
+            root: self.root.index,
+            path: self.root.spec.absolute(path),
+            subject: subject.into(),
+            what,
+        };
         self.tender.report.record(outcome);
     }
 
@@ -80,7 +97,8 @@ impl<'a> Pass<'a> {
         let (globs, within) = (&self.settings.exclude, self.root.spec.within);
         !globs.is_empty()
             && (globs.is_match(path)
-                || (!within.is_empty() && (globs.is_match(within) || globs.is_match(Path::new(within).join(path)))))
+                || (!within.is_empty()
+                    && (globs.is_match(within) || globs.is_match(Path::new(within).join(path)))))
     }
 
     /// What [`Pass::fence`] can tell from a path alone, for a directory that no walk came through.
@@ -104,9 +122,14 @@ impl<'a> Pass<'a> {
     /// Where roots nest, the inner one governs. It is known by its path and by its inode, because
     /// it may have been replaced just now, or be named through a symlink.
     pub fn is_other_root(&self, path: &Path, id: Option<Id>) -> bool {
-        let mut others = self.tender.roots.iter().filter(|other| other.index != self.root.index);
+        let mut others = self
+            .tender
+            .roots
+            .iter()
+            .filter(|other| other.index != self.root.index);
         others.any(|other| {
-            (id.is_some() && other.id() == id) || other.spec.path.strip_prefix(&self.root.spec.path) == Ok(path)
+            (id.is_some() && other.id() == id)
+                || other.spec.path.strip_prefix(&self.root.spec.path) == Ok(path)
         })
     }
 
@@ -118,7 +141,10 @@ impl<'a> Pass<'a> {
     /// What other processes hold. In a run of many small removals, one scan serves several.
     pub fn users(&self, fresh: bool) -> Result<Rc<Users>> {
         let mut cached = self.users.borrow_mut();
-        if let Some((users, _)) = cached.as_ref().filter(|(_, until)| !fresh && Instant::now() < *until) {
+        if let Some((users, _)) = cached
+            .as_ref()
+            .filter(|(_, until)| !fresh && Instant::now() < *until)
+        {
             return Ok(users.clone());
         }
         let start = Instant::now();
@@ -129,5 +155,9 @@ impl<'a> Pass<'a> {
 }
 
 pub fn action(deed: Deed, bytes: u64, reason: impl Into<String>) -> Action {
-    Action { deed, reason: reason.into(), bytes }
+    Action {
+        deed,
+        reason: reason.into(),
+        bytes,
+    }
 }

@@ -31,11 +31,21 @@ pub enum Sight {
 
 impl Sight {
     pub fn now() -> Sight {
-        let is_ours = |process: &Process| process.short_name().is_ok_and(|name| name.starts_with(b"tailbound"));
-        let others: Vec<Process> =
-            Process::others().unwrap_or_default().into_iter().filter(|other| !is_ours(other)).collect();
+        let is_ours = |process: &Process| {
+            process
+                .short_name()
+                .is_ok_and(|name| name.starts_with(b"tailbound"))
+        };
+        let others: Vec<Process> = Process::others()
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|other| !is_ours(other))
+            .collect();
         // In a shared namespace PID 1 is the pod's pause process, and at first the only other one.
-        match (others.iter().any(|process| process.pid == 1), others.iter().any(|process| process.cwd().is_ok())) {
+        match (
+            others.iter().any(|process| process.pid == 1),
+            others.iter().any(|process| process.cwd().is_ok()),
+        ) {
             (false, _) => Sight::OwnNamespace,
             (true, false) if others.len() > 1 => Sight::OtherUser,
             (true, _) => Sight::Shared,
@@ -56,19 +66,33 @@ pub fn tend(pass: &Pass, root: &Dir) {
     if pass.root.spec.layout.has_clones() && !pass.settings.open_clones {
         let sight = Sight::now();
         if sight != Sight::Shared {
-            let why = format!("the repair of a cwd in a sealed clone is off: {}", sight.describe());
+            let why = format!(
+                "the repair of a cwd in a sealed clone is off: {}",
+                sight.describe()
+            );
             pass.note(here, Error::new(Reason::ProcessesHidden, why));
         }
     }
-    let others = pass.check(here, Process::others().to("list processes")).unwrap_or_default();
-    for process in others.into_iter().filter(|process| process.has_deleted_cwd()) {
+    let others = pass
+        .check(here, Process::others().to("list processes"))
+        .unwrap_or_default();
+    for process in others
+        .into_iter()
+        .filter(|process| process.has_deleted_cwd())
+    {
         let Ok(cwd) = process.cwd() else { continue };
         let cwd = cwd.as_os_str().as_bytes();
-        let cwd = Path::new(std::ffi::OsStr::from_bytes(cwd.strip_suffix(b" (deleted)").unwrap_or(cwd)));
+        let cwd = Path::new(std::ffi::OsStr::from_bytes(
+            cwd.strip_suffix(b" (deleted)").unwrap_or(cwd),
+        ));
         // Of nested roots, the innermost reports it.
         let top = cwd.ancestors().find_map(|above| {
             let id = Stat::of_path(&process.view(above)).ok()?.id;
-            pass.tender.roots.iter().any(|root| root.id() == Some(id)).then_some((above, id))
+            pass.tender
+                .roots
+                .iter()
+                .any(|root| root.id() == Some(id))
+                .then_some((above, id))
         });
         if let Some((top, _)) = top.filter(|(_, id)| *id == root.id) {
             stranded(pass, process, cwd.strip_prefix(top).unwrap_or(here));
@@ -77,19 +101,46 @@ pub fn tend(pass: &Pass, root: &Dir) {
 }
 
 fn stranded(pass: &Pass, process: Process, path: &Path) {
-    let why = format!("{process} has this deleted directory as its cwd, and so will all that it starts");
-    pass.record(path, &process.pid.to_string(), What::Finding(Error::new(Reason::DeletedCwd, why)));
+    let why =
+        format!("{process} has this deleted directory as its cwd, and so will all that it starts");
+    pass.record(
+        path,
+        &process.pid.to_string(),
+        What::Finding(Error::new(Reason::DeletedCwd, why)),
+    );
 
-    let names = [process.name(), process.short_name().unwrap_or_default()].map(|name| show::bytes(&name));
-    let Some(name) = pass.settings.restart_processes.iter().find(|wanted| names.contains(wanted)) else { return };
+    let names =
+        [process.name(), process.short_name().unwrap_or_default()].map(|name| show::bytes(&name));
+    let Some(name) = pass
+        .settings
+        .restart_processes
+        .iter()
+        .find(|wanted| names.contains(wanted))
+    else {
+        return;
+    };
     let mut restarts = pass.tender.restarts.0.locked();
-    if pass.is_excluded(path) || restarts.get(name).is_some_and(|last| last.elapsed() < pass.settings.restart_interval)
+    if pass.is_excluded(path)
+        || restarts
+            .get(name)
+            .is_some_and(|last| last.elapsed() < pass.settings.restart_interval)
     {
         return;
     }
-    let sent = pass.act(path, action(Deed::Restart, 0, format!("SIGTERM to {process}, whose cwd was deleted")), || {
-        restarts.insert(name.clone(), Instant::now());
-        process.terminate(|| process.has_deleted_cwd()).map(|()| 0).to(format!("signal {process}"))
-    });
+    let sent = pass.act(
+        path,
+        action(
+            Deed::Restart,
+            0,
+            format!("SIGTERM to {process}, whose cwd was deleted"),
+        ),
+        || {
+            restarts.insert(name.clone(), Instant::now());
+            process
+                .terminate(|| process.has_deleted_cwd())
+                .map(|()| 0)
+                .to(format!("signal {process}"))
+        },
+    );
     pass.check(path, sent);
 }

@@ -24,15 +24,35 @@ pub fn if_stale(pass: &Pass, place: Place, stat: &Stat, care: Care) -> Option<u6
     if_idle(pass, place, stat, care, idle, Deed::Stale, &why)
 }
 
-pub fn if_idle(pass: &Pass, place: Place, stat: &Stat, care: Care, idle: Idle, deed: Deed, why: &str) -> Option<u64> {
+pub fn if_idle(
+    pass: &Pass,
+    place: Place,
+    stat: &Stat,
+    care: Care,
+    idle: Idle,
+    deed: Deed,
+    why: &str,
+) -> Option<u64> {
     if stat.kind == Type::Socket {
         return None;
     }
     let proven = prove(pass, place, idle, None).and_then(|_| recheck(pass, place, idle, false));
     let obstacle = match proven {
         Ok(bytes) => {
-            let still_idle = |trash: Place| recheck(pass, trash, Idle { moved: true, ..idle }, stat.is_dir());
-            let removed = pass.act(place.path, action(deed, bytes, why), || remove(pass, place, stat, still_idle));
+            let still_idle = |trash: Place| {
+                recheck(
+                    pass,
+                    trash,
+                    Idle {
+                        moved: true,
+                        ..idle
+                    },
+                    stat.is_dir(),
+                )
+            };
+            let removed = pass.act(place.path, action(deed, bytes, why), || {
+                remove(pass, place, stat, still_idle)
+            });
             return pass.check(place.path, removed);
         }
         Err(obstacle) => obstacle,
@@ -55,9 +75,14 @@ pub fn recheck(pass: &Pass, place: Place, idle: Idle, fresh: bool) -> Result<u64
 /// Whether anyone uses an entry that was renamed away. It is out of its generator's reach there, so
 /// a sealed one can be opened and looked into, and sealed again if it must stay.
 pub fn recheck_trash(pass: &Pass, trash: Place, seen: &Stat, fresh: bool) -> Result<u64, Obstacle> {
-    let node = trash.dir.pin(trash.name, seen).to("open it").map_err(Obstacle::Fault)?;
+    let node = trash
+        .dir
+        .pin(trash.name, seen)
+        .to("open it")
+        .map_err(Obstacle::Fault)?;
     let mode = node.stat.mode;
-    let is_opened = is_sealed(&node.stat) && !pass.settings.dry_run && node.chmod(mode | 0o700).is_ok();
+    let is_opened =
+        is_sealed(&node.stat) && !pass.settings.dry_run && node.chmod(mode | 0o700).is_ok();
     let proven = recheck(pass, trash, Idle::since(Time(i64::MAX)), fresh);
     if is_opened && proven.is_err() {
         let _ = node.chmod(mode);
@@ -74,7 +99,9 @@ pub fn remove(
     still_idle: impl FnOnce(Place) -> Result<u64, Obstacle>,
 ) -> Result<u64> {
     let taken = || Error::new(Reason::NotFound, "it was taken into use");
-    let _claim = Claim::to_change(place.dir, seen.id).to("claim it")?.ok_or_else(taken)?;
+    let _claim = Claim::to_change(place.dir, seen.id)
+        .to("claim it")?
+        .ok_or_else(taken)?;
     if place.dir.stat(place.name).to("look at it")?.changed != seen.changed {
         return Err(taken());
     }
@@ -96,7 +123,10 @@ pub fn remove(
 
 /// Deletes what was put away by a run that ended before it could.
 pub fn finish(pass: &Pass, place: Place, stat: &Stat) {
-    let Some(Some(_claim)) = pass.check(place.path, Claim::to_change(place.dir, stat.id).to("claim it")) else {
+    let Some(Some(_claim)) = pass.check(
+        place.path,
+        Claim::to_change(place.dir, stat.id).to("claim it"),
+    ) else {
         return;
     };
     // Someone may have got in just before the rename, and the run could not give it back.
@@ -107,9 +137,11 @@ pub fn finish(pass: &Pass, place: Place, stat: &Stat) {
         }
         _ => {}
     }
-    let finished = pass.act(place.path, action(Deed::Recovery, 0, "its removal was interrupted"), || {
-        delete(place, || pass.host.go_on()).to("finish its removal")
-    });
+    let finished = pass.act(
+        place.path,
+        action(Deed::Recovery, 0, "its removal was interrupted"),
+        || delete(place, || pass.host.go_on()).to("finish its removal"),
+    );
     pass.check(place.path, finished);
 }
 
@@ -119,8 +151,15 @@ pub struct Newest(HashMap<&'static str, Vec<(CString, Stat, Care)>>);
 
 impl Newest {
     pub fn consider(&mut self, pass: &Pass, name: &CStr, stat: &Stat, care: Care) {
-        if let Some(rule) = care.keep_newest.then(|| pass.root.spec.layout.rule(name.to_bytes())).flatten() {
-            self.0.entry(rule.prefix).or_default().push((name.into(), *stat, care));
+        if let Some(rule) = care
+            .keep_newest
+            .then(|| pass.root.spec.layout.rule(name.to_bytes()))
+            .flatten()
+        {
+            self.0
+                .entry(rule.prefix)
+                .or_default()
+                .push((name.into(), *stat, care));
         }
     }
 
@@ -133,7 +172,17 @@ impl Newest {
             let last_modified = children.iter().map(|(_, stat, _)| stat.modified).max();
             for (name, stat, care) in children {
                 if Some(born(stat)) != last_born && Some(stat.modified) != last_modified {
-                    freed += if_stale(pass, Place { dir, name, path: as_path(name) }, stat, *care).unwrap_or(0);
+                    freed += if_stale(
+                        pass,
+                        Place {
+                            dir,
+                            name,
+                            path: as_path(name),
+                        },
+                        stat,
+                        *care,
+                    )
+                    .unwrap_or(0);
                 }
             }
         }

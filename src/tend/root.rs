@@ -44,7 +44,13 @@ pub struct Root {
 
 impl Root {
     pub(super) fn new(index: usize, spec: RootSpec) -> Root {
-        Root { index, spec, state: Mutex::default(), memos: Memos::default(), clones: Clones::default() }
+        Root {
+            index,
+            spec,
+            state: Mutex::default(),
+            memos: Memos::default(),
+            clones: Clones::default(),
+        }
     }
 
     pub(super) fn current(&self) -> Option<Arc<Open>> {
@@ -58,7 +64,11 @@ impl Root {
 
     /// The operator's part of the path may lead through symlinks. A preset's part lies on the volume.
     fn locate(&self) -> std::io::Result<Node> {
-        if self.spec.within.is_empty() { Node::at(&self.spec.path) } else { Node::at_link(&self.spec.path) }
+        if self.spec.within.is_empty() {
+            Node::at(&self.spec.path)
+        } else {
+            Node::at_link(&self.spec.path)
+        }
     }
 
     /// The directory that its path leads to now.
@@ -70,7 +80,10 @@ impl Root {
     pub fn has_changed(&self) -> bool {
         let id = self.id_now();
         let state = self.state.locked();
-        id != state.seen || state.missing_since.is_some_and(|since| since.elapsed() >= LEAVE_MISSING)
+        id != state.seen
+            || state
+                .missing_since
+                .is_some_and(|since| since.elapsed() >= LEAVE_MISSING)
     }
 }
 
@@ -83,7 +96,10 @@ pub fn open(pass: &Pass) -> Option<Arc<Open>> {
         }
     }
     let node = find(pass);
-    pass.root.state.locked().seen = node.as_ref().ok().and_then(|node| Some(node.as_ref()?.stat.id));
+    pass.root.state.locked().seen = node
+        .as_ref()
+        .ok()
+        .and_then(|node| Some(node.as_ref()?.stat.id));
     let opened = node.and_then(|node| node.map(|node| hold(pass, node)).transpose());
     let opened = opened.unwrap_or_else(|error| {
         pass.finding(Path::new(""), error);
@@ -104,7 +120,13 @@ fn find(pass: &Pass) -> Result<Option<Node>> {
         return Ok(None);
     }
     if pass.settings.dry_run {
-        pass.note(Path::new(""), Error::new(Reason::NotFound, "the directory is missing, and would be created"));
+        pass.note(
+            Path::new(""),
+            Error::new(
+                Reason::NotFound,
+                "the directory is missing, and would be created",
+            ),
+        );
         return Ok(None);
     }
     let since = missing_since.or_else(|| state.open.is_some().then(Instant::now));
@@ -119,11 +141,20 @@ fn find(pass: &Pass) -> Result<Option<Node>> {
         .mode(mode)
         .create(&spec.path)
         .to("create it")
-        .map_err(|error| Error::new(Reason::NotFound, format!("the directory is missing, and is awaited: {error}")))?;
+        .map_err(|error| {
+            Error::new(
+                Reason::NotFound,
+                format!("the directory is missing, and is awaited: {error}"),
+            )
+        })?;
     tracing::info!(path = show::name(&spec.path), "created");
     let node = pass.root.locate().to("open the directory")?;
     match spec.layout.mode.filter(|_| spec.layout.is_sealed()) {
-        Some(sealed) => node.chmod(sealed).and_then(|()| pass.root.locate()).map(Some).to("seal the directory"),
+        Some(sealed) => node
+            .chmod(sealed)
+            .and_then(|()| pass.root.locate())
+            .map(Some)
+            .to("seal the directory"),
         None => Ok(Some(node)),
     }
 }
@@ -143,12 +174,21 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
         other.index != pass.root.index && yields && other.id_now() == Some(id)
     });
     if let Some(twin) = twin {
-        return refuse(format!("it is the same directory as {}", show::name(&twin.spec.path)));
+        return refuse(format!(
+            "it is the same directory as {}",
+            show::name(&twin.spec.path)
+        ));
     }
     let wanted = layout.mode.unwrap_or(pass.settings.dir_mode);
-    let mode = pass.check(here, permissions::grant(pass, here, &node, wanted)).unwrap_or(node.stat.mode);
+    let mode = pass
+        .check(here, permissions::grant(pass, here, &node, wanted))
+        .unwrap_or(node.stat.mode);
 
-    if let Some(open) = pass.root.current().filter(|open| open.dir.id == id && open.listable) {
+    if let Some(open) = pass
+        .root
+        .current()
+        .filter(|open| open.dir.id == id && open.listable)
+    {
         pass.host.watch(pass.root, here, id);
         return Ok(open);
     }
@@ -160,8 +200,14 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
     };
     let sealed = layout.is_sealed() && (mode & 0o400 == 0 || mode & PEEK == PEEK);
     if sealed && node.would_lose_setgid() {
-        let why = format!("it would lose its setgid bit, as tailbound is not in group {}", node.stat.gid);
-        return Err(Error::new(Reason::Forbidden, format!("cannot list the sealed directory: {why}")));
+        let why = format!(
+            "it would lose its setgid bit, as tailbound is not in group {}",
+            node.stat.gid
+        );
+        return Err(Error::new(
+            Reason::Forbidden,
+            format!("cannot list the sealed directory: {why}"),
+        ));
     }
     let dir: std::io::Result<Dir> = if sealed && !pass.settings.dry_run && node.stat.is_ours() {
         node.chmod(mode | PEEK).and_then(|()| {
@@ -176,10 +222,26 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
         take()
     };
     match dir.to("list the directory") {
-        Ok(dir) => Ok(Arc::new(Open { dir, listable: true })),
-        Err(error) if error.reason == Reason::Forbidden && pass.settings.dry_run && node.stat.is_ours() => {
-            pass.note(here, Error::new(Reason::SizeUnknown, "it cannot be listed without a change of its mode"));
-            Ok(Arc::new(Open { dir: node.into_unlisted_dir(), listable: false }))
+        Ok(dir) => Ok(Arc::new(Open {
+            dir,
+            listable: true,
+        })),
+        Err(error)
+            if error.reason == Reason::Forbidden
+                && pass.settings.dry_run
+                && node.stat.is_ours() =>
+        {
+            pass.note(
+                here,
+                Error::new(
+                    Reason::SizeUnknown,
+                    "it cannot be listed without a change of its mode",
+                ),
+            );
+            Ok(Arc::new(Open {
+                dir: node.into_unlisted_dir(),
+                listable: false,
+            }))
         }
         Err(error) => Err(permissions::explain(error, &node.stat)),
     }

@@ -28,7 +28,11 @@ pub struct Usage {
 impl Usage {
     fn add(&mut self, stat: &Stat) {
         self.allocated += stat.share();
-        let read = if stat.kind == Type::File { stat.accessed } else { Time(0) };
+        let read = if stat.kind == Type::File {
+            stat.accessed
+        } else {
+            Time(0)
+        };
         self.last_used = self.last_used.max(stat.touched()).max(read);
     }
 }
@@ -38,7 +42,12 @@ pub fn root(pass: &Pass, open: &Open) -> u64 {
     clones::open_occupied(pass, &open.dir);
     let (mut budget, mut newest) = (Budget::new(pass), removal::Newest::default());
     let mut walk = Walk::inside(&open.dir);
-    while let Some(step) = open.listable.then(|| walk.step()).flatten().filter(|_| pass.host.go_on()) {
+    while let Some(step) = open
+        .listable
+        .then(|| walk.step())
+        .flatten()
+        .filter(|_| pass.host.go_on())
+    {
         let stat = match step {
             Step::Entry(stat) => stat,
             Step::Failed(error) => {
@@ -51,8 +60,14 @@ pub fn root(pass: &Pass, open: &Open) -> u64 {
         if Trash::is(place.name, &stat) {
             removal::finish(pass, place, &stat);
         } else if pass.fence(place, &stat).is_none() {
-            let care = pass.root.spec.layout.care(place.name.to_bytes(), stat.is_dir());
-            let went = (care.expires && !care.keep_newest && removal::if_stale(pass, place, &stat, care).is_some())
+            let care = pass
+                .root
+                .spec
+                .layout
+                .care(place.name.to_bytes(), stat.is_dir());
+            let went = (care.expires
+                && !care.keep_newest
+                && removal::if_stale(pass, place, &stat, care).is_some())
                 || (care.clone && clones::remove_if_broken(pass, place, &stat, care));
             if !went {
                 let usage = child(pass, open, place, &stat, care);
@@ -74,7 +89,10 @@ pub fn path(pass: &Pass, open: &Open, path: &Path) {
         return pass.host.sweep_soon(pass.root);
     };
     // A watch can outlive a rename, so the way to the path is checked anew.
-    let mut above = path.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty());
+    let mut above = path
+        .ancestors()
+        .skip(1)
+        .filter(|above| !above.as_os_str().is_empty());
     if above.any(|above| pass.is_fenced(above)) {
         return;
     }
@@ -83,9 +101,15 @@ pub fn path(pass: &Pass, open: &Open, path: &Path) {
         if pass.fence(place, &stat).is_some() || top.as_bytes().starts_with(OWN_PREFIX.as_bytes()) {
             return Ok(());
         }
-        let care = pass.root.spec.layout.care(top.as_bytes(), stat.is_dir() || top != path);
+        let care = pass
+            .root
+            .spec
+            .layout
+            .care(top.as_bytes(), stat.is_dir() || top != path);
         if care.clone && top == path {
-            clones::changed(pass, place, &stat, || tree(pass, open, place, &stat, Care::NONE));
+            clones::changed(pass, place, &stat, || {
+                tree(pass, open, place, &stat, Care::NONE)
+            });
         } else if care.repair {
             tree(pass, open, place, &stat, care);
         }
@@ -95,14 +119,21 @@ pub fn path(pass: &Pass, open: &Open, path: &Path) {
         Ok(())
     });
     // A directory on the way lost its permissions, and has an event of its own; or see the sweep.
-    if reached.flatten().is_err_and(|error: std::io::Error| error.kind() != std::io::ErrorKind::NotFound) {
+    if reached
+        .flatten()
+        .is_err_and(|error: std::io::Error| error.kind() != std::io::ErrorKind::NotFound)
+    {
         pass.host.sweep_soon(pass.root);
     }
 }
 
 fn child(pass: &Pass, open: &Open, place: Place, stat: &Stat, care: Care) -> Usage {
     let measure = || tree(pass, open, place, stat, care);
-    if care.clone { clones::tend(pass, place, stat, measure) } else { measure() }
+    if care.clone {
+        clones::tend(pass, place, stat, measure)
+    } else {
+        measure()
+    }
 }
 
 /// One entry, and all below it.
@@ -152,7 +183,11 @@ fn tree(pass: &Pass, open: &Open, place: Place, stat: &Stat, care: Care) -> Usag
 
 /// Repairs and watches a directory, and says whether the walk goes into it.
 fn directory(pass: &Pass, walk: &mut Walk, stat: &Stat, care: Care) -> Result<bool, Error> {
-    let repair = if care.repair { permissions::tend(pass, walk.place(), stat) } else { Repair::NotNeeded };
+    let repair = if care.repair {
+        permissions::tend(pass, walk.place(), stat)
+    } else {
+        Repair::NotNeeded
+    };
     // The watch comes before the listing, so that no new file falls between the two.
     let unseen = care.repair && pass.host.watch(pass.root, walk.path(), stat.id);
     if pass.cause == Cause::Event && !unseen && matches!(repair, Repair::NotNeeded) {
@@ -160,7 +195,11 @@ fn directory(pass: &Pass, walk: &mut Walk, stat: &Stat, care: Care) -> Result<bo
     }
     match walk.enter(stat).to("open the directory") {
         Ok(_) => Ok(true),
-        Err(error) if error.reason == Reason::Forbidden && matches!(repair, Repair::Outstanding) => Ok(false),
+        Err(error)
+            if error.reason == Reason::Forbidden && matches!(repair, Repair::Outstanding) =>
+        {
+            Ok(false)
+        }
         Err(error) => Err(permissions::explain(error, stat)),
     }
 }
@@ -183,7 +222,9 @@ fn file(pass: &Pass, open: &Open, place: Place, stat: &Stat, care: Care) -> Opti
     if care.bound && output::tend(pass, place, &stat) {
         stat = place.dir.stat(place.name).ok()?;
     }
-    let cleared = care.git && pass.cause != Cause::Event && git::clear_if_debris(pass, &open.dir, place, &stat);
+    let cleared = care.git
+        && pass.cause != Cause::Event
+        && git::clear_if_debris(pass, &open.dir, place, &stat);
     (!cleared).then_some(stat)
 }
 

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use nix::libc;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction, signal};
+use nix::sys::signal::{
+    SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction, signal,
+};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, dup2_stdin, fork, getpid, getppid};
 
@@ -33,7 +35,8 @@ extern "C" fn forward(number: i32, info: *mut libc::siginfo_t, _: *mut libc::c_v
     // SAFETY: the kernel passes a valid `info`, and `kill` and `_exit` are async-signal-safe.
     unsafe {
         // A terminal signals the whole group, so the child has that one already.
-        let from_terminal = (*info).si_code == libc::SI_KERNEL && !matches!(number, libc::SIGALRM | libc::SIGHUP);
+        let from_terminal =
+            (*info).si_code == libc::SI_KERNEL && !matches!(number, libc::SIGALRM | libc::SIGHUP);
         match CHILD.load(Ordering::Relaxed) {
             0 if number != libc::SIGWINCH => libc::_exit(128 + number),
             pid @ 1.. if !from_terminal => _ = libc::kill(pid, number),
@@ -78,7 +81,14 @@ pub fn spawn(command: &mut Command) -> io::Result<Running> {
     for kind in FORWARDED {
         // SAFETY: `forward` is async-signal-safe.
         unsafe {
-            sigaction(kind, &SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty()))?
+            sigaction(
+                kind,
+                &SigAction::new(
+                    SigHandler::SigAction(forward),
+                    SaFlags::SA_RESTART,
+                    SigSet::empty(),
+                ),
+            )?
         };
     }
     forwarded.thread_unblock()?;
@@ -117,7 +127,9 @@ pub fn detach() -> io::Result<bool> {
 
 /// Dies by the child's signal, or returns its exit code.
 pub fn end_as(status: ExitStatus) -> ExitCode {
-    let Some(number) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
+    let Some(number) = status.signal() else {
+        return ExitCode::from(status.code().unwrap_or(1) as u8);
+    };
     // A core of ours would only overwrite the child's.
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     let _ = SigSet::all().thread_unblock();

@@ -39,7 +39,12 @@ impl Claim {
 
     fn announce(dir: &Dir, file: Id, offset: i64) -> io::Result<Claim> {
         // A lock belongs to an open description, so each claim needs its own.
-        let fd = match openat(dir, c".", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()) {
+        let fd = match openat(
+            dir,
+            c".",
+            OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        ) {
             // A sealed root cannot be opened again. Sharing its description hides the claim only
             // from our own threads, and one of them alone removes entries.
             Err(Errno::EACCES) => dir.as_fd().try_clone_to_owned()?,
@@ -47,23 +52,36 @@ impl Claim {
         };
         let byte = (file.ino % (1 << 61)) as i64 * 2;
         // A filesystem without such locks is still served, as if by one daemon.
-        let _ = fcntl(&fd, FcntlArg::F_OFD_SETLK(&range(libc::F_RDLCK, byte + offset, 1)));
+        let _ = fcntl(
+            &fd,
+            FcntlArg::F_OFD_SETLK(&range(libc::F_RDLCK, byte + offset, 1)),
+        );
         Ok(Claim { fd, byte })
     }
 
     fn sees_others(&self, bytes: i64) -> bool {
         let mut lock = range(libc::F_WRLCK, self.byte, bytes);
-        fcntl(&self.fd, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok() && lock.l_type != libc::F_UNLCK as i16
+        fcntl(&self.fd, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok()
+            && lock.l_type != libc::F_UNLCK as i16
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
         // Closing does not release the lock of a shared description.
-        let _ = fcntl(&self.fd, FcntlArg::F_OFD_SETLK(&range(libc::F_UNLCK, self.byte, 2)));
+        let _ = fcntl(
+            &self.fd,
+            FcntlArg::F_OFD_SETLK(&range(libc::F_UNLCK, self.byte, 2)),
+        );
     }
 }
 
 fn range(kind: i32, start: i64, length: i64) -> libc::flock {
-    libc::flock { l_type: kind as i16, l_whence: libc::SEEK_SET as i16, l_start: start, l_len: length, l_pid: 0 }
+    libc::flock {
+        l_type: kind as i16,
+        l_whence: libc::SEEK_SET as i16,
+        l_start: start,
+        l_len: length,
+        l_pid: 0,
+    }
 }

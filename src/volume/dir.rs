@@ -29,12 +29,20 @@ impl AsFd for Dir {
 
 /// Reading must not make an entry look used. Only an owner may ask for that.
 pub(super) fn unnoticed(stat: &Stat) -> OFlag {
-    if stat.uid == own_uid() { OFlag::O_NOATIME } else { OFlag::empty() }
+    if stat.uid == own_uid() {
+        OFlag::O_NOATIME
+    } else {
+        OFlag::empty()
+    }
 }
 
 impl Dir {
     pub(super) fn new(fd: OwnedFd, id: Id) -> Dir {
-        Dir { fd, id, position: Mutex::new(0) }
+        Dir {
+            fd,
+            id,
+            position: Mutex::new(0),
+        }
     }
 
     pub fn stat(&self, name: &CStr) -> io::Result<Stat> {
@@ -45,7 +53,10 @@ impl Dir {
     pub fn is_mount(&self, name: &CStr, stat: &Stat) -> bool {
         // A btrfs subvolume is no mount, but it has a device of its own.
         let other_device = stat.is_dir() && stat.id.dev != self.id.dev;
-        other_device || stat.mount_root.unwrap_or_else(|| stat.is_dir() && self.is_bind_mount(name))
+        other_device
+            || stat
+                .mount_root
+                .unwrap_or_else(|| stat.is_dir() && self.is_bind_mount(name))
     }
 
     /// For kernels whose `statx` does not tell.
@@ -56,15 +67,25 @@ impl Dir {
 
     fn shares_mount(&self, other: &OwnedFd) -> bool {
         let mount = |fd: &OwnedFd| {
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", fd.as_raw_fd())).ok()?;
-            Some(info.lines().find(|line| line.starts_with("mnt_id:")).map(str::to_owned))
+            let info =
+                std::fs::read_to_string(format!("/proc/self/fdinfo/{}", fd.as_raw_fd())).ok()?;
+            Some(
+                info.lines()
+                    .find(|line| line.starts_with("mnt_id:"))
+                    .map(str::to_owned),
+            )
         };
         mount(other).is_some_and(|theirs| mount(&self.fd) == Some(theirs))
     }
 
     /// Opens the child that `seen` describes, and nothing that took its place.
     fn open_checked(&self, name: &CStr, seen: &Stat, flags: OFlag) -> io::Result<(OwnedFd, Stat)> {
-        let fd = match openat(self, name, flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty()) {
+        let fd = match openat(
+            self,
+            name,
+            flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        ) {
             Err(Errno::ENOTDIR | Errno::ELOOP) => Err(Errno::ENOENT),
             opened => opened,
         }?;
@@ -93,7 +114,11 @@ impl Dir {
         let stat = self.stat(c"..")?;
         let flags = OFlag::O_DIRECTORY | OFlag::O_CLOEXEC | unnoticed(&stat);
         let fd = openat(self, c"..", flags, Mode::empty())?;
-        if Stat::of(&fd)?.id == expected { Ok(Dir::new(fd, expected)) } else { Err(Errno::ENOENT.into()) }
+        if Stat::of(&fd)?.id == expected {
+            Ok(Dir::new(fd, expected))
+        } else {
+            Err(Errno::ENOENT.into())
+        }
     }
 
     /// Takes hold of a child without opening it, which needs no permission and cannot block.
@@ -108,33 +133,54 @@ impl Dir {
 
     /// Fails unless this process may add and remove entries here.
     pub fn check_writable(&self) -> io::Result<()> {
-        Ok(faccessat(self, c".", AccessFlags::W_OK | AccessFlags::X_OK, AtFlags::empty())?)
+        Ok(faccessat(
+            self,
+            c".",
+            AccessFlags::W_OK | AccessFlags::X_OK,
+            AtFlags::empty(),
+        )?)
     }
 
     /// Adds the names that follow `cursor` to `names`, each with its NUL. False at the end.
-    pub(super) fn read(&self, cursor: &mut i64, buffer: &mut [u8], names: &mut Vec<u8>) -> io::Result<bool> {
+    pub(super) fn read(
+        &self,
+        cursor: &mut i64,
+        buffer: &mut [u8],
+        names: &mut Vec<u8>,
+    ) -> io::Result<bool> {
         let mut position = self.position.locked();
         if *position != *cursor {
             *position = lseek(self, *cursor, Whence::SeekSet)?;
         }
         // SAFETY: the kernel writes at most `buffer.len()` bytes into `buffer`.
         let filled = Errno::result(unsafe {
-            libc::syscall(libc::SYS_getdents64, self.fd.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
+            libc::syscall(
+                libc::SYS_getdents64,
+                self.fd.as_raw_fd(),
+                buffer.as_mut_ptr(),
+                buffer.len(),
+            )
         })?;
         // Each record is a `linux_dirent64`: inode, next offset, length, type, name.
         let (mut records, mut entries) = (&buffer[..filled as usize], Vec::new());
         while !records.is_empty() {
             *cursor = i64::from_ne_bytes(records[8..16].try_into().expect("eight bytes"));
-            let (record, rest) = records.split_at(u16::from_ne_bytes([records[16], records[17]]).into());
+            let (record, rest) =
+                records.split_at(u16::from_ne_bytes([records[16], records[17]]).into());
             let name = CStr::from_bytes_until_nul(&record[19..]).map_err(io::Error::other)?;
             if name != c"." && name != c".." {
-                entries.push((u64::from_ne_bytes(record[..8].try_into().expect("eight bytes")), name));
+                entries.push((
+                    u64::from_ne_bytes(record[..8].try_into().expect("eight bytes")),
+                    name,
+                ));
             }
             records = rest;
         }
         // Neighbours by number are neighbours in memory and on disk, so they are quicker to look at.
         entries.sort_unstable_by_key(|(inode, _)| *inode);
-        entries.iter().for_each(|(_, name)| names.extend_from_slice(name.to_bytes_with_nul()));
+        entries
+            .iter()
+            .for_each(|(_, name)| names.extend_from_slice(name.to_bytes_with_nul()));
         // At the end, some filesystems move the descriptor on by themselves.
         *position = if filled > 0 { *cursor } else { -1 };
         Ok(filled > 0)

@@ -94,7 +94,10 @@ impl File {
 
     /// Needs a file that is open to read only, and no other descriptor of ours on it.
     pub fn users(&self) -> Use {
-        let users = match self.lease(libc::F_RDLCK).map(|()| self.lease(libc::F_WRLCK)) {
+        let users = match self
+            .lease(libc::F_RDLCK)
+            .map(|()| self.lease(libc::F_WRLCK))
+        {
             Ok(Ok(())) => Use::Closed,
             Ok(Err(_)) => Use::Readers,
             Err(Errno::EAGAIN) => return Use::Writers,
@@ -124,5 +127,6 @@ impl Dir {
 fn is_flocked(fd: BorrowedFd) -> bool {
     // SAFETY: flock takes integers and touches no memory.
     let flock = |operation| Errno::result(unsafe { libc::flock(fd.as_raw_fd(), operation) });
-    flock(libc::LOCK_EX | libc::LOCK_NB).and_then(|_| flock(libc::LOCK_UN)) == Err(Errno::EWOULDBLOCK)
+    flock(libc::LOCK_EX | libc::LOCK_NB).and_then(|_| flock(libc::LOCK_UN))
+        == Err(Errno::EWOULDBLOCK)
 }

@@ -40,7 +40,9 @@ impl File {
     /// the notice after a collapse, and gives a later rewrite room to start on a full volume.
     pub fn spare_head(&self, stat: &Stat, skip: u64, keep: u64) -> Range<u64> {
         let end = stat.size.saturating_sub(keep + 2 * stat.block) / stat.block * stat.block;
-        self.data_from(skip.max(1).next_multiple_of(stat.block)).unwrap_or(end).min(end)..end
+        self.data_from(skip.max(1).next_multiple_of(stat.block))
+            .unwrap_or(end)
+            .min(end)..end
     }
 
     /// Makes `range` a hole. `size` is the size that the range was worked out from.
@@ -66,12 +68,16 @@ impl File {
     }
 
     pub(super) fn punch(&self, range: Range<u64>) -> io::Result<()> {
-        self.allocate(FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE, range)
+        self.allocate(
+            FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE,
+            range,
+        )
     }
 
     /// A filesystem that can collapse refuses part of a block as invalid, and others as unsupported.
     pub fn can_collapse(&self) -> bool {
-        self.collapse(1).is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
+        self.collapse(1)
+            .is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
     }
 
     /// Takes the first `length` bytes out of the file. Safe only if every writer appends.
@@ -80,7 +86,12 @@ impl File {
     }
 
     pub(super) fn allocate(&self, how: FallocateFlags, range: Range<u64>) -> io::Result<()> {
-        Ok(fallocate(self, how, range.start as i64, (range.end - range.start) as i64)?)
+        Ok(fallocate(
+            self,
+            how,
+            range.start as i64,
+            (range.end - range.start) as i64,
+        )?)
     }
 
     /// How many bytes of `range` are not in a hole.
@@ -117,7 +128,14 @@ impl File {
             let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
             let map = mmap(None, length, access, MapFlags::MAP_PRIVATE, self, offset)?;
             let written = Errno::result(libc::read(from.as_raw_fd(), map.as_ptr(), length.get()))
-                .and_then(|_| Errno::result(libc::pwrite(self.0.as_raw_fd(), map.as_ptr(), length.get(), at as i64)));
+                .and_then(|_| {
+                    Errno::result(libc::pwrite(
+                        self.0.as_raw_fd(),
+                        map.as_ptr(),
+                        length.get(),
+                        at as i64,
+                    ))
+                });
             munmap(map, length.get())?;
             written
         };

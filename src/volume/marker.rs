@@ -38,7 +38,11 @@ pub enum Head {
     Journal,
 }
 
-const HEADS: [Head; 3] = [Head::Notice(Notice::Text), Head::Notice(Notice::JsonLines), Head::Journal];
+const HEADS: [Head; 3] = [
+    Head::Notice(Notice::Text),
+    Head::Notice(Notice::JsonLines),
+    Head::Journal,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marker {
@@ -52,8 +56,16 @@ pub struct Marker {
 impl Marker {
     /// For a file of `size` bytes that is to become `head` and `body`.
     pub fn new(phase: Phase, head: Head, body: &[u8], size: u64) -> io::Result<Marker> {
-        let checksum = (0..body.len().div_ceil(8)).map(|index| term(body, index)).fold(0, u64::wrapping_add);
-        let marker = Marker { phase, head, length: body.len() as u64, gap: 0, checksum: checksum & SIX_BYTES };
+        let checksum = (0..body.len().div_ceil(8))
+            .map(|index| term(body, index))
+            .fold(0, u64::wrapping_add);
+        let marker = Marker {
+            phase,
+            head,
+            length: body.len() as u64,
+            gap: 0,
+            checksum: checksum & SIX_BYTES,
+        };
         match size.checked_sub(marker.end()) {
             Some(gap @ 1..=SIX_BYTES) if marker.length <= MAX_BODY => Ok(Marker { gap, ..marker }),
             _ => Err(nix::errno::Errno::EFBIG.into()),
@@ -78,15 +90,26 @@ impl Marker {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let head = HEADS.iter().position(|head| *head == self.head).expect("a listed head") as u8;
+        let head = HEADS
+            .iter()
+            .position(|head| *head == self.head)
+            .expect("a listed head") as u8;
         let numbers = [self.length, self.gap, self.checksum].map(u64::to_le_bytes);
-        [&MAGIC[..], &[head << 4 | self.phase as u8], &numbers[0][..4], &numbers[1][..6], &numbers[2][..6]].concat()
+        [
+            &MAGIC[..],
+            &[head << 4 | self.phase as u8],
+            &numbers[0][..4],
+            &numbers[1][..6],
+            &numbers[2][..6],
+        ]
+        .concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Marker> {
         let bytes = bytes.get(..LENGTH)?.strip_prefix(&MAGIC)?;
         Some(Marker {
-            phase: *[Phase::Moving, Phase::Filling, Phase::Cutting].get(usize::from(bytes[0] & 15))?,
+            phase: *[Phase::Moving, Phase::Filling, Phase::Cutting]
+                .get(usize::from(bytes[0] & 15))?,
             head: *HEADS.get(usize::from(bytes[0] >> 4))?,
             length: word(&bytes[1..5]),
             gap: word(&bytes[5..11]),
@@ -100,7 +123,9 @@ impl Marker {
         if moved.len() != old.len() || old.len() as u64 != self.length {
             return None;
         }
-        let mut sum = (0..old.len().div_ceil(8)).map(|index| term(&old, index)).fold(0, u64::wrapping_add);
+        let mut sum = (0..old.len().div_ceil(8))
+            .map(|index| term(&old, index))
+            .fold(0, u64::wrapping_add);
         for (at, &byte) in moved.iter().enumerate() {
             if sum & SIX_BYTES == self.checksum {
                 break;
@@ -116,7 +141,10 @@ impl Marker {
 fn word(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(whole) => u64::from_le_bytes(*whole),
-        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => bytes
+            .iter()
+            .rev()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 
@@ -146,7 +174,9 @@ impl Interrupted {
     pub fn read(file: &File, dir: Option<&Dir>) -> io::Result<Option<Interrupted>> {
         let stat = file.stat()?;
         let marker = Marker::decode(&file.read(0..LENGTH as u64)?);
-        let Some(marker) = marker.filter(|marker| marker.end() <= stat.size && marker.length <= MAX_BODY) else {
+        let Some(marker) =
+            marker.filter(|marker| marker.end() <= stat.size && marker.length <= MAX_BODY)
+        else {
             return Ok(None);
         };
         let (start, end, gap) = (marker.start(), marker.end(), marker.gap);
@@ -155,18 +185,28 @@ impl Interrupted {
             (Head::Journal, Some(dir)) => read_journal(dir, stat.id, end)?,
             (Head::Journal, None) => Vec::new(),
         };
-        let is_cut = marker.phase == Phase::Cutting && (stat.size < end + gap || file.read(end..end + 1)? != [0]);
+        let is_cut = marker.phase == Phase::Cutting
+            && (stat.size < end + gap || file.read(end..end + 1)? != [0]);
         let appended = if is_cut { end } else { end + gap };
         if (head.len() as u64) < start || appended > stat.size {
             return Ok(None);
         }
         let from_journal = head.split_off(start as usize);
         let body = match marker.phase {
-            Phase::Moving => marker.splice(&file.read(start..end)?, file.read(start + gap..end + gap)?),
+            Phase::Moving => {
+                marker.splice(&file.read(start..end)?, file.read(start + gap..end + gap)?)
+            }
             Phase::Filling => marker.splice(&from_journal, from_journal.clone()),
-            Phase::Cutting => file.read(start..end).map(|body| marker.splice(&body, body.clone()))?,
+            Phase::Cutting => file
+                .read(start..end)
+                .map(|body| marker.splice(&body, body.clone()))?,
         };
-        Ok(body.map(|body| Interrupted { marker, head, body, appended }))
+        Ok(body.map(|body| Interrupted {
+            marker,
+            head,
+            body,
+            appended,
+        }))
     }
 }
 
@@ -178,12 +218,16 @@ mod tests {
     fn the_body_is_found_wherever_the_move_stopped() {
         let body: Vec<u8> = (0..100u8).map(|byte| b'a' + byte % 7 + byte / 50).collect();
         for gap in [1, 7, 8, 99, 100, 250] {
-            let marker = Marker::new(Phase::Moving, HEADS[0], &body, (LENGTH + gap + 100) as u64).unwrap();
+            let marker =
+                Marker::new(Phase::Moving, HEADS[0], &body, (LENGTH + gap + 100) as u64).unwrap();
             assert_eq!(Marker::decode(&marker.encode()), Some(marker));
             for done in 0..=body.len() {
                 let mut file = [vec![b'#'; gap], body.clone()].concat();
                 file[..done].copy_from_slice(&body[..done]);
-                assert_eq!(marker.splice(&file[..100], file[gap..].to_vec()), Some(body.clone()));
+                assert_eq!(
+                    marker.splice(&file[..100], file[gap..].to_vec()),
+                    Some(body.clone())
+                );
             }
             assert_eq!(marker.splice(&[b'x'; 100], vec![b'y'; 100]), None);
         }

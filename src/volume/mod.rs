@@ -30,7 +30,9 @@ pub use pipe::{enlarge_pipe, pipe_backlog};
 pub use procs::{Access, Process, Users};
 pub use remove::{Trash, delete};
 pub use rewrite::{Leased, journal_of};
-pub use runtime::{exit_on_sigterm, ignore_lease_breaks, release_memory, stop_on_sigterm, tune_memory};
+pub use runtime::{
+    exit_on_sigterm, ignore_lease_breaks, release_memory, stop_on_sigterm, tune_memory,
+};
 pub use stat::{Id, Stat, Time, Type, own_uid};
 pub use walk::{Place, Step, Walk};
 
@@ -39,8 +41,13 @@ pub const OWN_PREFIX: &str = ".tailbound-";
 
 /// The inode number in a name of tailbound's own, such as `.tailbound-trash-12`.
 fn own_number(name: &[u8], purpose: &str) -> Option<u64> {
-    let rest = name.strip_prefix(OWN_PREFIX.as_bytes())?.strip_prefix(purpose.as_bytes())?;
-    std::str::from_utf8(rest.strip_prefix(b"-")?).ok()?.parse().ok()
+    let rest = name
+        .strip_prefix(OWN_PREFIX.as_bytes())?
+        .strip_prefix(purpose.as_bytes())?;
+    std::str::from_utf8(rest.strip_prefix(b"-")?)
+        .ok()?
+        .parse()
+        .ok()
 }
 
 fn own_name(purpose: &str, id: Id) -> std::ffi::CString {

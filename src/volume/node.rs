@@ -37,8 +37,15 @@ impl Node {
     }
 
     fn resolve(path: &Path, flags: OFlag) -> io::Result<Node> {
-        let fd = open(path, flags | OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
-        Ok(Node { stat: Stat::of(&fd)?, fd })
+        let fd = open(
+            path,
+            flags | OFlag::O_PATH | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?;
+        Ok(Node {
+            stat: Stat::of(&fd)?,
+            fd,
+        })
     }
 
     /// An `O_PATH` descriptor can be changed or opened only through `/proc`.
@@ -65,7 +72,10 @@ impl Node {
 
     pub fn open_dir(&self) -> io::Result<Dir> {
         let flags = OFlag::O_DIRECTORY | OFlag::O_CLOEXEC | unnoticed(&self.stat);
-        Ok(Dir::new(open(self.path().as_str(), flags, Mode::empty())?, self.stat.id))
+        Ok(Dir::new(
+            open(self.path().as_str(), flags, Mode::empty())?,
+            self.stat.id,
+        ))
     }
 
     /// A directory whose children can be reached by name, but not listed.
@@ -80,7 +90,11 @@ impl Node {
     /// An owner may write a read-only file: its write bit is set for the length of the `open`.
     pub fn open_to_write(&self) -> io::Result<File> {
         let mode = self.restat()?.mode;
-        if mode & 0o200 != 0 || self.stat.uid != own_uid() || own_uid() == 0 || self.would_lose_setgid() {
+        if mode & 0o200 != 0
+            || self.stat.uid != own_uid()
+            || own_uid() == 0
+            || self.would_lose_setgid()
+        {
             return self.open_file(OFlag::O_RDWR);
         }
         self.chmod(mode | 0o200)?;
@@ -95,6 +109,10 @@ impl Node {
             return Err(Errno::EISDIR.into());
         }
         let flags = access | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC | unnoticed(&self.stat);
-        Ok(File::from(open(self.path().as_str(), flags, Mode::empty())?))
+        Ok(File::from(open(
+            self.path().as_str(),
+            flags,
+            Mode::empty(),
+        )?))
     }
 }

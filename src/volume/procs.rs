@@ -50,8 +50,14 @@ impl Process {
     pub fn others() -> io::Result<Vec<Process>> {
         let mut others = Vec::new();
         for entry in std::fs::read_dir("/proc")? {
-            let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
-            others.extend(pid.filter(|&pid| pid != std::process::id()).map(|pid| Process { pid }));
+            let pid = entry?
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok());
+            others.extend(
+                pid.filter(|&pid| pid != std::process::id())
+                    .map(|pid| Process { pid }),
+            );
         }
         Ok(others)
     }
@@ -62,13 +68,21 @@ impl Process {
 
     /// The kernel's name for it, which is cut to 15 bytes.
     pub fn short_name(self) -> io::Result<Vec<u8>> {
-        Ok(if_visible(std::fs::read(self.path("comm")))?.unwrap_or_default().trim_ascii_end().to_vec())
+        Ok(if_visible(std::fs::read(self.path("comm")))?
+            .unwrap_or_default()
+            .trim_ascii_end()
+            .to_vec())
     }
 
     /// The name that it was called by.
     pub fn name(self) -> Vec<u8> {
-        let called = self.arguments().first().and_then(|first| Some(Path::new(first).file_name()?.as_bytes().to_vec()));
-        called.or_else(|| self.short_name().ok()).unwrap_or_default()
+        let called = self
+            .arguments()
+            .first()
+            .and_then(|first| Some(Path::new(first).file_name()?.as_bytes().to_vec()));
+        called
+            .or_else(|| self.short_name().ok())
+            .unwrap_or_default()
     }
 
     pub fn arguments(self) -> Vec<OsString> {
@@ -77,14 +91,25 @@ impl Process {
 
     pub fn variable(self, name: &str) -> Option<OsString> {
         let value = |entry: &OsString| {
-            Some(OsStr::from_bytes(entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).into())
+            Some(
+                OsStr::from_bytes(
+                    entry
+                        .as_bytes()
+                        .strip_prefix(name.as_bytes())?
+                        .strip_prefix(b"=")?,
+                )
+                .into(),
+            )
         };
         self.strings("environ").iter().find_map(value)
     }
 
     fn strings(self, entry: &str) -> Vec<OsString> {
         let bytes = std::fs::read(self.path(entry)).unwrap_or_default();
-        bytes.split(|&byte| byte == 0).map(|string| OsStr::from_bytes(string).into()).collect()
+        bytes
+            .split(|&byte| byte == 0)
+            .map(|string| OsStr::from_bytes(string).into())
+            .collect()
     }
 
     /// Its working directory, as it would spell it.
@@ -98,26 +123,38 @@ impl Process {
 
     /// The path by which we reach what it calls `path`.
     pub fn view(self, path: &Path) -> PathBuf {
-        self.path("root").join(path.strip_prefix("/").unwrap_or(path))
+        self.path("root")
+            .join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// Whether what it calls `path` is the directory `dir`, or lies below it.
     pub fn finds_within(self, path: &Path, dir: Id) -> bool {
-        path.ancestors().any(|above| Stat::of_path(&self.view(above)).is_ok_and(|stat| stat.id == dir))
+        path.ancestors()
+            .any(|above| Stat::of_path(&self.view(above)).is_ok_and(|stat| stat.id == dir))
     }
 
     pub fn started(self) -> Option<Time> {
         let stat = std::fs::read(self.path("stat")).ok()?;
         let fields = std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
         let ticks: f64 = fields.split_whitespace().nth(19)?.parse().ok()?;
-        let since_boot = Duration::from_secs_f64(ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64);
-        Some(Time::now().minus(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?.into()).plus(since_boot))
+        let since_boot =
+            Duration::from_secs_f64(ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64);
+        Some(
+            Time::now()
+                .minus(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?.into())
+                .plus(since_boot),
+        )
     }
 
     /// The links to its descriptors.
     fn descriptors(self) -> io::Result<Vec<PathBuf>> {
         let entries = if_visible(std::fs::read_dir(self.path("fd")))?;
-        Ok(entries.into_iter().flatten().map_while(Result::ok).map(|entry| entry.path()).collect())
+        Ok(entries
+            .into_iter()
+            .flatten()
+            .map_while(Result::ok)
+            .map(|entry| entry.path())
+            .collect())
     }
 
     /// The links to all that it holds: descriptors, working directory and program.
@@ -130,24 +167,40 @@ impl Process {
     /// Whether it holds anything below a directory called `name`. This works for a directory that
     /// cannot be entered.
     pub fn holds_below(self, name: &OsStr) -> io::Result<bool> {
-        let is_below = |link: &PathBuf| std::fs::read_link(link).is_ok_and(|path| path.iter().any(|part| part == name));
+        let is_below = |link: &PathBuf| {
+            std::fs::read_link(link).is_ok_and(|path| path.iter().any(|part| part == name))
+        };
         Ok(self.holdings()?.iter().any(is_below))
     }
 
     /// One for each descriptor that it has on `file`.
     pub fn accesses(self, file: Id) -> io::Result<Vec<Access>> {
         let mut accesses = Vec::new();
-        for link in self.descriptors()?.iter().filter(|link| Stat::of_path(link).is_ok_and(|stat| stat.id == file)) {
-            let info =
-                if_visible(std::fs::read_to_string(self.path("fdinfo").join(link.file_name().unwrap_or_default())))?;
+        for link in self
+            .descriptors()?
+            .iter()
+            .filter(|link| Stat::of_path(link).is_ok_and(|stat| stat.id == file))
+        {
+            let info = if_visible(std::fs::read_to_string(
+                self.path("fdinfo")
+                    .join(link.file_name().unwrap_or_default()),
+            ))?;
             let flags = info.and_then(|info| {
-                i32::from_str_radix(info.lines().find_map(|line| line.strip_prefix("flags:"))?.trim(), 8).ok()
+                i32::from_str_radix(
+                    info.lines()
+                        .find_map(|line| line.strip_prefix("flags:"))?
+                        .trim(),
+                    8,
+                )
+                .ok()
             });
-            accesses.extend(flags.filter(|flags| flags & libc::O_PATH == 0).map(|flags| match flags {
-                _ if flags & libc::O_ACCMODE == libc::O_RDONLY => Access::Read,
-                _ if flags & libc::O_APPEND != 0 => Access::Append,
-                _ => Access::Write,
-            }));
+            accesses.extend(flags.filter(|flags| flags & libc::O_PATH == 0).map(
+                |flags| match flags {
+                    _ if flags & libc::O_ACCMODE == libc::O_RDONLY => Access::Read,
+                    _ if flags & libc::O_APPEND != 0 => Access::Append,
+                    _ => Access::Write,
+                },
+            ));
         }
         Ok(accesses)
     }
@@ -156,14 +209,25 @@ impl Process {
     pub fn terminate(self, still: impl Fn() -> bool) -> io::Result<()> {
         // SAFETY: pidfd_open takes integers, and returns a new descriptor that nothing else owns.
         let handle = unsafe {
-            Errno::result(libc::syscall(libc::SYS_pidfd_open, self.pid, 0)).map(|fd| OwnedFd::from_raw_fd(fd as i32))
+            Errno::result(libc::syscall(libc::SYS_pidfd_open, self.pid, 0))
+                .map(|fd| OwnedFd::from_raw_fd(fd as i32))
         };
         if !still() {
             return Err(Errno::ESRCH.into());
         }
-        let Ok(handle) = handle else { return Ok(kill(Pid::from_raw(self.pid as i32), Signal::SIGTERM)?) };
+        let Ok(handle) = handle else {
+            return Ok(kill(Pid::from_raw(self.pid as i32), Signal::SIGTERM)?);
+        };
         // SAFETY: a null `siginfo_t` is allowed, and the rest are integers.
-        let sent = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, handle.as_raw_fd(), libc::SIGTERM, 0usize, 0) };
+        let sent = unsafe {
+            libc::syscall(
+                libc::SYS_pidfd_send_signal,
+                handle.as_raw_fd(),
+                libc::SIGTERM,
+                0usize,
+                0,
+            )
+        };
         Ok(Errno::result(sent).map(drop)?)
     }
 }
@@ -180,10 +244,19 @@ pub struct Users(HashMap<Id, Process>);
 impl Users {
     pub fn scan() -> io::Result<Users> {
         let mut users = HashMap::new();
-        for process in Process::others()?.into_iter().filter(|process| process.cwd().is_ok()) {
-            let held = process.holdings()?.into_iter().filter_map(|link| Some(Stat::of_path(&link).ok()?.id));
+        for process in Process::others()?
+            .into_iter()
+            .filter(|process| process.cwd().is_ok())
+        {
+            let held = process
+                .holdings()?
+                .into_iter()
+                .filter_map(|link| Some(Stat::of_path(&link).ok()?.id));
             let maps = if_visible(std::fs::read(process.path("maps")))?.unwrap_or_default();
-            users.extend(held.chain(String::from_utf8_lossy(&maps).lines().filter_map(mapped)).map(|id| (id, process)));
+            users.extend(
+                held.chain(String::from_utf8_lossy(&maps).lines().filter_map(mapped))
+                    .map(|id| (id, process)),
+            );
         }
         Ok(Users(users))
     }
@@ -197,6 +270,12 @@ impl Users {
 fn mapped(line: &str) -> Option<Id> {
     let mut fields = line.split_whitespace().skip(3);
     let (major, minor) = fields.next()?.split_once(':')?;
-    let dev = libc::makedev(u32::from_str_radix(major, 16).ok()?, u32::from_str_radix(minor, 16).ok()?);
-    Some(Id { dev, ino: fields.next()?.parse().ok()? })
+    let dev = libc::makedev(
+        u32::from_str_radix(major, 16).ok()?,
+        u32::from_str_radix(minor, 16).ok()?,
+    );
+    Some(Id {
+        dev,
+        ino: fields.next()?.parse().ok()?,
+    })
 }

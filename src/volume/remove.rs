@@ -26,7 +26,10 @@ impl<'a> Trash<'a> {
 
     /// The rename stays within the directory, which needs no permission on the entry itself.
     pub fn put(from: Place<'a>, seen: &Stat) -> io::Result<Trash<'a>> {
-        let trash = Trash { from, name: own_name(TRASH, seen.id) };
+        let trash = Trash {
+            from,
+            name: own_name(TRASH, seen.id),
+        };
         rename(from.dir, from.name, &trash.name)?;
         if from.dir.stat(&trash.name)?.id != seen.id {
             trash.put_back()?;
@@ -37,7 +40,10 @@ impl<'a> Trash<'a> {
 
     /// Its new name, with its old path.
     pub fn place(&self) -> Place<'_> {
-        Place { name: &self.name, ..self.from }
+        Place {
+            name: &self.name,
+            ..self.from
+        }
     }
 
     pub fn put_back(&self) -> io::Result<()> {
@@ -63,19 +69,25 @@ pub fn delete(place: Place, mut go_on: impl FnMut() -> bool) -> io::Result<u64> 
                 return Err(io::ErrorKind::Interrupted.into());
             }
             let result = match step {
-                Step::Entry(stat) if stat.is_dir() => {
-                    open_up(walk.place(), &stat).and_then(|()| walk.enter(&stat)).map(|_| freed += stat.allocated)
-                }
+                Step::Entry(stat) if stat.is_dir() => open_up(walk.place(), &stat)
+                    .and_then(|()| walk.enter(&stat))
+                    .map(|_| freed += stat.allocated),
                 Step::Entry(stat) => walk.place().dir.unlink(walk.place().name).map(|()| {
                     progress = true;
                     freed += if stat.links == 1 { stat.allocated } else { 0 };
                 }),
-                Step::Left => unlinkat(walk.place().dir, walk.place().name, UnlinkatFlags::RemoveDir)
-                    .map(|()| progress = true)
-                    .map_err(io::Error::from),
+                Step::Left => unlinkat(
+                    walk.place().dir,
+                    walk.place().name,
+                    UnlinkatFlags::RemoveDir,
+                )
+                .map(|()| progress = true)
+                .map_err(io::Error::from),
                 Step::Failed(error) => Err(error),
             };
-            failure = failure.or(result.err().filter(|error| error.kind() != io::ErrorKind::NotFound));
+            failure = failure.or(result
+                .err()
+                .filter(|error| error.kind() != io::ErrorKind::NotFound));
         }
         match failure {
             // Some filesystems skip entries of a directory that shrinks while it is read.

@@ -46,7 +46,11 @@ impl<'a> Leased<'a> {
     pub fn take(dir: &'a Dir, node: &Node) -> io::Result<Leased<'a>> {
         let file = node.open_to_write()?;
         file.lease(libc::F_WRLCK)?;
-        Ok(Leased { dir, stat: file.stat()?, file })
+        Ok(Leased {
+            dir,
+            stat: file.stat()?,
+            file,
+        })
     }
 
     /// Makes the file `notice` and `tail`, which is its own end. Needs no free space.
@@ -59,8 +63,13 @@ impl<'a> Leased<'a> {
             // The head was freed, so the tail moves into a hole. Make room, and begin only if some came.
             // If it ends here, the notice says that this is text, and a newline that the tail starts a line.
             let _ = self.write(0, notice.bytes());
-            let _ = self.file.punch(marker.start()..marker.start() + marker.gap - 1);
-            match self.file.allocate(FallocateFlags::FALLOC_FL_KEEP_SIZE, 0..marker.end().min(2 * self.stat.block)) {
+            let _ = self
+                .file
+                .punch(marker.start()..marker.start() + marker.gap - 1);
+            match self.file.allocate(
+                FallocateFlags::FALLOC_FL_KEEP_SIZE,
+                0..marker.end().min(2 * self.stat.block),
+            ) {
                 Err(error) if is_full(&error) => return Err(error),
                 _ => {}
             }
@@ -81,7 +90,9 @@ impl<'a> Leased<'a> {
         let (head, body) = content.split_at(LENGTH);
         let size = self.stat.size.max(content.len() as u64 + 1);
         let marker = Marker::new(Phase::Filling, Head::Journal, body, size)?;
-        let prepared = self.write_journal(content).and_then(|()| self.make_room(marker.end() + 1));
+        let prepared = self
+            .write_journal(content)
+            .and_then(|()| self.make_room(marker.end() + 1));
         if prepared.is_err() {
             self.drop_journal();
             return prepared;
@@ -93,7 +104,12 @@ impl<'a> Leased<'a> {
     /// Finishes a rewrite. What was appended since stays behind the body; if that is over `most`,
     /// the gap is left for the next cut to drop, with all that comes before it.
     pub fn resume(&self, found: Interrupted, most: u64) -> io::Result<()> {
-        let Interrupted { marker, head, mut body, appended } = found;
+        let Interrupted {
+            marker,
+            head,
+            mut body,
+            appended,
+        } = found;
         if appended == self.stat.size && appended > marker.end() {
             return self.complete(marker, &head, &body);
         }
@@ -127,7 +143,11 @@ impl<'a> Leased<'a> {
         let (mut done, mut step, mut freed_at) = (0, body.len(), None);
         while done < body.len() {
             let at = marker.start() + done as u64;
-            match self.file.0.write_at(&body[done..body.len().min(done + step)], at) {
+            match self
+                .file
+                .0
+                .write_at(&body[done..body.len().min(done + step)], at)
+            {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(count) => done += count,
                 Err(error) if is_full(&error) && freed_at.replace(done) != Some(done) => {
@@ -148,19 +168,30 @@ impl<'a> Leased<'a> {
         }
         // A write clears setuid and setgid, and the time should stay that of the last real write.
         if self.stat.mode & 0o6000 != 0 {
-            self.file.0.set_permissions(std::fs::Permissions::from_mode(self.stat.mode))?;
+            self.file
+                .0
+                .set_permissions(std::fs::Permissions::from_mode(self.stat.mode))?;
         }
         let nanos = self.stat.modified.0;
-        let modified = TimeSpec::new(nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
+        let modified = TimeSpec::new(
+            nanos.div_euclid(1_000_000_000),
+            nanos.rem_euclid(1_000_000_000),
+        );
         Ok(futimens(&self.file, &TimeSpec::UTIME_OMIT, &modified)?)
     }
 
     /// Makes sure that the first `length` bytes exist and have blocks. A file that must grow grows
     /// by newlines, so that a kill at this point leaves it valid.
     fn make_room(&self, length: u64) -> io::Result<()> {
-        match self.file.allocate(FallocateFlags::FALLOC_FL_KEEP_SIZE, 0..length) {
+        match self
+            .file
+            .allocate(FallocateFlags::FALLOC_FL_KEEP_SIZE, 0..length)
+        {
             Err(error) if is_full(&error) => Err(error),
-            _ => self.write(self.stat.size, &vec![b'\n'; length.saturating_sub(self.stat.size) as usize]),
+            _ => self.write(
+                self.stat.size,
+                &vec![b'\n'; length.saturating_sub(self.stat.size) as usize],
+            ),
         }
     }
 
@@ -168,7 +199,13 @@ impl<'a> Leased<'a> {
         self.drop_journal();
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let name = own_name(JOURNAL, self.stat.id);
-        std::fs::File::from(openat(self.dir, &*name, flags, Mode::S_IRUSR | Mode::S_IWUSR)?).write_all(content)
+        std::fs::File::from(openat(
+            self.dir,
+            &*name,
+            flags,
+            Mode::S_IRUSR | Mode::S_IWUSR,
+        )?)
+        .write_all(content)
     }
 
     /// One that stays behind is removed by a later sweep.
@@ -182,5 +219,8 @@ impl<'a> Leased<'a> {
 }
 
 fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
 }

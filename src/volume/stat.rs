@@ -34,11 +34,17 @@ impl Time {
     }
 
     pub fn plus(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(span.as_nanos().try_into().unwrap_or(i64::MAX)))
+        Time(
+            self.0
+                .saturating_add(span.as_nanos().try_into().unwrap_or(i64::MAX)),
+        )
     }
 
     pub fn minus(self, span: Duration) -> Time {
-        Time(self.0.saturating_sub(span.as_nanos().try_into().unwrap_or(i64::MAX)))
+        Time(
+            self.0
+                .saturating_sub(span.as_nanos().try_into().unwrap_or(i64::MAX)),
+        )
     }
 
     /// Zero if `earlier` is in fact later.
@@ -47,7 +53,11 @@ impl Time {
     }
 
     fn of(time: libc::statx_timestamp) -> Time {
-        Time(time.tv_sec.saturating_mul(1_000_000_000).saturating_add(time.tv_nsec.into()))
+        Time(
+            time.tv_sec
+                .saturating_mul(1_000_000_000)
+                .saturating_add(time.tv_nsec.into()),
+        )
     }
 }
 
@@ -108,23 +118,40 @@ impl Stat {
 
     /// Its part of the space in use, which hard links share.
     pub fn share(&self) -> u64 {
-        if self.is_dir() { self.allocated } else { self.allocated / u64::from(self.links.max(1)) }
+        if self.is_dir() {
+            self.allocated
+        } else {
+            self.allocated / u64::from(self.links.max(1))
+        }
     }
 }
 
 fn statx(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
-    let (flags, mask) = (flags | libc::AT_NO_AUTOMOUNT, libc::STATX_BASIC_STATS | libc::STATX_BTIME);
+    let (flags, mask) = (
+        flags | libc::AT_NO_AUTOMOUNT,
+        libc::STATX_BASIC_STATS | libc::STATX_BTIME,
+    );
     // Not libc's function: the standard library refers to it weakly, LTO makes every reference weak,
     // and a static binary then calls a null pointer.
     // SAFETY: `statx` is plain data, `name` ends in NUL, and both outlive the call.
     let raw = unsafe {
         let mut filled: libc::statx = std::mem::zeroed();
-        Errno::result(libc::syscall(libc::SYS_statx, dir.as_raw_fd(), name.as_ptr(), flags, mask, &raw mut filled))?;
+        Errno::result(libc::syscall(
+            libc::SYS_statx,
+            dir.as_raw_fd(),
+            name.as_ptr(),
+            flags,
+            mask,
+            &raw mut filled,
+        ))?;
         filled
     };
     let mount_root = libc::STATX_ATTR_MOUNT_ROOT as u64;
     Ok(Stat {
-        id: Id { dev: libc::makedev(raw.stx_dev_major, raw.stx_dev_minor), ino: raw.stx_ino },
+        id: Id {
+            dev: libc::makedev(raw.stx_dev_major, raw.stx_dev_minor),
+            ino: raw.stx_ino,
+        },
         kind: match u32::from(raw.stx_mode) & libc::S_IFMT {
             libc::S_IFREG => Type::File,
             libc::S_IFDIR => Type::Dir,
@@ -142,6 +169,7 @@ fn statx(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
         modified: Time::of(raw.stx_mtime),
         changed: Time::of(raw.stx_ctime),
         born: (raw.stx_mask & libc::STATX_BTIME != 0).then(|| Time::of(raw.stx_btime)),
-        mount_root: (raw.stx_attributes_mask & mount_root != 0).then_some(raw.stx_attributes & mount_root != 0),
+        mount_root: (raw.stx_attributes_mask & mount_root != 0)
+            .then_some(raw.stx_attributes & mount_root != 0),
     })
 }

@@ -58,13 +58,28 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Over the children of a directory.
     pub fn inside(base: &'a Dir) -> Walk<'a> {
-        Walk { base, top: Listing::default(), alias: None, levels: Vec::new(), path: Vec::new(), buffer: Vec::new() }
+        Walk {
+            base,
+            top: Listing::default(),
+            alias: None,
+            levels: Vec::new(),
+            path: Vec::new(),
+            buffer: Vec::new(),
+        }
     }
 
     /// Over one entry.
     pub fn from(place: Place<'a>) -> Walk<'a> {
-        let top = Listing { names: place.name.to_bytes_with_nul().into(), ended: true, ..Listing::default() };
-        Walk { top, alias: Some(place.path.as_os_str().as_bytes().into()), ..Walk::inside(place.dir) }
+        let top = Listing {
+            names: place.name.to_bytes_with_nul().into(),
+            ended: true,
+            ..Listing::default()
+        };
+        Walk {
+            top,
+            alias: Some(place.path.as_os_str().as_bytes().into()),
+            ..Walk::inside(place.dir)
+        }
     }
 
     /// How many directories were entered to get here.
@@ -78,29 +93,57 @@ impl<'a> Walk<'a> {
 
     pub fn place(&self) -> Place<'_> {
         let (dir, listing) = match self.levels.last() {
-            Some(level) => (level.dir.as_ref().expect("the deepest level is open"), &level.listing),
+            Some(level) => (
+                level.dir.as_ref().expect("the deepest level is open"),
+                &level.listing,
+            ),
             None => (self.base, &self.top),
         };
-        let name = CStr::from_bytes_with_nul(&listing.names[listing.current..listing.next]).expect("one name");
-        Place { dir, name, path: self.path() }
+        let name = CStr::from_bytes_with_nul(&listing.names[listing.current..listing.next])
+            .expect("one name");
+        Place {
+            dir,
+            name,
+            path: self.path(),
+        }
     }
 
     /// Makes the children of the current entry come next, and returns their directory.
     pub fn enter(&mut self, seen: &Stat) -> io::Result<&Dir> {
         let Place { dir, name, .. } = self.place();
         let dir = dir.open_dir(name, seen)?;
-        if let Some(far) = self.levels.len().checked_sub(2).filter(|&far| far >= KEPT_OPEN) {
+        if let Some(far) = self
+            .levels
+            .len()
+            .checked_sub(2)
+            .filter(|&far| far >= KEPT_OPEN)
+        {
             self.levels[far].dir = None;
         }
-        let listing = Listing { path_length: self.path.len(), ..Listing::default() };
-        self.levels.push(Level { id: dir.id, dir: Some(dir), listing });
-        Ok(self.levels.last().and_then(|level| level.dir.as_ref()).expect("just pushed"))
+        let listing = Listing {
+            path_length: self.path.len(),
+            ..Listing::default()
+        };
+        self.levels.push(Level {
+            id: dir.id,
+            dir: Some(dir),
+            listing,
+        });
+        Ok(self
+            .levels
+            .last()
+            .and_then(|level| level.dir.as_ref())
+            .expect("just pushed"))
     }
 
     pub fn step(&mut self) -> Option<Step> {
         loop {
             let (dir, listing, alias) = match self.levels.last_mut() {
-                Some(level) => (level.dir.as_ref().expect("the deepest level is open"), &mut level.listing, None),
+                Some(level) => (
+                    level.dir.as_ref().expect("the deepest level is open"),
+                    &mut level.listing,
+                    None,
+                ),
                 None => (self.base, &mut self.top, self.alias.as_deref()),
             };
             self.path.truncate(listing.path_length);
@@ -110,7 +153,8 @@ impl<'a> Walk<'a> {
                 if !self.path.is_empty() {
                     self.path.push(b'/');
                 }
-                self.path.extend_from_slice(alias.unwrap_or(name.to_bytes()));
+                self.path
+                    .extend_from_slice(alias.unwrap_or(name.to_bytes()));
                 match dir.stat(name) {
                     Ok(stat) => return Some(Step::Entry(stat)),
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -131,7 +175,9 @@ impl<'a> Walk<'a> {
             let more = dir.read(&mut listing.cursor, &mut self.buffer, &mut listing.names);
             listing.ended = !matches!(more, Ok(true));
             match more {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Some(Step::Failed(error)),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Some(Step::Failed(error));
+                }
                 _ => {}
             }
         }
@@ -167,6 +213,10 @@ impl Dir {
         for step in names {
             parent = Some(parent.as_ref().unwrap_or(self).child(&step?)?);
         }
-        Ok(work(Place { dir: parent.as_ref().unwrap_or(self), name: &name, path }))
+        Ok(work(Place {
+            dir: parent.as_ref().unwrap_or(self),
+            name: &name,
+            path,
+        }))
     }
 }

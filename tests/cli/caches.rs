@@ -5,7 +5,8 @@ use std::process::Stdio;
 use crate::support::*;
 
 const CACHE: &str = "--cache-dirs cache --lock-stale-after 20ms";
-const GIT: &str = "git -c user.name=test -c user.email=test@localhost -c protocol.file.allow=always";
+const GIT: &str =
+    "git -c user.name=test -c user.email=test@localhost -c protocol.file.allow=always";
 
 fn repositories(scratch: &Scratch) {
     scratch.write("origin/Chart.lock", "a user's");
@@ -41,8 +42,13 @@ fn stale_debris_goes_from_every_kind_of_git_directory_and_nothing_else() {
     ] {
         scratch.write(format!("cache/{debris}"), "");
     }
-    assert!(text(&scratch.sh("git -C cache/tree reset --hard").feed("").stderr).contains("File exists"));
-    assert!(scratch.once("--cache-dirs cache").actions().is_empty(), "it is not stale yet");
+    assert!(
+        text(&scratch.sh("git -C cache/tree reset --hard").feed("").stderr).contains("File exists")
+    );
+    assert!(
+        scratch.once("--cache-dirs cache").actions().is_empty(),
+        "it is not stale yet"
+    );
     scratch.age(40);
     // Another test's git, caught before it has found its repository, may put a removal off.
     until("the debris is gone", || {
@@ -70,16 +76,26 @@ fn the_lock_of_a_git_that_is_still_working_stays() {
     )
     .unwrap();
     let lock = "cache/clone/.git/refs/heads/new.lock";
-    until("git holds the lock", || scratch.exists(lock) && scratch.stat(lock).len() > 0);
+    until("git holds the lock", || {
+        scratch.exists(lock) && scratch.stat(lock).len() > 0
+    });
     scratch.write("cache/bare.git/HEAD.lock", "");
     scratch.age(40);
     until("another repository's lock is gone", || {
-        assert!(scratch.once(CACHE).notes("Busy").iter().any(|note| note["path"].as_str().unwrap().ends_with(lock)));
+        assert!(
+            scratch
+                .once(CACHE)
+                .notes("Busy")
+                .iter()
+                .any(|note| note["path"].as_str().unwrap().ends_with(lock))
+        );
         !scratch.exists("cache/bare.git/HEAD.lock")
     });
     assert!(scratch.exists(lock));
     drop(git);
-    until("the killed git's lock is gone", || scratch.once(CACHE).actions() == ["git"]);
+    until("the killed git's lock is gone", || {
+        scratch.once(CACHE).actions() == ["git"]
+    });
 }
 
 #[test]
@@ -87,7 +103,8 @@ fn a_lock_stays_while_it_is_open_or_a_pack_is_arriving() {
     let scratch = Scratch::new();
     repositories(&scratch);
     scratch.write("cache/bare.git/shallow.lock", "");
-    let _holder = scratch.holding("exec 3>cache/clone/.git/index.lock 4>cache/bare.git/objects/pack/tmp_pack_1");
+    let _holder = scratch
+        .holding("exec 3>cache/clone/.git/index.lock 4>cache/bare.git/objects/pack/tmp_pack_1");
     scratch.age(40);
     let pass = scratch.once(CACHE).clean();
     assert!(pass.actions().is_empty() && pass.notes("Busy").len() == 3);
@@ -104,10 +121,14 @@ fn entries(scratch: &Scratch, names: &[&str]) {
 fn whole_entries_go_least_recently_used_first() {
     let scratch = Scratch::new();
     entries(&scratch, &["read", "held", "oldest", "older", "newest"]);
-    scratch.sh("truncate -s 1G cache/newest/sparse; touch -a cache/read/data").ok();
+    scratch
+        .sh("truncate -s 1G cache/newest/sparse; touch -a cache/read/data")
+        .ok();
     let _holder = scratch.holding("cd cache/held");
     scratch.age(40);
-    let pass = scratch.once("--cache-dirs cache --cache-max-bytes 350Ki --cache-idle-after 20ms").clean();
+    let pass = scratch
+        .once("--cache-dirs cache --cache-max-bytes 350Ki --cache-idle-after 20ms")
+        .clean();
     assert_eq!(scratch.list("cache"), ["held", "newest", "read"]);
     assert!((300 << 10..350 << 10).contains(&pass.0["directories"][0]["bytes"].as_u64().unwrap()));
 }
@@ -116,7 +137,13 @@ fn whole_entries_go_least_recently_used_first() {
 fn a_budget_that_cannot_be_met_is_a_finding() {
     let scratch = Scratch::new();
     entries(&scratch, &["a", "b"]);
-    assert_eq!(scratch.once("--cache-dirs cache --cache-max-bytes 1Ki").findings("OverBudget").len(), 1);
+    assert_eq!(
+        scratch
+            .once("--cache-dirs cache --cache-max-bytes 1Ki")
+            .findings("OverBudget")
+            .len(),
+        1
+    );
     // The children of one repository are no entries.
     scratch.sh("git init -q cache").ok();
     scratch.age(40);
@@ -128,7 +155,8 @@ fn a_budget_that_cannot_be_met_is_a_finding() {
 fn growth_is_met_without_waiting_for_the_interval() {
     let scratch = Scratch::new();
     entries(&scratch, &["old"]);
-    let _daemon = scratch.daemon("--cache-dirs cache --cache-max-bytes 150Ki --cache-idle-after 10ms");
+    let _daemon =
+        scratch.daemon("--cache-dirs cache --cache-max-bytes 150Ki --cache-idle-after 10ms");
     entries(&scratch, &["new"]);
     until("the old entry is gone", || scratch.list("cache") == ["new"]);
 }

@@ -17,10 +17,20 @@ fn an_oversized_file_becomes_the_notice_and_its_tail_in_place() {
         scratch.chmod(format!("out/deep/{count}"), mode);
         let before = scratch.stat(format!("out/deep/{count}"));
         assert_eq!(scratch.once(OUT).clean().actions(), ["truncate"]);
-        assert_eq!(scratch.read(format!("out/deep/{count}")), bounded_lines(count, 1024));
+        assert_eq!(
+            scratch.read(format!("out/deep/{count}")),
+            bounded_lines(count, 1024)
+        );
         let after = scratch.stat(format!("out/deep/{count}"));
-        let identity =
-            |stat: &std::fs::Metadata| (stat.ino(), stat.mode(), stat.uid(), stat.gid(), stat.modified().unwrap());
+        let identity = |stat: &std::fs::Metadata| {
+            (
+                stat.ino(),
+                stat.mode(),
+                stat.uid(),
+                stat.gid(),
+                stat.modified().unwrap(),
+            )
+        };
         assert_eq!(identity(&after), identity(&before));
     }
 }
@@ -38,30 +48,53 @@ fn text_within_the_limit_is_not_touched() {
 #[test]
 fn a_long_last_line_is_cut_on_a_character() {
     let scratch = Scratch::new();
-    let bounded = scratch.tailbound("bound --max-bytes 100").feed(format!("{}\nend\n", "€".repeat(200)));
-    assert_eq!(text(&bounded.stdout), format!("{NOTICE}{}\nend\n", "€".repeat(25)));
+    let bounded = scratch
+        .tailbound("bound --max-bytes 100")
+        .feed(format!("{}\nend\n", "€".repeat(200)));
+    assert_eq!(
+        text(&bounded.stdout),
+        format!("{NOTICE}{}\nend\n", "€".repeat(25))
+    );
 }
 
 #[test]
 fn the_tail_starts_on_a_line_however_lines_end() {
     let scratch = Scratch::new();
     for (end, kept) in [("\r", 95..100), ("\r\n", 96..100)] {
-        let bounded = scratch.tailbound("bound --max-bytes 100").feed(lines(0..100).replace('\n', end));
-        assert_eq!(text(&bounded.stdout), NOTICE.to_owned() + &lines(kept).replace('\n', end));
+        let bounded = scratch
+            .tailbound("bound --max-bytes 100")
+            .feed(lines(0..100).replace('\n', end));
+        assert_eq!(
+            text(&bounded.stdout),
+            NOTICE.to_owned() + &lines(kept).replace('\n', end)
+        );
     }
 }
 
 #[test]
 fn json_lines_get_a_notice_that_is_json() {
     let scratch = Scratch::new();
-    let records = |range: std::ops::Range<usize>| range.map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>();
+    let records = |range: std::ops::Range<usize>| {
+        range
+            .map(|n| format!("{{\"n\":{n}}}\n"))
+            .collect::<String>()
+    };
     scratch.write("out/a.jsonl", records(1000..2000));
-    scratch.write("out/b.NDJSON", format!("{{\"long\":\"{}\"}}\n", "x".repeat(100_000)) + &records(1000..2000));
+    scratch.write(
+        "out/b.NDJSON",
+        format!("{{\"long\":\"{}\"}}\n", "x".repeat(100_000)) + &records(1000..2000),
+    );
     scratch.write("out/c.json", records(1000..2000));
     scratch.once(OUT).clean();
     let expected = "{\"message\":\"[output truncated]\"}\n".to_owned() + &records(1910..2000);
-    assert_eq!((scratch.read("out/a.jsonl"), scratch.read("out/b.NDJSON")), (expected.clone(), expected));
-    assert_eq!(scratch.read("out/c.json"), NOTICE.to_owned() + &records(1909..2000));
+    assert_eq!(
+        (scratch.read("out/a.jsonl"), scratch.read("out/b.NDJSON")),
+        (expected.clone(), expected)
+    );
+    assert_eq!(
+        scratch.read("out/c.json"),
+        NOTICE.to_owned() + &records(1909..2000)
+    );
 }
 
 #[test]
@@ -71,7 +104,10 @@ fn the_json_measure_counts_what_the_api_server_stores() {
     // Here the notice is longer than what it replaces.
     scratch.write("out/b.log", "<<<\n".repeat(52));
     scratch.once(&format!("{OUT} --measure json")).clean();
-    assert_eq!(scratch.read("out/a.log"), NOTICE.to_owned() + &"<<<\n".repeat(50));
+    assert_eq!(
+        scratch.read("out/a.log"),
+        NOTICE.to_owned() + &"<<<\n".repeat(50)
+    );
     assert_eq!(scratch.read("out/b.log"), scratch.read("out/a.log"));
     assert_eq!(scratch.list("out"), ["a.log", "b.log"]);
 }
@@ -85,22 +121,49 @@ fn bounding_keeps_its_promises_for_random_text() {
         let length = random.below(2 * limit);
         let input = hostile_text(&mut random, length).replace('\n', ["\n", "\r\n", ""][round % 3]);
         let settings = format!("--max-bytes {limit} --measure {measure}");
-        let cost = |text: &str| if measure == "raw" { text.len() } else { go_size(&text.into()) - 2 };
+        let cost = |text: &str| {
+            if measure == "raw" {
+                text.len()
+            } else {
+                go_size(&text.into()) - 2
+            }
+        };
 
         scratch.write("out/a.log", &input);
-        let bounded =
-            String::from_utf8(scratch.tailbound(&format!("bound out/a.log {settings}")).feed("").stdout).unwrap();
+        let bounded = String::from_utf8(
+            scratch
+                .tailbound(&format!("bound out/a.log {settings}"))
+                .feed("")
+                .stdout,
+        )
+        .unwrap();
         assert!(cost(&bounded) <= limit, "{settings}: {bounded:?}");
         if cost(&input) <= limit {
             assert_eq!(bounded, input);
         } else {
-            assert!(input.ends_with(bounded.strip_prefix(NOTICE).unwrap()), "{settings}: {bounded:?}");
+            assert!(
+                input.ends_with(bounded.strip_prefix(NOTICE).unwrap()),
+                "{settings}: {bounded:?}"
+            );
             assert!(cost(&bounded) >= limit / 2, "{settings}: {bounded:?}");
         }
-        assert_eq!(text(&scratch.tailbound(&format!("bound {settings}")).feed(&bounded).stdout), bounded);
-        let stream = scratch.tailbound(&format!("exec {settings} -- sh -c")).arg("cat >&2").feed(&input);
+        assert_eq!(
+            text(
+                &scratch
+                    .tailbound(&format!("bound {settings}"))
+                    .feed(&bounded)
+                    .stdout
+            ),
+            bounded
+        );
+        let stream = scratch
+            .tailbound(&format!("exec {settings} -- sh -c"))
+            .arg("cat >&2")
+            .feed(&input);
         assert_eq!(text(&stream.stderr), bounded);
-        scratch.once(&format!("--output-dirs out {settings}")).clean();
+        scratch
+            .once(&format!("--output-dirs out {settings}"))
+            .clean();
         assert_eq!(scratch.read("out/a.log"), bounded, "{settings}: {input:?}");
     }
 }
@@ -115,7 +178,9 @@ fn a_reader_that_has_a_file_open_sees_it_whole() {
     reader.read_to_string(&mut seen).unwrap();
     assert_eq!(seen, lines(0..10_000));
     drop(reader);
-    until("it is bounded, with no event and no sweep", || scratch.stat("out/a.log").len() <= 1024);
+    until("it is bounded, with no event and no sweep", || {
+        scratch.stat("out/a.log").len() <= 1024
+    });
 }
 
 #[test]
@@ -154,9 +219,19 @@ fn nothing_outside_the_root_is_changed() {
 #[test]
 fn excluded_paths_and_caches_are_never_cut() {
     let scratch = Scratch::new();
-    let kept = ["out/keep/a.log", "out/sub/b.keep", "out/cache/c.log", "cache/d.log"];
-    kept.iter().chain(&["out/cut.log"]).for_each(|path| _ = scratch.write(path, lines(0..1000)));
-    let pass = scratch.once(&format!("{OUT} --exclude keep/,*.{{keep,x}} --cache-dirs cache,out/cache"));
+    let kept = [
+        "out/keep/a.log",
+        "out/sub/b.keep",
+        "out/cache/c.log",
+        "cache/d.log",
+    ];
+    kept.iter()
+        .chain(&["out/cut.log"])
+        .for_each(|path| _ = scratch.write(path, lines(0..1000)));
+    let pass = scratch.once(&format!(
+        "{OUT} --exclude keep/,*.{{keep,x}} --cache-dirs cache,out/cache"
+    ));
     assert_eq!(pass.actions(), ["truncate"]);
-    kept.iter().for_each(|path| assert_eq!(scratch.read(path), lines(0..1000)));
+    kept.iter()
+        .for_each(|path| assert_eq!(scratch.read(path), lines(0..1000)));
 }

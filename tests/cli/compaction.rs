@@ -12,7 +12,9 @@ const FIRST_ERROR: &str = "Error: the quota of namespace web is spent\n";
 
 /// A word that is different nearly every time.
 fn name(random: &mut Random) -> String {
-    (0..7).map(|_| char::from(b'g' + random.below(20) as u8)).collect()
+    (0..7)
+        .map(|_| char::from(b'g' + random.below(20) as u8))
+        .collect()
 }
 
 /// One early error, a hundred retries, and then a long end that neither folds nor fails.
@@ -30,13 +32,22 @@ fn deploy() -> String {
 
 #[track_caller]
 fn assert_tells_the_story(result: &str, deploys: usize) {
-    let count = if deploys > 1 { format!("[tailbound: {deploys} times]\n") } else { String::new() };
+    let count = if deploys > 1 {
+        format!("[tailbound: {deploys} times]\n")
+    } else {
+        String::new()
+    };
     let digest = format!(
         "dropped; digest follows]\n{FIRST_ERROR}{count}error: node-0 is not ready\n\
          [tailbound: {deploys}00 times]\n[tailbound: end of digest]\n"
     );
-    let (head, tail) = result.split_once(&digest).unwrap_or_else(|| panic!("no digest in\n{result}"));
-    assert!(head.starts_with(NOTICE) && head.lines().count() == 2, "{head}");
+    let (head, tail) = result
+        .split_once(&digest)
+        .unwrap_or_else(|| panic!("no digest in\n{result}"));
+    assert!(
+        head.starts_with(NOTICE) && head.lines().count() == 2,
+        "{head}"
+    );
     assert!(deploy().ends_with(tail) && tail.len() > result.len() / 2);
 }
 
@@ -44,16 +55,37 @@ fn assert_tells_the_story(result: &str, deploys: usize) {
 fn files_pipes_and_commands_give_the_same_result() {
     let scratch = Scratch::new();
     scratch.write("out/deploy.log", deploy());
-    let result = scratch.tailbound(&format!("bound {SETTINGS} out/deploy.log")).ok();
+    let result = scratch
+        .tailbound(&format!("bound {SETTINGS} out/deploy.log"))
+        .ok();
     assert_tells_the_story(&result, 1);
     assert!((4000..=4096).contains(&result.len()));
 
-    assert_eq!(text(&scratch.tailbound(&format!("bound {SETTINGS}")).feed(deploy()).stdout), result);
+    assert_eq!(
+        text(
+            &scratch
+                .tailbound(&format!("bound {SETTINGS}"))
+                .feed(deploy())
+                .stdout
+        ),
+        result
+    );
     let mut exec = scratch.tailbound(&format!("exec {SETTINGS} -- sh -c"));
-    let output = exec.arg("cat out/deploy.log; cat out/deploy.log >&2").feed("");
-    assert_eq!([text(&output.stdout), text(&output.stderr)], [result.as_str(); 2]);
+    let output = exec
+        .arg("cat out/deploy.log; cat out/deploy.log >&2")
+        .feed("");
+    assert_eq!(
+        [text(&output.stdout), text(&output.stderr)],
+        [result.as_str(); 2]
+    );
 
-    let once = || scratch.once(&format!("--output-dirs out {SETTINGS}")).clean().actions().len();
+    let once = || {
+        scratch
+            .once(&format!("--output-dirs out {SETTINGS}"))
+            .clean()
+            .actions()
+            .len()
+    };
     assert_eq!([once(), once()], [1, 0]);
     assert_eq!(scratch.read("out/deploy.log"), result);
 }
@@ -83,7 +115,10 @@ fn a_log_that_grows_again_keeps_one_digest() {
 fn fields_that_share_a_document_keep_their_errors() {
     let document = json!({"status": {"deploy": {"stdout": deploy(), "stderr": deploy()}}});
     let command = "bound --json --compact --max-bytes 16Ki --max-object-bytes 8Ki";
-    let fitted = Scratch::new().tailbound(command).feed(document.to_string()).stdout;
+    let fitted = Scratch::new()
+        .tailbound(command)
+        .feed(document.to_string())
+        .stdout;
     assert!(fitted.len() <= 8 << 10);
     let fitted: Value = serde_json::from_slice(&fitted).unwrap();
     for field in ["stdout", "stderr"] {
@@ -95,13 +130,25 @@ fn fields_that_share_a_document_keep_their_errors() {
 fn json_lines_stay_valid() {
     let scratch = Scratch::new();
     let record = |line: &str| {
-        let level = if line.contains("rror") { "error" } else { "info" };
+        let level = if line.contains("rror") {
+            "error"
+        } else {
+            "info"
+        };
         json!({"level": level, "msg": line}).to_string() + "\n"
     };
-    scratch.write("out/deploy.jsonl", deploy().lines().map(record).collect::<String>());
-    scratch.once(&format!("--output-dirs out {SETTINGS}")).clean();
+    scratch.write(
+        "out/deploy.jsonl",
+        deploy().lines().map(record).collect::<String>(),
+    );
+    scratch
+        .once(&format!("--output-dirs out {SETTINGS}"))
+        .clean();
     let result = scratch.read("out/deploy.jsonl");
-    let records: Vec<Value> = result.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let records: Vec<Value> = result
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(records[0], json!({"message": "[output truncated]"}));
     assert_eq!(records[2]["msg"], FIRST_ERROR.trim_end());
     assert_eq!(records[4], json!({"message": "[tailbound: 100 times]"}));
@@ -111,20 +158,27 @@ fn json_lines_stay_valid() {
 fn a_head_that_was_freed_while_the_file_was_open_is_gone() {
     let scratch = Scratch::new();
     let daemon = scratch.daemon(&format!("--output-dirs out {SETTINGS}"));
-    let mut file = OpenOptions::new().write(true).open(scratch.write("out/deploy.log", "")).unwrap();
+    let mut file = OpenOptions::new()
+        .write(true)
+        .open(scratch.write("out/deploy.log", ""))
+        .unwrap();
     file.write_all(deploy().as_bytes()).unwrap();
     daemon.settle();
     drop(file);
     daemon.settle();
     let result = scratch.read("out/deploy.log");
-    assert!((4000..=4096).contains(&result.len()) && deploy().ends_with(result.strip_prefix(NOTICE).unwrap()));
+    assert!(
+        (4000..=4096).contains(&result.len())
+            && deploy().ends_with(result.strip_prefix(NOTICE).unwrap())
+    );
 }
 
 #[test]
 fn memory_does_not_grow_with_the_input() {
     let (scratch, mut random) = (Scratch::new(), Random(2));
     let daemon = scratch.daemon("--output-dirs out --compact");
-    let distinct = (0..rounds(300_000, 3_000_000)).map(|_| format!("E: {} {}\n", name(&mut random), name(&mut random)));
+    let distinct = (0..rounds(300_000, 3_000_000))
+        .map(|_| format!("E: {} {}\n", name(&mut random), name(&mut random)));
     for log in [distinct.collect(), "error ".repeat(8 << 20)] {
         scratch.write("next", log);
         scratch.sh("mv next out/a.log").ok();

@@ -15,10 +15,15 @@ fn page(path: impl AsRef<Path>) -> String {
 
 /// The first two cells of each table row that starts with code, without their backticks.
 fn rows(page: &str) -> impl Iterator<Item = (String, String)> {
-    page.lines().filter(|line| line.starts_with("| `") && !line.contains("…` |")).map(|line| {
-        let mut cells = line.split('|').skip(1).map(|cell| cell.trim().replace('`', ""));
-        (cells.next().unwrap(), cells.next().unwrap())
-    })
+    page.lines()
+        .filter(|line| line.starts_with("| `") && !line.contains("…` |"))
+        .map(|line| {
+            let mut cells = line
+                .split('|')
+                .skip(1)
+                .map(|cell| cell.trim().replace('`', ""));
+            (cells.next().unwrap(), cells.next().unwrap())
+        })
 }
 
 #[test]
@@ -27,32 +32,63 @@ fn the_settings_page_has_every_flag_with_its_default() {
     let help = scratch.tailbound("--help").ok();
     let report: serde_json::Value =
         serde_json::from_str(&scratch.tailbound("doctor --json --work-dirs w").ok()).unwrap();
-    let flags = help.split("Settings:").nth(1).unwrap().lines().filter_map(|line| line.trim().strip_prefix("--"));
+    let flags = help
+        .split("Settings:")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("--"));
     let settings = flags.map(|flag| {
-        let name = flag.split([' ', '[']).next().unwrap().replace('-', "_").to_uppercase();
+        let name = flag
+            .split([' ', '['])
+            .next()
+            .unwrap()
+            .replace('-', "_")
+            .to_uppercase();
         let set = &report["settings"][&name];
-        let default = if set["origin"] == "default" { set["value"].as_str().unwrap() } else { "" };
+        let default = if set["origin"] == "default" {
+            set["value"].as_str().unwrap()
+        } else {
+            ""
+        };
         (name, default.to_owned())
     });
-    assert_eq!(rows(&page("docs/settings.md")).collect::<BTreeSet<_>>(), settings.collect());
+    assert_eq!(
+        rows(&page("docs/settings.md")).collect::<BTreeSet<_>>(),
+        settings.collect()
+    );
 }
 
 #[test]
 fn the_commands_page_has_every_command_with_its_own_flags() {
     let scratch = Scratch::new();
     let (help, page) = (scratch.tailbound("--help").ok(), page("docs/commands.md"));
-    let headings: Vec<&str> = page.lines().filter_map(|line| line.strip_prefix("## `tailbound ")).collect();
-    let listed = help.split("Commands:\n").nth(1).unwrap().lines().map_while(|line| line.split_whitespace().next());
+    let headings: Vec<&str> = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("## `tailbound "))
+        .collect();
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .map_while(|line| line.split_whitespace().next());
     let commands: Vec<&str> = listed.filter(|name| *name != "help").collect();
     assert_eq!(headings.len(), commands.len());
     for (heading, command) in headings.iter().zip(commands) {
         let help = scratch.tailbound(&format!("{command} --help")).ok();
         let flags = |text: &str| -> BTreeSet<String> {
             let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
-            words.filter(|word| word.len() > 2 && word.starts_with("--") && *word != "--help").map(Into::into).collect()
+            words
+                .filter(|word| word.len() > 2 && word.starts_with("--") && *word != "--help")
+                .map(Into::into)
+                .collect()
         };
         assert!(heading.starts_with(command));
-        assert_eq!(flags(heading), flags(help.split("Settings:").next().unwrap()));
+        assert_eq!(
+            flags(heading),
+            flags(help.split("Settings:").next().unwrap())
+        );
     }
 }
 
@@ -61,19 +97,37 @@ fn the_http_page_has_every_route_metric_and_label_value() {
     let scratch = Scratch::new();
     let (daemon, page) = (scratch.daemon("--output-dirs out"), page("docs/http.md"));
     let metrics = daemon.get("/metrics").1;
-    let served = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE tailbound_")?.split_once(' '));
-    let listed = rows(&page).filter(|(_, kind)| ["counter", "gauge", "histogram"].contains(&kind.as_str()));
+    let served = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE tailbound_")?.split_once(' '));
+    let listed =
+        rows(&page).filter(|(_, kind)| ["counter", "gauge", "histogram"].contains(&kind.as_str()));
     assert_eq!(
-        listed.map(|(name, kind)| (name.split('{').next().unwrap().to_owned(), kind)).collect::<BTreeSet<_>>(),
-        served.map(|(name, kind)| (name.to_owned(), kind.to_owned())).collect()
+        listed
+            .map(|(name, kind)| (name.split('{').next().unwrap().to_owned(), kind))
+            .collect::<BTreeSet<_>>(),
+        served
+            .map(|(name, kind)| (name.to_owned(), kind.to_owned()))
+            .collect()
     );
     for label in ["reason=\"", "kind=\""] {
-        for value in metrics.split(label).skip(1).map(|rest| rest.split('"').next().unwrap()) {
+        for value in metrics
+            .split(label)
+            .skip(1)
+            .map(|rest| rest.split('"').next().unwrap())
+        {
             assert!(page.contains(&format!("`{value}`")), "{value}");
         }
     }
-    daemon.status().as_object().unwrap().keys().for_each(|key| assert!(page.contains(&format!("`{key}`")), "{key}"));
-    let routes = rows(&page).filter(|(path, _)| path.starts_with('/')).map(|(path, _)| daemon.get(&path).0);
+    daemon
+        .status()
+        .as_object()
+        .unwrap()
+        .keys()
+        .for_each(|key| assert!(page.contains(&format!("`{key}`")), "{key}"));
+    let routes = rows(&page)
+        .filter(|(path, _)| path.starts_with('/'))
+        .map(|(path, _)| daemon.get(&path).0);
     assert_eq!(routes.collect::<Vec<_>>(), [200; 5]);
 }
 
@@ -81,27 +135,50 @@ fn the_http_page_has_every_route_metric_and_label_value() {
 fn the_readme_example_prints_what_it_shows() {
     let scratch = Scratch::new();
     let readme = page("README.md");
-    let example = readme.split("```console\n").nth(1).unwrap().split("```").next().unwrap();
-    let (commands, shown): (Vec<&str>, Vec<&str>) =
-        example.split_inclusive('\n').partition(|line| line.starts_with("$ "));
+    let example = readme
+        .split("```console\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    let (commands, shown): (Vec<&str>, Vec<&str>) = example
+        .split_inclusive('\n')
+        .partition(|line| line.starts_with("$ "));
     let script: String = commands.iter().map(|line| &line[2..]).collect();
     // An address of its own, so that no other test or daemon has the port.
     let id = std::process::id();
-    let listen = format!("127.{}.{}.{}:9847", 64 + (id >> 16), id >> 8 & 255, id & 255);
-    let mut shell = scratch.sh(&format!("PATH=$PWD:$PATH; trap 'kill $! 2>/dev/null || true' EXIT\n{script}"));
+    let listen = format!(
+        "127.{}.{}.{}:9847",
+        64 + (id >> 16),
+        id >> 8 & 255,
+        id & 255
+    );
+    let mut shell = scratch.sh(&format!(
+        "PATH=$PWD:$PATH; trap 'kill $! 2>/dev/null || true' EXIT\n{script}"
+    ));
     assert_eq!(shell.env("TAILBOUND_LISTEN", listen).ok(), shown.concat());
 }
 
 #[test]
 fn every_link_leads_somewhere() {
-    let docs = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = std::fs::read_dir(project("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     for path in docs.chain([project("README.md")]) {
         let text = page(&path);
-        for link in
-            text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.contains("://"))
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+            .filter(|link| !link.contains("://"))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             assert!(target.exists(), "{path:?} links to {link}");
             let slug = |line: &str| {
                 line.trim_start_matches(['#', ' '])
@@ -109,8 +186,15 @@ fn every_link_leads_somewhere() {
                     .replace(' ', "-")
                     .replace(['`', '\'', ',', '.', '"', ':'], "")
             };
-            let has_anchor = || page(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor);
-            assert!(anchor.is_empty() || has_anchor(), "{path:?} links to {link}");
+            let has_anchor = || {
+                page(&target)
+                    .lines()
+                    .any(|line| line.starts_with('#') && slug(line) == anchor)
+            };
+            assert!(
+                anchor.is_empty() || has_anchor(),
+                "{path:?} links to {link}"
+            );
         }
     }
 }

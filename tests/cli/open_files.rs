@@ -19,7 +19,12 @@ fn an_open_file_stays_small_and_loses_no_line() {
 #[test]
 fn nothing_is_missed_beside_a_writer_that_never_rests_or_after_it() {
     let scratch = Scratch::new();
-    let open = |path| OpenOptions::new().append(true).open(scratch.write(path, "")).unwrap();
+    let open = |path| {
+        OpenOptions::new()
+            .append(true)
+            .open(scratch.write(path, ""))
+            .unwrap()
+    };
     let (mut busy, mut quiet) = (open("out/dir/busy.log"), open("out/dir/quiet.log"));
     let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
     let mut one_write_is_seen = || {
@@ -30,7 +35,9 @@ fn nothing_is_missed_beside_a_writer_that_never_rests_or_after_it() {
     };
     std::thread::scope(|scope| {
         let checks = scope.spawn(|| {
-            until("the flood is under way", || daemon.metric("dropped_bytes_total") > 0.0);
+            until("the flood is under way", || {
+                daemon.metric("dropped_bytes_total") > 0.0
+            });
             (0..2).for_each(|_| one_write_is_seen());
             for path in ["out/dir/quiet.log", "out/dir", "out"] {
                 scratch.chmod(path, 0);
@@ -42,7 +49,9 @@ fn nothing_is_missed_beside_a_writer_that_never_rests_or_after_it() {
         }
     });
     drop(busy);
-    until("it is bounded", || scratch.stat("out/dir/busy.log").len() <= 16 << 10);
+    until("it is bounded", || {
+        scratch.stat("out/dir/busy.log").len() <= 16 << 10
+    });
     one_write_is_seen();
 }
 
@@ -55,7 +64,10 @@ fn several_writers_lose_no_line() {
         for writer in ["a", "b", "c"] {
             let mut file = OpenOptions::new().append(true).open(&path).unwrap();
             scope.spawn(move || {
-                (0..100_000).for_each(|n| file.write_all(format!("{writer} {n}\n").as_bytes()).unwrap())
+                (0..100_000).for_each(|n| {
+                    file.write_all(format!("{writer} {n}\n").as_bytes())
+                        .unwrap()
+                })
             });
         }
     });
@@ -63,7 +75,12 @@ fn several_writers_lose_no_line() {
     let bounded = scratch.read("out/a.log");
     assert!(bounded.len() > 255 << 10 && bounded.len() <= 256 << 10);
     let mut next = std::collections::HashMap::new();
-    for (writer, number) in bounded.strip_prefix(NOTICE).unwrap().lines().map(|line| line.split_once(' ').unwrap()) {
+    for (writer, number) in bounded
+        .strip_prefix(NOTICE)
+        .unwrap()
+        .lines()
+        .map(|line| line.split_once(' ').unwrap())
+    {
         let number: usize = number.parse().unwrap();
         assert_eq!(next.insert(writer, number + 1).unwrap_or(number), number);
     }
@@ -77,12 +94,21 @@ fn a_writer_that_reopens_for_each_line_loses_none() {
     let mut count = 0;
     until("many rewrites have raced the writer", || {
         for line in lines(count..count + 900).split_inclusive('\n') {
-            let mut file = OpenOptions::new().create(true).append(true).open(scratch.path("out/a.log")).unwrap();
+            let mut file = OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(scratch.path("out/a.log"))
+                .unwrap();
             file.write_all(line.as_bytes()).unwrap();
         }
         count += 900;
         // The tail is longer than a round, so no loss can scroll out of it unseen.
-        assert!(scratch.tailbound("bound --max-bytes 16Ki out/a.log").ok().ends_with(&lines(count - 900..count)));
+        assert!(
+            scratch
+                .tailbound("bound --max-bytes 16Ki out/a.log")
+                .ok()
+                .ends_with(&lines(count - 900..count))
+        );
         daemon.metric("truncations_total") >= rounds(20, 300) as f64
     });
     daemon.settle();
@@ -93,7 +119,11 @@ fn a_writer_that_reopens_for_each_line_loses_none() {
 fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
     let scratch = Scratch::new();
     let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
-    let mut file = OpenOptions::new().create(true).append(true).open(scratch.path("out/a.log")).unwrap();
+    let mut file = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(scratch.path("out/a.log"))
+        .unwrap();
     let (long, short) = (lines(0..20_000), lines(0..500));
     for round in 0..rounds(20, 500) {
         file.write_all(long.as_bytes()).unwrap();
@@ -116,7 +146,10 @@ fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
 fn an_open_manifest_or_document_is_not_harmed() {
     let scratch = Scratch::new();
     scratch.write("manifest", format!("kind: List\n{}", lines(0..20_000)));
-    scratch.write("document", format!("{{\"stdout\":\"{}", "x".repeat(300_000)));
+    scratch.write(
+        "document",
+        format!("{{\"stdout\":\"{}", "x".repeat(300_000)),
+    );
     scratch.write("undecided", "# comment\n".repeat(6000));
     let _writer = scratch
         .holding("mkdir out; exec 3>out/a 4>out/b 5>out/c; cat manifest >&3; cat document >&4; cat undecided >&5");
@@ -130,18 +163,27 @@ fn a_higher_limit_does_not_bring_the_hole_into_the_tail() {
     let scratch = Scratch::new();
     scratch.write("lines", lines(0..20_000));
     let writer = scratch.holding("mkdir out; exec 3>out/a.log; cat lines >&3");
-    assert_eq!(scratch.once("--output-dirs out --max-bytes 16Ki").actions(), ["free"]);
+    assert_eq!(
+        scratch.once("--output-dirs out --max-bytes 16Ki").actions(),
+        ["free"]
+    );
     drop(writer);
     scratch.once("--output-dirs out --max-bytes 128Ki").clean();
     let bounded = scratch.read("out/a.log");
-    assert!(bounded.len() > 16 << 10 && lines(0..20_000).ends_with(bounded.strip_prefix(NOTICE).unwrap()));
+    assert!(
+        bounded.len() > 16 << 10
+            && lines(0..20_000).ends_with(bounded.strip_prefix(NOTICE).unwrap())
+    );
 }
 
 #[test]
 fn a_writer_that_sets_the_size_in_advance_keeps_its_output() {
     for name in ["out/a.log", "out/a.txt"] {
         let scratch = Scratch::new();
-        let mut file = OpenOptions::new().write(true).open(scratch.write(name, "")).unwrap();
+        let mut file = OpenOptions::new()
+            .write(true)
+            .open(scratch.write(name, ""))
+            .unwrap();
         file.set_len(8 << 20).unwrap();
         file.write_all(lines(0..6000).as_bytes()).unwrap();
         assert!(scratch.once("--output-dirs out").actions().is_empty());
@@ -154,7 +196,10 @@ fn a_writer_that_sets_the_size_in_advance_keeps_its_output() {
 fn a_reader_that_comes_right_after_the_writer_gets_the_whole_file() {
     let scratch = Scratch::new();
     let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --append-writers");
-    let mut writer = OpenOptions::new().append(true).open(scratch.write("out/a.log", "")).unwrap();
+    let mut writer = OpenOptions::new()
+        .append(true)
+        .open(scratch.write("out/a.log", ""))
+        .unwrap();
     writer.write_all(lines(0..1100).as_bytes()).unwrap();
     daemon.settle();
     daemon.process.freeze();
@@ -169,16 +214,31 @@ fn a_reader_that_comes_right_after_the_writer_gets_the_whole_file() {
 #[test]
 fn open_json_lines_with_a_long_first_record_stay_small() {
     let scratch = Scratch::new();
-    let mut file = OpenOptions::new().append(true).open(scratch.write("out/a.jsonl", "")).unwrap();
-    write!(file, "{{\"a\":\"{}\"}}\n{}", "x".repeat(70_000), "{\"b\":1}\n".repeat(50_000)).unwrap();
-    assert_eq!(scratch.once("--output-dirs out --max-bytes 16Ki").actions(), ["free"]);
+    let mut file = OpenOptions::new()
+        .append(true)
+        .open(scratch.write("out/a.jsonl", ""))
+        .unwrap();
+    write!(
+        file,
+        "{{\"a\":\"{}\"}}\n{}",
+        "x".repeat(70_000),
+        "{\"b\":1}\n".repeat(50_000)
+    )
+    .unwrap();
+    assert_eq!(
+        scratch.once("--output-dirs out --max-bytes 16Ki").actions(),
+        ["free"]
+    );
     assert!(allocated(&file) <= 32 << 10);
 }
 
 #[test]
 fn an_oversized_document_that_stays_open_is_a_finding_until_it_closes() {
     let scratch = Scratch::new();
-    let mut file = OpenOptions::new().append(true).open(scratch.write("out/a.json", "")).unwrap();
+    let mut file = OpenOptions::new()
+        .append(true)
+        .open(scratch.write("out/a.json", ""))
+        .unwrap();
     write!(file, "{{\"stdout\":\"{}\"}}", "x".repeat(70_000)).unwrap();
     let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --sweep-interval 100ms");
     until("it is a finding", || daemon.findings("Busy").len() == 1);

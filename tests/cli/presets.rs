@@ -16,7 +16,11 @@ fn uuid(number: u8) -> String {
 fn clone(scratch: &Scratch, number: u8) -> String {
     let path = format!("tmp/_argocd-repo/{}", uuid(number));
     scratch.write(format!("{path}/app/data"), vec![1; 200 << 10]);
-    scratch.sh(&format!("cd {path}; git init -q --template=; git remote add origin /origin")).ok();
+    scratch
+        .sh(&format!(
+            "cd {path}; git init -q --template=; git remote add origin /origin"
+        ))
+        .ok();
     path
 }
 
@@ -45,34 +49,56 @@ fn presets_remove_the_names_that_they_know_and_nothing_else() {
         (
             "argocd-cmp",
             vec![format!("tmp/_cmp_server/{}/a", uuid(1))],
-            vec![format!("tmp/{}/a", uuid(2)), "tmp/_cmp_server/other/a".into()],
+            vec![
+                format!("tmp/{}/a", uuid(2)),
+                "tmp/_cmp_server/other/a".into(),
+            ],
         ),
         (
             "kapp-controller",
-            ["fetch-template-deploy1", "template-sops-config22", "cache-appcr9", "cache-package-repo9"]
+            [
+                "fetch-template-deploy1",
+                "template-sops-config22",
+                "cache-appcr9",
+                "cache-package-repo9",
+            ]
+            .map(|id| format!("tmp/kapp-controller-{id}/a"))
+            .into(),
+            ["cache-appcr1", "cache-package-repo1", "other1"]
                 .map(|id| format!("tmp/kapp-controller-{id}/a"))
                 .into(),
-            ["cache-appcr1", "cache-package-repo1", "other1"].map(|id| format!("tmp/kapp-controller-{id}/a")).into(),
         ),
         (
             "flux",
-            vec!["tmp/kustomization-123/a".into(), "tmp/chart-index-123.yaml".into()],
-            vec!["tmp/kustomization-x/a".into(), "tmp/kustomization.yaml".into()],
+            vec![
+                "tmp/kustomization-123/a".into(),
+                "tmp/chart-index-123.yaml".into(),
+            ],
+            vec![
+                "tmp/kustomization-x/a".into(),
+                "tmp/kustomization.yaml".into(),
+            ],
         ),
     ];
     for (preset, gone, kept) in cases {
         let scratch = Scratch::new();
         for paths in [&gone, &kept] {
-            paths.iter().for_each(|path| _ = scratch.write(path, lines(0..1000)));
+            paths
+                .iter()
+                .for_each(|path| _ = scratch.write(path, lines(0..1000)));
             scratch.age(40);
         }
         UnixListener::bind(scratch.path("tmp/reposerver-ask-pass.sock")).unwrap();
         scratch.sh("mkdir -m 0 tmp/unknown").ok();
         scratch
-            .once(&format!("--preset {preset} --root tmp --helm-root helm --stale-after 20ms --max-bytes 1Ki"))
+            .once(&format!(
+                "--preset {preset} --root tmp --helm-root helm --stale-after 20ms --max-bytes 1Ki"
+            ))
             .clean();
-        gone.iter().for_each(|path| assert!(!scratch.exists(path), "{preset}: {path}"));
-        kept.iter().for_each(|path| assert_eq!(scratch.read(path), lines(0..1000), "{preset}: {path}"));
+        gone.iter()
+            .for_each(|path| assert!(!scratch.exists(path), "{preset}: {path}"));
+        kept.iter()
+            .for_each(|path| assert_eq!(scratch.read(path), lines(0..1000), "{preset}: {path}"));
         assert!(scratch.exists("tmp/reposerver-ask-pass.sock") && scratch.mode("tmp/unknown") == 0);
     }
 }
@@ -94,7 +120,10 @@ fn only_the_clone_that_a_process_stands_in_is_opened_and_again_at_each_seal() {
             until("it is open again", || scratch.mode(&stuck) == 0o700);
         }
         daemon.settle();
-        assert_eq!((scratch.mode(&idle), scratch.mode("tmp/_argocd-repo")), (0, 0o300));
+        assert_eq!(
+            (scratch.mode(&idle), scratch.mode("tmp/_argocd-repo")),
+            (0, 0o300)
+        );
         assert!(!scratch.exists("helm"));
     }
 }
@@ -104,7 +133,10 @@ fn open_clones_opens_them_all() {
     let scratch = Scratch::new();
     let path = clone(&scratch, 1);
     scratch.chmod(&path, 0);
-    assert_eq!(scratch.once(&format!("{ARGO} --open-clones")).actions(), ["clone"]);
+    assert_eq!(
+        scratch.once(&format!("{ARGO} --open-clones")).actions(),
+        ["clone"]
+    );
     assert_eq!(scratch.mode(&path), 0o700);
 }
 
@@ -121,23 +153,46 @@ fn a_read_bit_that_a_kill_left_on_the_root_is_taken_back() {
 fn doctor_finds_the_stuck_clone_without_opening_the_root() {
     let scratch = Scratch::new();
     let path = clone(&scratch, 1);
-    let server = scratch.holding(&format!("cd {path}; chmod 0 .; chmod 300 \"$HOME/tmp/_argocd-repo\""));
+    let server = scratch.holding(&format!(
+        "cd {path}; chmod 0 .; chmod 300 \"$HOME/tmp/_argocd-repo\""
+    ));
     let before = scratch.snapshot("tmp");
-    let report = scratch.tailbound(&format!("doctor {ARGO} --listen 127.0.0.1:0")).ok();
-    assert!(report.contains(&format!("sh (pid {}) has its cwd in it", server.0.id())), "{report}");
+    let report = scratch
+        .tailbound(&format!("doctor {ARGO} --listen 127.0.0.1:0"))
+        .ok();
+    assert!(
+        report.contains(&format!("sh (pid {}) has its cwd in it", server.0.id())),
+        "{report}"
+    );
     assert_eq!((scratch.snapshot("tmp"), scratch.mode(&path)), (before, 0));
 }
 
 #[test]
 fn a_broken_clone_goes_and_a_sound_or_sealed_one_stays() {
     let scratch = Scratch::new();
-    let damage = ["true", "rm -r .git; chmod 0 .", "rm -r .git", ": > .git/HEAD", "git remote remove origin"];
+    let damage = [
+        "true",
+        "rm -r .git; chmod 0 .",
+        "rm -r .git",
+        ": > .git/HEAD",
+        "git remote remove origin",
+    ];
     for (number, damage) in (0..).zip(damage) {
-        scratch.sh(&format!("cd {}; {damage}", clone(&scratch, number))).ok();
+        scratch
+            .sh(&format!("cd {}; {damage}", clone(&scratch, number)))
+            .ok();
     }
-    assert!(scratch.once(ARGO).actions().is_empty(), "a clone that is being made looks broken too");
+    assert!(
+        scratch.once(ARGO).actions().is_empty(),
+        "a clone that is being made looks broken too"
+    );
     scratch.age(40);
-    assert_eq!(scratch.once(&format!("{ARGO} --lock-stale-after 20ms")).actions(), ["git"; 3]);
+    assert_eq!(
+        scratch
+            .once(&format!("{ARGO} --lock-stale-after 20ms"))
+            .actions(),
+        ["git"; 3]
+    );
     assert_eq!(scratch.list("tmp/_argocd-repo"), [uuid(0), uuid(1)]);
 }
 
@@ -147,7 +202,10 @@ fn sealed_clones_are_evicted_by_their_last_seen_size_oldest_first() {
     let unknown = clone(&scratch, 9);
     scratch.chmod(&unknown, 0);
     let daemon = scratch.daemon(&format!("{ARGO} --cache-max-bytes 600Ki"));
-    assert_eq!(with_reason(&daemon.status()["notes"], "SizeUnknown").len(), 1);
+    assert_eq!(
+        with_reason(&daemon.status()["notes"], "SizeUnknown").len(),
+        1
+    );
 
     let (held, idle) = (clone(&scratch, 1), clone(&scratch, 2));
     let _reader = scratch.holding(&format!("exec 3<{held}/app/data"));
@@ -166,16 +224,27 @@ fn sealed_clones_are_evicted_by_their_last_seen_size_oldest_first() {
 #[test]
 fn a_deleted_cwd_is_a_finding_and_only_a_named_process_is_signalled_once() {
     let scratch = Scratch::new();
-    scratch.sh("cp /bin/sleep argocd-repo-server; mkdir work").ok();
+    scratch
+        .sh("cp /bin/sleep argocd-repo-server; mkdir work")
+        .ok();
     let strand = |program: &str| {
-        let process = scratch.command(scratch.path(program)).arg("600").current_dir(scratch.mkdir("work/gone")).start();
+        let process = scratch
+            .command(scratch.path(program))
+            .arg("600")
+            .current_dir(scratch.mkdir("work/gone"))
+            .start();
         scratch.sh("rmdir work/gone; mkdir work/gone").ok();
         process
     };
     let (mut first, mut other) = (strand("argocd-repo-server"), strand("/bin/sleep"));
     let found = scratch.once("--work-dirs work").findings("DeletedCwd");
     let named = format!("argocd-repo-server (pid {})", first.0.id());
-    assert!(found.len() == 2 && found.iter().any(|finding| finding["message"].as_str().unwrap().contains(&named)));
+    assert!(
+        found.len() == 2
+            && found
+                .iter()
+                .any(|finding| finding["message"].as_str().unwrap().contains(&named))
+    );
     assert!(first.0.try_wait().unwrap().is_none());
 
     let daemon = scratch.daemon("--work-dirs work --restart-processes argocd-repo-server");
@@ -188,17 +257,32 @@ fn a_deleted_cwd_is_a_finding_and_only_a_named_process_is_signalled_once() {
 
 #[test]
 fn a_symlink_in_place_of_a_generators_directory_is_not_followed() {
-    for (preset, link) in
-        [("argocd", "tmp/_argocd-repo"), ("argocd", "helm/repository"), ("argocd-cmp", "tmp/_cmp_server")]
-    {
+    for (preset, link) in [
+        ("argocd", "tmp/_argocd-repo"),
+        ("argocd", "helm/repository"),
+        ("argocd-cmp", "tmp/_cmp_server"),
+    ] {
         let scratch = Scratch::new();
         scratch.write(format!("outside/{}/a", uuid(1)), "");
-        scratch.sh(&format!("mkdir tmp helm; chmod 555 outside; ln -s ../outside {link}")).ok();
+        scratch
+            .sh(&format!(
+                "mkdir tmp helm; chmod 555 outside; ln -s ../outside {link}"
+            ))
+            .ok();
         scratch.age(40);
         let before = scratch.snapshot("outside");
         let ages = "--stale-after 20ms --lock-stale-after 20ms";
-        let pass = scratch.once(&format!("--preset {preset} --root tmp --helm-root helm {ages}"));
-        assert_eq!((pass.findings("BadRequest").len(), scratch.snapshot("outside")), (1, before), "{link}");
+        let pass = scratch.once(&format!(
+            "--preset {preset} --root tmp --helm-root helm {ages}"
+        ));
+        assert_eq!(
+            (
+                pass.findings("BadRequest").len(),
+                scratch.snapshot("outside")
+            ),
+            (1, before),
+            "{link}"
+        );
     }
 }
 
@@ -206,23 +290,33 @@ fn a_symlink_in_place_of_a_generators_directory_is_not_followed() {
 fn a_clone_that_had_to_be_put_back_is_not_taken_again_by_each_sweep() {
     let scratch = Scratch::new();
     let path = clone(&scratch, 1);
-    let daemon = scratch.daemon(&format!("{ARGO} --cache-max-bytes 1Ki --exclude */app --sweep-interval 50ms"));
+    let daemon = scratch.daemon(&format!(
+        "{ARGO} --cache-max-bytes 1Ki --exclude */app --sweep-interval 50ms"
+    ));
     let sweeps_pass = || {
         let before = daemon.metric("sweep_duration_seconds_count");
-        until("sweeps have passed", || daemon.metric("sweep_duration_seconds_count") > before + 3.0);
+        until("sweeps have passed", || {
+            daemon.metric("sweep_duration_seconds_count") > before + 3.0
+        });
     };
     scratch.chmod(&path, 0);
     sweeps_pass();
     let before = scratch.snapshot("tmp/_argocd-repo/*");
     sweeps_pass();
-    assert_eq!((scratch.snapshot("tmp/_argocd-repo/*"), scratch.mode(&path)), (before, 0));
+    assert_eq!(
+        (scratch.snapshot("tmp/_argocd-repo/*"), scratch.mode(&path)),
+        (before, 0)
+    );
 }
 
 #[test]
 fn a_sealed_clone_that_a_kill_left_in_the_trash_stays_while_it_is_used() {
     let scratch = Scratch::new();
     let path = clone(&scratch, 1);
-    let trash = format!("tmp/_argocd-repo/.tailbound-trash-{}", scratch.stat(&path).ino());
+    let trash = format!(
+        "tmp/_argocd-repo/.tailbound-trash-{}",
+        scratch.stat(&path).ino()
+    );
     let user = scratch.holding(&format!("mv {path} {trash}; cd {trash}/app; chmod 0 .."));
     assert!(scratch.once(ARGO).actions().is_empty());
     assert_eq!(scratch.mode(&trash), 0);

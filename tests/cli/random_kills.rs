@@ -28,41 +28,79 @@ fn the_tail_is_whole_and_nothing_is_left_behind() {
     // For each kind of work, the longest delay in microseconds. It follows the machine's speed.
     let mut spans = [1000; 3];
     while kills < wanted || in_rewrite < wanted / 10 || in_removal < wanted / 20 {
-        assert!(kills < 20 * wanted, "the kills miss the work: {in_rewrite} and {in_removal} of {kills}");
+        assert!(
+            kills < 20 * wanted,
+            "the kills miss the work: {in_rewrite} and {in_removal} of {kills}"
+        );
         scratch.sh("rm -rf out work; mkdir out work").ok();
         let kind = kills % spans.len();
         match kind {
-            0 => COUNTS.iter().for_each(|count| _ = scratch.write(format!("out/{count}"), &all[..16 * count])),
+            0 => COUNTS
+                .iter()
+                .for_each(|count| _ = scratch.write(format!("out/{count}"), &all[..16 * count])),
             1 => _ = scratch.write("out/status.json", &document),
-            _ => (0..4 * TREE).for_each(|n| _ = scratch.write(format!("work/{}/{}/{n}", n / TREE, n % 5), "x")),
+            _ => (0..4 * TREE)
+                .for_each(|n| _ = scratch.write(format!("work/{}/{}/{n}", n / TREE, n % 5), "x")),
         }
         scratch.age(15);
         let listing = || ["out", "work"].map(|dir| scratch.list(dir)).concat();
-        let sizes = || scratch.list("out").iter().map(|name| scratch.stat(format!("out/{name}")).len()).max();
+        let sizes = || {
+            scratch
+                .list("out")
+                .iter()
+                .map(|name| scratch.stat(format!("out/{name}")).len())
+                .max()
+        };
 
-        let mut daemon = scratch.tailbound(&format!("{ROOTS} --stale-after 5ms --listen 127.0.0.1:0"));
+        let mut daemon =
+            scratch.tailbound(&format!("{ROOTS} --stale-after 5ms --listen 127.0.0.1:0"));
         let changes = Inotify::init(InitFlags::IN_CLOEXEC).unwrap();
         for dir in ["out", "work"] {
-            changes.add_watch(&scratch.path(dir), AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVE).unwrap();
+            changes
+                .add_watch(
+                    &scratch.path(dir),
+                    AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_MOVE,
+                )
+                .unwrap();
         }
         let daemon = daemon.stderr(Stdio::null()).start();
         // The delay counts from the first change, as starting takes longer than the work.
-        assert_eq!(poll(&mut [PollFd::new(changes.as_fd(), PollFlags::POLLIN)], 60_000u16), Ok(1));
+        assert_eq!(
+            poll(
+                &mut [PollFd::new(changes.as_fd(), PollFlags::POLLIN)],
+                60_000u16
+            ),
+            Ok(1)
+        );
         std::thread::sleep(Duration::from_micros(random.below(spans[kind]) as u64));
         drop(daemon);
         kills += 1;
 
-        let is_marked = |name: &String| fs::read(scratch.path("out").join(name)).unwrap().starts_with(&[0xf7]);
+        let is_marked = |name: &String| {
+            fs::read(scratch.path("out").join(name))
+                .unwrap()
+                .starts_with(&[0xf7])
+        };
         let has = |prefix: &str| listing().iter().any(|name| name.starts_with(prefix));
-        in_rewrite += usize::from(has(".tailbound-redo") || scratch.list("out").iter().any(is_marked));
+        in_rewrite +=
+            usize::from(has(".tailbound-redo") || scratch.list("out").iter().any(is_marked));
         in_removal += usize::from(has(".tailbound-trash"));
-        let was_late = !has(".tailbound-") && sizes().map_or(listing().is_empty(), |size| size <= LIMIT as u64 + 100);
-        spans[kind] = if was_late { spans[kind] * 2 / 3 + 1 } else { spans[kind] * 21 / 20 + 1 };
+        let was_late = !has(".tailbound-")
+            && sizes().map_or(listing().is_empty(), |size| size <= LIMIT as u64 + 100);
+        spans[kind] = if was_late {
+            spans[kind] * 2 / 3 + 1
+        } else {
+            spans[kind] * 21 / 20 + 1
+        };
 
         let appended = [0, 5, 1000][random.below(3)];
         for count in COUNTS.iter().filter(|_| kind == 0) {
-            let mut file = OpenOptions::new().append(true).open(scratch.path(format!("out/{count}"))).unwrap();
-            file.write_all(&all.as_bytes()[16 * count..16 * (count + appended)]).unwrap();
+            let mut file = OpenOptions::new()
+                .append(true)
+                .open(scratch.path(format!("out/{count}")))
+                .unwrap();
+            file.write_all(&all.as_bytes()[16 * count..16 * (count + appended)])
+                .unwrap();
         }
         let mut names = listing();
         names.retain(|name| !name.starts_with(".tailbound-"));
@@ -76,7 +114,12 @@ fn the_tail_is_whole_and_nothing_is_left_behind() {
                     scratch.read(format!("out/{name}")).strip_prefix(NOTICE) == Some(tail)
                 }
                 1 => scratch.read("out/status.json").trim() == fitted.trim(),
-                _ => (0..5).map(|dir| scratch.list(format!("work/{name}/{dir}")).len()).sum::<usize>() == TREE,
+                _ => {
+                    (0..5)
+                        .map(|dir| scratch.list(format!("work/{name}/{dir}")).len())
+                        .sum::<usize>()
+                        == TREE
+                }
             };
             assert!(is_whole, "{name} after kill {kills}");
         }

@@ -18,12 +18,32 @@ fn a_flag_beats_a_variable_which_beats_a_preset() {
     ]);
     let report: Value = serde_json::from_str(&doctor.ok()).unwrap();
     let settings = &report["settings"];
-    assert_eq!(settings["MAX_BYTES"], json!({"value": "3Ki", "origin": "flag"}));
-    assert_eq!(settings["COMPACT"], json!({"value": "true", "origin": "flag"}));
-    assert_eq!(settings["STALE_AFTER"], json!({"value": "1H 30m", "origin": "variable"}));
-    assert_eq!(settings["MEASURE"], json!({"value": "json", "origin": "preset"}));
-    let paths: Vec<_> = report["directories"].as_array().unwrap().iter().map(|dir| dir["path"].clone()).collect();
-    assert_eq!(paths, ["a", "b", "volume"].map(|name| json!(scratch.path(name))));
+    assert_eq!(
+        settings["MAX_BYTES"],
+        json!({"value": "3Ki", "origin": "flag"})
+    );
+    assert_eq!(
+        settings["COMPACT"],
+        json!({"value": "true", "origin": "flag"})
+    );
+    assert_eq!(
+        settings["STALE_AFTER"],
+        json!({"value": "1H 30m", "origin": "variable"})
+    );
+    assert_eq!(
+        settings["MEASURE"],
+        json!({"value": "json", "origin": "preset"})
+    );
+    let paths: Vec<_> = report["directories"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|dir| dir["path"].clone())
+        .collect();
+    assert_eq!(
+        paths,
+        ["a", "b", "volume"].map(|name| json!(scratch.path(name)))
+    );
 }
 
 #[test]
@@ -35,7 +55,10 @@ fn all_bad_values_are_reported_at_once() {
         ("TAILBOUND_LOG", "inf"),
         ("TAILBOUND_PRESET", "argo"),
     ];
-    let output = scratch.tailbound("--output-dirs out --dir-mode 999 --exclude [").envs(bad).feed("");
+    let output = scratch
+        .tailbound("--output-dirs out --dir-mode 999 --exclude [")
+        .envs(bad)
+        .feed("");
     assert_eq!(output.status.code(), Some(2));
     let stderr = text(&output.stderr);
     for words in [
@@ -64,11 +87,19 @@ fn what_cannot_work_is_refused_with_exit_2() {
         ("--output-dirs a --exclude /a/b", "relative to a root"),
         ("--output-dirs a --exec-live-bytes 1Mi", "leaves room"),
     ] {
-        let output = scratch.tailbound(&format!("once --dry-run --json {arguments}")).feed("");
+        let output = scratch
+            .tailbound(&format!("once --dry-run --json {arguments}"))
+            .feed("");
         let status: Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert!(output.status.code() == Some(2) && status["message"].as_str().unwrap().contains(words), "{status}");
+        assert!(
+            output.status.code() == Some(2) && status["message"].as_str().unwrap().contains(words),
+            "{status}"
+        );
     }
-    assert_eq!(scratch.tailbound("--no-such-flag").feed("").status.code(), Some(2));
+    assert_eq!(
+        scratch.tailbound("--no-such-flag").feed("").status.code(),
+        Some(2)
+    );
 }
 
 #[test]
@@ -83,11 +114,22 @@ fn one_directory_under_two_names_gets_neither_role() {
 #[test]
 fn a_misspelt_variable_gets_the_nearest_name_and_an_injected_one_nothing() {
     let scratch = Scratch::new();
-    let variables = ["TAILBOUND_MAXBYTES", "TAILBOUND_PORT", "TAILBOUND_PORT_9847_TCP", "TAILBOUND_SERVICE_HOST"];
-    let output = scratch.tailbound("bound").envs(variables.map(|name| (name, "x"))).feed("");
+    let variables = [
+        "TAILBOUND_MAXBYTES",
+        "TAILBOUND_PORT",
+        "TAILBOUND_PORT_9847_TCP",
+        "TAILBOUND_SERVICE_HOST",
+    ];
+    let output = scratch
+        .tailbound("bound")
+        .envs(variables.map(|name| (name, "x")))
+        .feed("");
     assert_eq!(
         text(&output.stderr),
         "tailbound: TAILBOUND_MAXBYTES is not a setting; the nearest is TAILBOUND_MAX_BYTES\n"
     );
-    assert_eq!(scratch.tailbound("--version").ok(), format!("tailbound {}\n", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        scratch.tailbound("--version").ok(),
+        format!("tailbound {}\n", env!("CARGO_PKG_VERSION"))
+    );
 }

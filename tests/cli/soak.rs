@@ -21,11 +21,16 @@ struct Holdings {
 
 fn holdings(daemon: &Daemon) -> Holdings {
     let entries = fs::read_dir(format!("/proc/{}/fdinfo", daemon.process.0.id())).unwrap();
-    let infos: Vec<String> = entries.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok()).collect();
+    let infos: Vec<String> = entries
+        .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
+        .collect();
     Holdings {
         heap_kib: daemon.process.figure("status", "RssAnon"),
         descriptors: infos.len(),
-        watches: infos.iter().map(|info| info.matches("inotify wd:").count()).sum(),
+        watches: infos
+            .iter()
+            .map(|info| info.matches("inotify wd:").count())
+            .sum(),
         threads: daemon.process.figure("status", "Threads"),
     }
 }
@@ -40,15 +45,23 @@ fn at_rest(scratch: &Scratch, daemon: &Daemon) -> Holdings {
         scratch.age(30);
         holdings(daemon)
     });
-    looks.min_by_key(|look| (look.descriptors, look.watches, look.heap_kib)).unwrap()
+    looks
+        .min_by_key(|look| (look.descriptors, look.watches, look.heap_kib))
+        .unwrap()
 }
 
 fn churn(scratch: &Scratch, daemon: &Daemon, round: usize) {
     let (dir, text) = (format!("out/{round}"), lines(0..4000));
     scratch.write(format!("{dir}/a/b/closed.log"), &text);
-    scratch.write(format!("{dir}/status.json"), json!({"stdout": text}).to_string());
+    scratch.write(
+        format!("{dir}/status.json"),
+        json!({"stdout": text}).to_string(),
+    );
     scratch.write(format!("{dir}/binary"), vec![0; 20_000]);
-    let mut open = OpenOptions::new().append(true).open(scratch.write(format!("{dir}/open.log"), "")).unwrap();
+    let mut open = OpenOptions::new()
+        .append(true)
+        .open(scratch.write(format!("{dir}/open.log"), ""))
+        .unwrap();
     open.write_all(text.as_bytes()).unwrap();
     scratch.chmod(scratch.mkdir(format!("cache/{round}/closed")), 0);
     scratch.write("new/a/file", "x");
@@ -59,7 +72,9 @@ fn churn(scratch: &Scratch, daemon: &Daemon, round: usize) {
 
     // Watched directories leave in both ways: moved out of the root, and deleted.
     fs::rename(scratch.path(&dir), scratch.path("old")).unwrap();
-    ["old".into(), format!("cache/{round}")].iter().for_each(|path| fs::remove_dir_all(scratch.path(path)).unwrap());
+    ["old".into(), format!("cache/{round}")]
+        .iter()
+        .for_each(|path| fs::remove_dir_all(scratch.path(path)).unwrap());
 }
 
 #[test]
@@ -71,7 +86,10 @@ fn memory_descriptors_and_watches_stay_flat() {
     (0..WARM_UP).for_each(|round| churn(&scratch, &daemon, round));
     let before = at_rest(&scratch, &daemon);
 
-    let (end, mut round) = (Instant::now() + Duration::from_secs(rounds(3, 600) as u64), WARM_UP);
+    let (end, mut round) = (
+        Instant::now() + Duration::from_secs(rounds(3, 600) as u64),
+        WARM_UP,
+    );
     while Instant::now() < end || round < 2 * WARM_UP {
         churn(&scratch, &daemon, round);
         round += 1;
@@ -80,6 +98,12 @@ fn memory_descriptors_and_watches_stay_flat() {
     let after = at_rest(&scratch, &daemon);
     println!("{} rounds: from {before:?} to {after:?}", round - WARM_UP);
     // One watch for each root, and a second on the output root.
-    assert_eq!((after.descriptors, after.watches, after.threads), (before.descriptors, 4, before.threads));
-    assert!(after.heap_kib <= before.heap_kib + 1024, "from {before:?} to {after:?}");
+    assert_eq!(
+        (after.descriptors, after.watches, after.threads),
+        (before.descriptors, 4, before.threads)
+    );
+    assert!(
+        after.heap_kib <= before.heap_kib + 1024,
+        "from {before:?} to {after:?}"
+    );
 }

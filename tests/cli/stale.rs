@@ -24,11 +24,17 @@ fn a_stale_child_goes_whole_even_if_it_is_read_only() {
 #[test]
 fn one_change_anywhere_keeps_the_whole_tree() {
     let scratch = Scratch::new();
-    ["work/live/old", "work/live/a/b/file", "work/idle/a/b/file"].iter().for_each(|path| _ = scratch.write(path, "x"));
+    ["work/live/old", "work/live/a/b/file", "work/idle/a/b/file"]
+        .iter()
+        .for_each(|path| _ = scratch.write(path, "x"));
     scratch.age(3000);
     // An archive that was just unpacked has old modification times.
-    scratch.sh("echo y > work/live/a/b/file; touch -d 2001-01-01 work/live/a/b/file").ok();
-    scratch.once("--work-dirs work --stale-after 2900ms").clean();
+    scratch
+        .sh("echo y > work/live/a/b/file; touch -d 2001-01-01 work/live/a/b/file")
+        .ok();
+    scratch
+        .once("--work-dirs work --stale-after 2900ms")
+        .clean();
     assert_eq!(
         (scratch.list("work"), scratch.list("work/live")),
         (vec!["live".into()], vec!["a".into(), "old".into()])
@@ -38,8 +44,13 @@ fn one_change_anywhere_keeps_the_whole_tree() {
 #[test]
 fn a_tree_that_a_process_holds_stays_until_it_lets_go() {
     let scratch = Scratch::new();
-    scratch.sh("mkdir -p work/cwd/sub work/open/sub; touch work/open/sub/file").ok();
-    let holders = [scratch.holding("cd work/cwd/sub"), scratch.holding("exec 3<work/open/sub/file")];
+    scratch
+        .sh("mkdir -p work/cwd/sub work/open/sub; touch work/open/sub/file")
+        .ok();
+    let holders = [
+        scratch.holding("cd work/cwd/sub"),
+        scratch.holding("exec 3<work/open/sub/file"),
+    ];
     scratch.age(40);
     assert_eq!(scratch.once(WORK).clean().notes("Busy").len(), 2);
     assert_eq!(scratch.list("work"), ["cwd", "open"]);
@@ -51,8 +62,11 @@ fn a_tree_that_a_process_holds_stays_until_it_lets_go() {
 #[test]
 fn a_flock_anywhere_in_a_tree_keeps_it() {
     let scratch = Scratch::new();
-    let locks = [scratch.mkdir("work/top"), scratch.write("work/deep/a/lock", "")]
-        .map(|path| std::fs::File::open(path).unwrap());
+    let locks = [
+        scratch.mkdir("work/top"),
+        scratch.write("work/deep/a/lock", ""),
+    ]
+    .map(|path| std::fs::File::open(path).unwrap());
     locks.iter().for_each(|file| file.lock_shared().unwrap());
     scratch.age(40);
     scratch.once(WORK).clean();
@@ -62,12 +76,20 @@ fn a_flock_anywhere_in_a_tree_keeps_it() {
 #[test]
 fn sockets_roots_and_excluded_paths_keep_their_tree() {
     let scratch = Scratch::new();
-    ["work/a/file", "work/b/x.keep", "work/c/out/a.log"].iter().for_each(|path| _ = scratch.write(path, "x"));
-    ["work/socket", "work/a/socket"].iter().for_each(|path| _ = UnixListener::bind(scratch.path(path)).unwrap());
+    ["work/a/file", "work/b/x.keep", "work/c/out/a.log"]
+        .iter()
+        .for_each(|path| _ = scratch.write(path, "x"));
+    ["work/socket", "work/a/socket"]
+        .iter()
+        .for_each(|path| _ = UnixListener::bind(scratch.path(path)).unwrap());
     scratch.age(40);
     let before = scratch.snapshot("work");
     assert_eq!(
-        scratch.once(&format!("{WORK} --exclude *.keep --output-dirs work/c/out")).clean().notes("Pinned").len(),
+        scratch
+            .once(&format!("{WORK} --exclude *.keep --output-dirs work/c/out"))
+            .clean()
+            .notes("Pinned")
+            .len(),
         3
     );
     assert_eq!(scratch.snapshot("work"), before);
@@ -79,7 +101,13 @@ fn a_tree_that_cannot_be_read_is_not_idle() {
     scratch.write("work/tree/closed/file", "x");
     scratch.chmod("work/tree/closed", 0);
     scratch.age(40);
-    assert_eq!(scratch.once(&format!("{WORK} --dir-mode 0")).findings("Forbidden").len(), 1);
+    assert_eq!(
+        scratch
+            .once(&format!("{WORK} --dir-mode 0"))
+            .findings("Forbidden")
+            .len(),
+        1
+    );
     assert_eq!(scratch.once(WORK).actions(), ["permissions"]);
     assert!(scratch.exists("work/tree/closed/file"));
 }
@@ -87,7 +115,9 @@ fn a_tree_that_cannot_be_read_is_not_idle() {
 #[test]
 fn a_time_in_the_future_is_a_finding_and_keeps_the_tree() {
     let scratch = Scratch::new();
-    scratch.sh("mkdir -p work/tree; touch -d '+1 year' work/tree/file").ok();
+    scratch
+        .sh("mkdir -p work/tree; touch -d '+1 year' work/tree/file")
+        .ok();
     scratch.age(40);
     assert_eq!(scratch.once(WORK).findings("ClockSkew").len(), 1);
     assert!(scratch.exists("work/tree/file"));

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 use crate::support::*;
 
-const PATCH: &str = "kubectl patch report a --subresource=status --type=merge --patch-file=/dev/stdin";
+const PATCH: &str =
+    "kubectl patch report a --subresource=status --type=merge --patch-file=/dev/stdin";
 
 struct Api {
     cluster: Cluster,
@@ -17,7 +18,10 @@ struct Api {
 impl Api {
     /// A cluster with one custom resource, whose status takes anything.
     fn start(etcd_flags: &[&str]) -> Api {
-        let api = Api { cluster: Cluster::with_etcd_flags(etcd_flags), scratch: Scratch::new() };
+        let api = Api {
+            cluster: Cluster::with_etcd_flags(etcd_flags),
+            scratch: Scratch::new(),
+        };
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         api.create(json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -30,19 +34,28 @@ impl Api {
                 }],
             },
         }));
-        until("the resource is served", || api.run("kubectl get reports", "").status.success());
+        until("the resource is served", || {
+            api.run("kubectl get reports", "").status.success()
+        });
         api.create(report("a", json!({})));
         api
     }
 
     fn run(&self, script: &str, input: impl AsRef<[u8]>) -> Output {
-        self.scratch.sh(script).env("KUBECONFIG", self.cluster.kubeconfig()).feed(input)
+        self.scratch
+            .sh(script)
+            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .feed(input)
     }
 
     #[track_caller]
     fn ok(&self, script: &str, input: impl AsRef<[u8]>) -> String {
         let output = self.run(script, input);
-        assert!(output.status.success(), "{script}: {}", text(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}: {}",
+            text(&output.stderr)
+        );
         text(&output.stdout)
     }
 
@@ -52,15 +65,22 @@ impl Api {
 
     /// The stored status, which is then cleared.
     fn take_status(&self) -> Value {
-        let mut object: Value = serde_json::from_str(&self.ok("kubectl get report a -o json", "")).unwrap();
+        let mut object: Value =
+            serde_json::from_str(&self.ok("kubectl get report a -o json", "")).unwrap();
         self.ok(PATCH, r#"{"status":null}"#);
         object["status"].take()
     }
 
     /// The exit code and the `Status` of a `submit` that fails.
     fn refused(&self, arguments: &str, document: Value) -> (i32, Value) {
-        let output = self.run(&format!("./tailbound submit - {arguments}"), document.to_string());
-        (output.status.code().unwrap(), serde_json::from_slice(&output.stderr).unwrap())
+        let output = self.run(
+            &format!("./tailbound submit - {arguments}"),
+            document.to_string(),
+        );
+        (
+            output.status.code().unwrap(),
+            serde_json::from_slice(&output.stderr).unwrap(),
+        )
     }
 }
 
@@ -75,28 +95,58 @@ fn plain(kibibytes: usize) -> String {
 #[test]
 fn every_status_that_is_refused_raw_is_accepted_after_tailbound() {
     let api = Api::start(&[]);
-    api.ok(PATCH, json!({"status": {"stdout": plain(1470)}}).to_string());
+    api.ok(
+        PATCH,
+        json!({"status": {"stdout": plain(1470)}}).to_string(),
+    );
     api.take_status();
 
     let coloured = "\u{1b}[32m+ port: 80\u{1b}[0m\n".repeat((1 << 20) / 20);
     for (deploy, refusal) in [
-        (json!({"stdout": plain(1587)}), "etcdserver: request is too large"),
-        (json!({"stdout": plain(2253)}), "trying to send message larger than max"),
-        (json!({"stdout": plain(3277)}), "Request entity too large: limit is 3145728"),
-        (json!({"stdout": plain(1024), "stderr": plain(1024)}), "larger than max"),
-        (json!({"stdout": "<".repeat(300 << 10)}), "etcdserver: request is too large"),
-        (json!({"stdout": coloured}), "etcdserver: request is too large"),
+        (
+            json!({"stdout": plain(1587)}),
+            "etcdserver: request is too large",
+        ),
+        (
+            json!({"stdout": plain(2253)}),
+            "trying to send message larger than max",
+        ),
+        (
+            json!({"stdout": plain(3277)}),
+            "Request entity too large: limit is 3145728",
+        ),
+        (
+            json!({"stdout": plain(1024), "stderr": plain(1024)}),
+            "larger than max",
+        ),
+        (
+            json!({"stdout": "<".repeat(300 << 10)}),
+            "etcdserver: request is too large",
+        ),
+        (
+            json!({"stdout": coloured}),
+            "etcdserver: request is too large",
+        ),
     ] {
         let patch = json!({"status": {"deploy": deploy}}).to_string();
         let raw = api.run(PATCH, &patch);
-        assert!(!raw.status.success() && text(&raw.stderr).contains(refusal), "{}", text(&raw.stderr));
+        assert!(
+            !raw.status.success() && text(&raw.stderr).contains(refusal),
+            "{}",
+            text(&raw.stderr)
+        );
 
         // With limits that shorten nothing, only a retry can succeed.
-        let retried = format!("./tailbound submit - --max-bytes 8Mi --max-object-bytes 8Mi -- {PATCH}");
+        let retried =
+            format!("./tailbound submit - --max-bytes 8Mi --max-object-bytes 8Mi -- {PATCH}");
         for route in [format!("./tailbound bound --json | {PATCH}"), retried] {
             api.ok(&route, &patch);
             let stored = api.take_status();
-            let tail = stored["deploy"]["stdout"].as_str().unwrap().strip_prefix(NOTICE).unwrap();
+            let tail = stored["deploy"]["stdout"]
+                .as_str()
+                .unwrap()
+                .strip_prefix(NOTICE)
+                .unwrap();
             assert!(tail.len() > 100 << 10 && deploy["stdout"].as_str().unwrap().ends_with(tail));
         }
     }
@@ -113,13 +163,22 @@ fn every_status_that_is_refused_raw_is_accepted_after_tailbound() {
 #[test]
 fn seven_full_fields_under_the_kapp_preset_fit_beside_a_large_spec() {
     let api = Api::start(&[]);
-    api.ok(&PATCH.replace(" --subresource=status", ""), json!({"spec": {"values": plain(256)}}).to_string());
+    api.ok(
+        &PATCH.replace(" --subresource=status", ""),
+        json!({"spec": {"values": plain(256)}}).to_string(),
+    );
     let worst = [&b"<\xff\x01&".repeat(1 << 20)[..], "\u{2028}".as_bytes()].concat();
-    let output = api.run("./tailbound exec --preset kapp-controller -- sh -c 'cat >&2'", worst).stderr;
+    let output = api
+        .run(
+            "./tailbound exec --preset kapp-controller -- sh -c 'cat >&2'",
+            worst,
+        )
+        .stderr;
     // Go stores each invalid byte as an escape of six bytes.
     let field = text(&output).replace('\u{fffd}', ">");
     let both = json!({"stdout": field, "stderr": field});
-    let status = json!({"fetch": both, "deploy": both, "inspect": both, "usefulErrorMessage": field});
+    let status =
+        json!({"fetch": both, "deploy": both, "inspect": both, "usefulErrorMessage": field});
     assert!(go_size(&status) > 1250 << 10);
     api.ok(PATCH, json!({"status": status}).to_string());
 }
@@ -128,23 +187,68 @@ fn seven_full_fields_under_the_kapp_preset_fit_beside_a_large_spec() {
 fn submit_finds_a_lowered_limit_and_keeps_every_other_refusal_typed() {
     let api = Api::start(&["--max-request-bytes=200000"]);
     let patch = json!({"status": {"stdout": plain(4000), "message": "deployed"}});
-    api.ok(&format!("./tailbound submit - -- {PATCH}"), patch.to_string());
+    api.ok(
+        &format!("./tailbound submit - -- {PATCH}"),
+        patch.to_string(),
+    );
     let stored = api.take_status();
     assert!(stored["message"] == "deployed" && (100_000..200_000).contains(&go_size(&stored)));
 
     api.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "immutable": true}));
     let change = "-- kubectl patch configmap a --patch-file=/dev/stdin";
     for (arguments, document, exit, reason, words) in [
-        (change.into(), json!({"data": {"a": "b"}}), 4, "Invalid", "field is immutable"),
-        (change.into(), json!({"metadata": {"annotations": {"a": plain(300)}}}), 4, "Invalid", "Too long"),
-        (change.into(), json!({"metadata": {"resourceVersion": "1"}}), 1, "Conflict", "has been modified"),
-        (change.replace(" a ", " missing "), json!({}), 1, "NotFound", "\"missing\" not found"),
-        ("-- kubectl delete namespace kube-system".into(), json!({}), 1, "Forbidden", "may not be deleted"),
-        (format!("-- {PATCH}"), json!({"status": {"data": plain(500)}}), 3, "RequestEntityTooLarge", "too large"),
+        (
+            change.into(),
+            json!({"data": {"a": "b"}}),
+            4,
+            "Invalid",
+            "field is immutable",
+        ),
+        (
+            change.into(),
+            json!({"metadata": {"annotations": {"a": plain(300)}}}),
+            4,
+            "Invalid",
+            "Too long",
+        ),
+        (
+            change.into(),
+            json!({"metadata": {"resourceVersion": "1"}}),
+            1,
+            "Conflict",
+            "has been modified",
+        ),
+        (
+            change.replace(" a ", " missing "),
+            json!({}),
+            1,
+            "NotFound",
+            "\"missing\" not found",
+        ),
+        (
+            "-- kubectl delete namespace kube-system".into(),
+            json!({}),
+            1,
+            "Forbidden",
+            "may not be deleted",
+        ),
+        (
+            format!("-- {PATCH}"),
+            json!({"status": {"data": plain(500)}}),
+            3,
+            "RequestEntityTooLarge",
+            "too large",
+        ),
     ] {
         let (code, status) = api.refused(&arguments, document);
-        assert!(code == exit && status["reason"] == reason, "{code} {status}");
-        assert!(status["message"].as_str().unwrap().contains(words), "{status}");
+        assert!(
+            code == exit && status["reason"] == reason,
+            "{code} {status}"
+        );
+        assert!(
+            status["message"].as_str().unwrap().contains(words),
+            "{status}"
+        );
     }
 }
 
@@ -153,29 +257,60 @@ fn manifest_findings_agree_with_the_server() {
     let api = Api::start(&[]);
     let config_map = |name: &str, text: String| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}});
     let schema = |count: usize| -> Value {
-        let property =
-            json!({"type": "string", "enum": ["a", "<b>"], "description": "A \"long\" line. ".repeat(9), "max": 10});
-        (0..count).map(|index| (format!("field{index}"), property.clone())).collect()
+        let property = json!({"type": "string", "enum": ["a", "<b>"], "description": "A \"long\" line. ".repeat(9), "max": 10});
+        (0..count)
+            .map(|index| (format!("field{index}"), property.clone()))
+            .collect()
     };
     for (object, is_refused) in [
         (report("text-under", json!({"text": plain(1400)})), false),
         (report("text-over", json!({"text": plain(1600)})), true),
-        (report("markup-over", json!({"text": "<a>\n".repeat(110_000)})), true),
-        (report("escapes-over", json!({"text": "a \u{1b}[0m \"b\" \n".repeat(90_000)})), true),
+        (
+            report("markup-over", json!({"text": "<a>\n".repeat(110_000)})),
+            true,
+        ),
+        (
+            report(
+                "escapes-over",
+                json!({"text": "a \u{1b}[0m \"b\" \n".repeat(90_000)}),
+            ),
+            true,
+        ),
         (report("tree-under", schema(6000)), false),
         (report("tree-over", schema(7000)), true),
         (config_map("markup-under", "<a>\n".repeat(110_000)), false),
         (config_map("data-over", plain(1100)), true),
     ] {
-        api.ok("mkdir -p out; kubectl create --dry-run=client -o yaml -f - > out/a.yaml", object.to_string());
+        api.ok(
+            "mkdir -p out; kubectl create --dry-run=client -o yaml -f - > out/a.yaml",
+            object.to_string(),
+        );
         let name = &object["metadata"]["name"];
-        assert_eq!(api.run("kubectl create -f out/a.yaml", "").status.success(), !is_refused, "{name}");
+        assert_eq!(
+            api.run("kubectl create -f out/a.yaml", "").status.success(),
+            !is_refused,
+            "{name}"
+        );
         let pass = api.scratch.once("--output-dirs out");
-        assert_eq!(pass.findings("RequestEntityTooLarge").len(), usize::from(is_refused), "{name}");
+        assert_eq!(
+            pass.findings("RequestEntityTooLarge").len(),
+            usize::from(is_refused),
+            "{name}"
+        );
         if !is_refused {
-            let message = pass.notes("AnnotationTooLarge")[0]["message"].as_str().unwrap().to_owned();
-            let estimate: f64 = message.split(' ').find_map(|word| word.parse().ok()).unwrap();
-            assert!((estimate / go_size(&object) as f64 - 1.0).abs() < 0.03, "{message}, not {}", go_size(&object));
+            let message = pass.notes("AnnotationTooLarge")[0]["message"]
+                .as_str()
+                .unwrap()
+                .to_owned();
+            let estimate: f64 = message
+                .split(' ')
+                .find_map(|word| word.parse().ok())
+                .unwrap();
+            assert!(
+                (estimate / go_size(&object) as f64 - 1.0).abs() < 0.03,
+                "{message}, not {}",
+                go_size(&object)
+            );
         }
     }
 }

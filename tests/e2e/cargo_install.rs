@@ -24,7 +24,10 @@ fn install_and_use(prepare: &str, from: &str) {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-ec", &script]).arg(scratch.path(""));
     // Both ways of installing share their compiled dependencies.
-    shell.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/install"));
+    shell.env(
+        "CARGO_TARGET_DIR",
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/install"),
+    );
     privileged(|| shell.current_dir(CHECKOUT).ok());
 
     scratch.write("out/sealed/deploy.log", lines(0..1000));
@@ -32,7 +35,10 @@ fn install_and_use(prepare: &str, from: &str) {
     let mut installed = scratch.command(scratch.path("bin/tailbound"));
     let daemon = Daemon::start(installed.args(["--output-dirs=out", "--max-bytes=1Ki"])).ready();
     assert_eq!(scratch.mode("out/sealed"), 0o700);
-    assert_eq!(scratch.read("out/sealed/deploy.log"), bounded_lines(1000, 1024));
+    assert_eq!(
+        scratch.read("out/sealed/deploy.log"),
+        bounded_lines(1000, 1024)
+    );
     assert_eq!(daemon.metric("truncations_total"), 1.0);
 }
 

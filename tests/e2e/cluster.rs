@@ -28,7 +28,10 @@ impl Cluster {
     pub fn with_etcd_flags(flags: &[&str]) -> Cluster {
         let files = Scratch::new();
         let [client, peer, secure] = free_ports();
-        let (client, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let (client, peer) = (
+            format!("http://127.0.0.1:{client}"),
+            format!("http://127.0.0.1:{peer}"),
+        );
         let etcd = logged(&files, "etcd")
             .args(["--data-dir=etcd", "--name=only"])
             .arg(format!("--listen-client-urls={client}"))
@@ -60,7 +63,11 @@ impl Cluster {
             ])
             .start();
 
-        let mut cluster = Cluster { api_server, etcd, files };
+        let mut cluster = Cluster {
+            api_server,
+            etcd,
+            files,
+        };
         until("the API server is ready", || {
             assert!(cluster.running(), "a server ended");
             cluster.answers("/readyz") && cluster.answers("/api/v1/namespaces/default")
@@ -89,7 +96,9 @@ impl Cluster {
     }
 
     fn running(&mut self) -> bool {
-        [&mut self.etcd, &mut self.api_server].iter_mut().all(|server| server.0.try_wait().unwrap().is_none())
+        [&mut self.etcd, &mut self.api_server]
+            .iter_mut()
+            .all(|server| server.0.try_wait().unwrap().is_none())
     }
 
     fn answers(&self, path: &str) -> bool {

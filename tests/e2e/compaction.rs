@@ -30,7 +30,9 @@ fn measure(name: &str, log: &str, least_kinds: usize, kind: impl Fn(&str) -> Opt
 
     let scratch = Scratch::new();
     scratch.write("output.log", log);
-    let compacted = scratch.tailbound(&format!("bound --compact --max-bytes {LIMIT} output.log")).ok();
+    let compacted = scratch
+        .tailbound(&format!("bound --compact --max-bytes {LIMIT} output.log"))
+        .ok();
     assert!(compacted.starts_with(NOTICE) && compacted.len() <= LIMIT);
     let tail = scratch.sh(&format!("tail -c {LIMIT} output.log")).ok();
 
@@ -123,7 +125,12 @@ fn a_deploy_keeps_the_errors_of_git_helm_kustomize_and_kubectl() {
     let scratch = Scratch::new();
     let run = |script: &str| {
         let mut shell = scratch.sh(&format!("exec 2>&1; set +e; {script}"));
-        text(&shell.env("KUBECONFIG", cluster.kubeconfig()).feed("").stdout)
+        text(
+            &shell
+                .env("KUBECONFIG", cluster.kubeconfig())
+                .feed("")
+                .stdout,
+        )
     };
     scratch.sh(FIXTURES).ok();
     let mut log = run("kubectl create -f nodes.yaml");
@@ -143,12 +150,20 @@ fn a_deploy_keeps_the_errors_of_git_helm_kustomize_and_kubectl() {
     }
     let complaints = || FAILURES.iter().map(|(_, complaint)| *complaint);
     for complaint in complaints() {
-        assert!(log.matches(complaint).count() <= 2, "{complaint} is not rare");
+        assert!(
+            log.matches(complaint).count() <= 2,
+            "{complaint} is not rare"
+        );
     }
-    measure("git, helm, kustomize, kubectl", &log, FAILURES.len(), |line| {
-        let mut known = complaints().chain(["error: branch '"]);
-        known.find(|words| line.contains(words)).map(str::to_owned)
-    });
+    measure(
+        "git, helm, kustomize, kubectl",
+        &log,
+        FAILURES.len(),
+        |line| {
+            let mut known = complaints().chain(["error: branch '"]);
+            known.find(|words| line.contains(words)).map(str::to_owned)
+        },
+    );
 }
 
 /// Things that an API server cannot reach or cannot store. All addresses are loopback.
@@ -209,7 +224,8 @@ fn an_api_servers_log_keeps_each_place_that_logged_an_error() {
         let [level, _, _, place] = fields[..] else {
             return None;
         };
-        (level.starts_with(['E', 'W']) && level.len() == 5 && place.ends_with(']')).then(|| place.to_owned())
+        (level.starts_with(['E', 'W']) && level.len() == 5 && place.ends_with(']'))
+            .then(|| place.to_owned())
     });
 }
 
@@ -242,7 +258,11 @@ fn an_etcd_log_keeps_each_message_and_error() {
     let scratch = Scratch::new();
     let [client, peer] = free_ports().map(|port| format!("http://127.0.0.1:{port}"));
     let _etcd = logged(&scratch, "etcd")
-        .args(["--logger=zap", "--log-level=debug", "--quota-backend-bytes=3000000"])
+        .args([
+            "--logger=zap",
+            "--log-level=debug",
+            "--quota-backend-bytes=3000000",
+        ])
         .arg(format!("--listen-client-urls={client}"))
         .arg(format!("--advertise-client-urls={client}"))
         .arg(format!("--listen-peer-urls={peer}"))
@@ -257,6 +277,7 @@ fn an_etcd_log_keeps_each_message_and_error() {
         // etcd logs a request that failed as a warning.
         let record: serde_json::Value = serde_json::from_str(line).ok()?;
         let error = record["error"].as_str()?;
-        (record["level"] != "info" && record["level"] != "debug").then(|| format!("{}: {error}", record["msg"]))
+        (record["level"] != "info" && record["level"] != "debug")
+            .then(|| format!("{}: {error}", record["msg"]))
     });
 }

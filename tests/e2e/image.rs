@@ -20,7 +20,10 @@ fn unpack(image: &str, architecture: &str) -> Scratch {
         ("version", env!("CARGO_PKG_VERSION")),
         ("description", env!("CARGO_PKG_DESCRIPTION")),
     ] {
-        assert_eq!(config["Labels"][format!("org.opencontainers.image.{label}")], value);
+        assert_eq!(
+            config["Labels"][format!("org.opencontainers.image.{label}")],
+            value
+        );
     }
 
     // The archive is not compressed, so a registry holds less than this.
@@ -32,7 +35,10 @@ fn unpack(image: &str, architecture: &str) -> Scratch {
     let scratch = Scratch::new();
     let script = r#"mkdir -m 755 root && tar -xOf "$0" --wildcards --no-wildcards-match-slash '*.tar' | tar -xC root"#;
     let mut tar = Command::new("/bin/sh");
-    tar.args(["-ec", script]).arg(archive).current_dir(scratch.path("")).ok();
+    tar.args(["-ec", script])
+        .arg(archive)
+        .current_dir(scratch.path(""))
+        .ok();
     assert_eq!(scratch.list("root"), ["tailbound"]);
     scratch
 }
@@ -42,8 +48,13 @@ fn amd64_is_small_and_needs_no_other_file() {
     images::tailbound();
     let scratch = unpack(IMAGE, "amd64");
     let mut alone = Command::new("chroot");
-    alone.arg(scratch.path("root")).args(["/tailbound", "bound", "--max-bytes=1Ki"]);
-    assert_eq!(alone.feed(lines(0..1000)).stdout, bounded_lines(1000, 1024).as_bytes());
+    alone
+        .arg(scratch.path("root"))
+        .args(["/tailbound", "bound", "--max-bytes=1Ki"]);
+    assert_eq!(
+        alone.feed(lines(0..1000)).stdout,
+        bounded_lines(1000, 1024).as_bytes()
+    );
 }
 
 #[test]
@@ -52,8 +63,13 @@ fn arm64_is_small_and_works_under_emulation() {
     let scratch = unpack("tailbound:arm64", "arm64");
     scratch.write("out/sealed/deploy.log", lines(0..1000));
     scratch.chmod("out/sealed", 0);
-    scratch.sh("qemu-aarch64 root/tailbound once --strict --output-dirs out --max-bytes 1Ki").ok();
-    assert_eq!(scratch.read("out/sealed/deploy.log"), bounded_lines(1000, 1024));
+    scratch
+        .sh("qemu-aarch64 root/tailbound once --strict --output-dirs out --max-bytes 1Ki")
+        .ok();
+    assert_eq!(
+        scratch.read("out/sealed/deploy.log"),
+        bounded_lines(1000, 1024)
+    );
 }
 
 #[test]
@@ -62,16 +78,36 @@ fn a_change_of_source_compiles_no_dependency() {
     let scratch = Scratch::new();
     let files = ["Dockerfile", ".dockerignore", "Cargo.toml", "Cargo.lock"];
     let mut copy = Command::new("cp");
-    privileged(|| copy.arg("-p").args(files).arg(scratch.path("")).current_dir(CHECKOUT).ok());
+    privileged(|| {
+        copy.arg("-p")
+            .args(files)
+            .arg(scratch.path(""))
+            .current_dir(CHECKOUT)
+            .ok()
+    });
     // New to the layer cache in each run, yet older than anything that was compiled.
     let word = scratch.path("").display().to_string();
     scratch.write("src/lib.rs", format!("pub const WORD: &str = {word:?};"));
-    scratch.write("src/main.rs", r#"fn main() { print!("{}", tailbound::WORD) }"#);
+    scratch.write(
+        "src/main.rs",
+        r#"fn main() { print!("{}", tailbound::WORD) }"#,
+    );
     scratch.sh("touch -d 2001-01-01 src/*").ok();
 
     let log = images::build_tailbound(&scratch.path(""), "amd64", "tailbound:changed");
-    let compiled: Vec<_> = log.lines().filter_map(|line| line.trim().strip_prefix("Compiling ")).collect();
-    assert!(matches!(compiled[..], [only] if only.starts_with("tailbound ")), "{log}");
-    assert_eq!(unpack("tailbound:changed", "amd64").sh("root/tailbound").ok(), word);
+    let compiled: Vec<_> = log
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("Compiling "))
+        .collect();
+    assert!(
+        matches!(compiled[..], [only] if only.starts_with("tailbound ")),
+        "{log}"
+    );
+    assert_eq!(
+        unpack("tailbound:changed", "amd64")
+            .sh("root/tailbound")
+            .ok(),
+        word
+    );
     buildah().args(["rmi", "tailbound:changed"]).ok();
 }

@@ -55,7 +55,10 @@ fn assemble(fixture: &str) -> PathBuf {
 pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String {
     static VENDOR: OnceLock<PathBuf> = OnceLock::new();
     let vendor = VENDOR.get_or_init(|| {
-        build("builder").arg("--layers").arg(assemble("builder")).ok();
+        build("builder")
+            .arg("--layers")
+            .arg(assemble("builder"))
+            .ok();
         let vendor = store().join("vendor");
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["vendor", "--locked", "--offline"]).arg(&vendor);
@@ -66,8 +69,15 @@ pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String 
         .arg(format!("--platform=linux/{architecture}"))
         // Debian 12's buildah does not set this for a FROM line.
         .arg("--build-arg=BUILDPLATFORM=linux/amd64")
-        .args(["--layers", "--build-arg=BUILDER=builder", "--volume=/usr:/usr:ro"])
-        .arg(format!("--volume={}:/opt/rust:ro", installed("rust").display()))
+        .args([
+            "--layers",
+            "--build-arg=BUILDER=builder",
+            "--volume=/usr:/usr:ro",
+        ])
+        .arg(format!(
+            "--volume={}:/opt/rust:ro",
+            installed("rust").display()
+        ))
         .arg(format!("--volume={}:/vendor:ro", vendor.display()))
         .arg(context)
         .feed("");
@@ -99,12 +109,16 @@ pub fn stand_ins() -> &'static [PathBuf] {
     static ARCHIVES: OnceLock<[PathBuf; 4]> = OnceLock::new();
     ARCHIVES.get_or_init(|| {
         let context = assemble("generator");
-        [("busybox:1.37", 0), ("generator:999", 999), ("generator:1000", 1000), ("generator:65534", 65534)].map(
-            |(image, uid)| {
-                let user = format!("--build-arg=UID={uid}");
-                build(image).arg(user).arg(&context).ok();
-                archive(image)
-            },
-        )
+        [
+            ("busybox:1.37", 0),
+            ("generator:999", 999),
+            ("generator:1000", 1000),
+            ("generator:65534", 65534),
+        ]
+        .map(|(image, uid)| {
+            let user = format!("--build-arg=UID={uid}");
+            build(image).arg(user).arg(&context).ok();
+            archive(image)
+        })
     })
 }

@@ -14,19 +14,38 @@ use crate::support::Run;
 const COMBINATIONS: &[(&str, &[&str])] = &[
     ("argocd", &["argocd"]),
     ("argocd", &["argocd-cmp"]),
-    ("argocd", &["argocd", "argocd-cmp", "argocd-shared-processes", "scrape-annotations"]),
-    ("argocd", &["argocd", "argocd-shared-processes", "plain-container"]),
+    (
+        "argocd",
+        &[
+            "argocd",
+            "argocd-cmp",
+            "argocd-shared-processes",
+            "scrape-annotations",
+        ],
+    ),
+    (
+        "argocd",
+        &["argocd", "argocd-shared-processes", "plain-container"],
+    ),
     ("kapp-controller", &["kapp-controller"]),
-    ("kapp-controller", &["kapp-controller", "plain-container", "scrape-annotations"]),
+    (
+        "kapp-controller",
+        &["kapp-controller", "plain-container", "scrape-annotations"],
+    ),
     ("flux", &["flux"]),
     ("flux", &["flux", "plain-container", "scrape-annotations"]),
 ];
 const VALUES: &[&str] = &["argo-cd-plain.yaml", "argo-cd.yaml"];
 
 fn everything() -> Vec<Value> {
-    let components = COMBINATIONS.iter().flat_map(|(base, components)| with_components(base, components));
+    let components = COMBINATIONS
+        .iter()
+        .flat_map(|(base, components)| with_components(base, components));
     let charts = VALUES.iter().flat_map(|file| with_values(file));
-    components.chain(charts).chain(["Pod", "Job"].map(generic)).collect()
+    components
+        .chain(charts)
+        .chain(["Pod", "Job"].map(generic))
+        .collect()
 }
 
 /// The pod that a workload's controller would create.
@@ -39,13 +58,19 @@ fn pod(object: &Value) -> Option<Value> {
 }
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    list(&pod["spec"]["initContainers"]).iter().chain(list(&pod["spec"]["containers"]))
+    list(&pod["spec"]["initContainers"])
+        .iter()
+        .chain(list(&pod["spec"]["containers"]))
 }
 
 #[test]
 fn no_shipped_file_is_left_out_of_these_tests() {
     let scratch = workspace();
-    let tested: BTreeSet<_> = COMBINATIONS.iter().flat_map(|(_, names)| *names).copied().collect();
+    let tested: BTreeSet<_> = COMBINATIONS
+        .iter()
+        .flat_map(|(_, names)| *names)
+        .copied()
+        .collect();
     assert_eq!(scratch.list("manifests/components"), Vec::from_iter(tested));
     assert_eq!(scratch.list("manifests/helm"), VALUES);
 }
@@ -65,7 +90,11 @@ fn all_are_accepted_where_restricted_is_enforced() {
 
     let mut unconfined = generic("Pod");
     unconfined["spec"]["initContainers"][0]["securityContext"] = json!({});
-    assert!(admit(unconfined).unwrap_err().contains("violates PodSecurity"));
+    assert!(
+        admit(unconfined)
+            .unwrap_err()
+            .contains("violates PodSecurity")
+    );
 
     for object in everything() {
         // The level is enforced on pods, not on the workloads that hold their templates.
@@ -80,7 +109,8 @@ fn each_sidecar_is_confined_gates_its_generator_and_has_no_later_probe() {
     let pods = everything();
     let pods = pods.iter().filter_map(pod);
     for pod in pods.filter(|pod| pod["metadata"]["name"] != "helm-controller") {
-        let (ours, theirs): (Vec<_>, Vec<_>) = containers(&pod).partition(|container| container["image"] == IMAGE);
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            containers(&pod).partition(|container| container["image"] == IMAGE);
         let user = match pod["metadata"]["labels"]["tailbound"].as_str() {
             Some("argocd") => [999, 999],
             Some("kapp-controller") => [1000, 0],
@@ -90,15 +120,25 @@ fn each_sidecar_is_confined_gates_its_generator_and_has_no_later_probe() {
         };
         for container in &ours {
             let security = &container["securityContext"];
-            let setting = |name| security.get(name).unwrap_or(&pod["spec"]["securityContext"][name]);
-            assert_eq!(["runAsUser", "runAsGroup"].map(|name| setting(name).clone()), user);
+            let setting = |name| {
+                security
+                    .get(name)
+                    .unwrap_or(&pod["spec"]["securityContext"][name])
+            };
+            assert_eq!(
+                ["runAsUser", "runAsGroup"].map(|name| setting(name).clone()),
+                user
+            );
             assert_eq!(security["readOnlyRootFilesystem"], true);
             assert_eq!(container["resources"], measured_resources());
             assert!(container["readinessProbe"].is_null() && container["livenessProbe"].is_null());
             for mount in list(&container["volumeMounts"]) {
-                let mut used = theirs.iter().flat_map(|container| list(&container["volumeMounts"]));
+                let mut used = theirs
+                    .iter()
+                    .flat_map(|container| list(&container["volumeMounts"]));
                 assert!(
-                    used.any(|theirs| theirs["name"] == mount["name"] && theirs["mountPath"] == mount["mountPath"]),
+                    used.any(|theirs| theirs["name"] == mount["name"]
+                        && theirs["mountPath"] == mount["mountPath"]),
                     "{mount}"
                 );
             }
@@ -119,7 +159,10 @@ fn each_sidecar_is_confined_gates_its_generator_and_has_no_later_probe() {
         // A Service finds a port by name in any container of the pod.
         for key in ["name", "containerPort"] {
             let ports = containers(&pod).flat_map(|container| list(&container["ports"]));
-            let all: Vec<_> = ports.filter_map(|port| port.get(key)).map(Value::to_string).collect();
+            let all: Vec<_> = ports
+                .filter_map(|port| port.get(key))
+                .map(Value::to_string)
+                .collect();
             assert_eq!(all.len(), BTreeSet::from_iter(&all).len(), "{all:?}");
         }
     }
@@ -152,7 +195,8 @@ fn scraping_is_let_in_without_taking_the_generators_own() {
     };
     let annotated = |objects: &[Value]| -> Vec<Value> {
         let pods = objects.iter().filter_map(pod);
-        pods.map(|pod| pod["metadata"]["annotations"]["prometheus.io/port"].clone()).collect()
+        pods.map(|pod| pod["metadata"]["annotations"]["prometheus.io/port"].clone())
+            .collect()
     };
     let argocd = with_components("argocd", &["argocd", "argocd-cmp", "scrape-annotations"]);
     assert_eq!(annotated(&argocd), ["9847"]);
@@ -171,10 +215,21 @@ fn kubectl_patch_adds_the_sidecar_to_a_running_installation() {
                 kubectl patch deployment argocd-repo-server --patch-file /dev/stdin >&2
         done
         kubectl get deployment argocd-repo-server --output json";
-    let output = scratch.sh(script).env("KUBECONFIG", cluster.kubeconfig()).ok();
+    let output = scratch
+        .sh(script)
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .ok();
     let pod = pod(&serde_json::from_str(&output).unwrap()).unwrap();
-    let names: Vec<_> = containers(&pod).map(|container| &container["name"]).collect();
-    assert_eq!(names, ["tailbound", "copyutil", "argocd-repo-server", "plugin"]);
-    assert_eq!(pod["spec"]["initContainers"][0]["image"], format!("mine/{IMAGE}"));
+    let names: Vec<_> = containers(&pod)
+        .map(|container| &container["name"])
+        .collect();
+    assert_eq!(
+        names,
+        ["tailbound", "copyutil", "argocd-repo-server", "plugin"]
+    );
+    assert_eq!(
+        pod["spec"]["initContainers"][0]["image"],
+        format!("mine/{IMAGE}")
+    );
     assert_eq!(pod["spec"]["shareProcessNamespace"], true);
 }

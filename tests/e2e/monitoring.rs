@@ -12,7 +12,10 @@ use crate::support::{Process, Run, Scratch, http_get, lines, privileged, until};
 const EXTRACT_RULES: &str = "sed '1,/^spec:/d' manifests/monitoring/alerts.yaml >rules.yaml";
 
 fn shipped(kind: &str) -> Value {
-    find(kustomize(json!({"resources": ["manifests/monitoring"]})), kind)
+    find(
+        kustomize(json!({"resources": ["manifests/monitoring"]})),
+        kind,
+    )
 }
 
 fn alerts() -> Vec<Value> {
@@ -23,16 +26,25 @@ fn alerts() -> Vec<Value> {
 fn each_alert_has_a_passing_test_and_a_runbook_entry() {
     let scratch = workspace();
     scratch.sh(EXTRACT_RULES).ok();
-    scratch.sh("cp fixtures/alerts.test.yaml . && promtool test rules alerts.test.yaml").ok();
+    scratch
+        .sh("cp fixtures/alerts.test.yaml . && promtool test rules alerts.test.yaml")
+        .ok();
 
     let cases = scratch.read("alerts.test.yaml");
-    let manual = privileged(|| std::fs::read_to_string(format!("{CHECKOUT}/docs/monitoring.md"))).unwrap();
+    let manual =
+        privileged(|| std::fs::read_to_string(format!("{CHECKOUT}/docs/monitoring.md"))).unwrap();
     let alerts = alerts();
     assert_eq!(manual.matches("\n### Tailbound").count(), alerts.len());
     for alert in alerts {
         let name = alert["alert"].as_str().unwrap();
-        assert!(cases.contains(&format!("- alertname: {name}\n")), "{name} never fires");
-        assert!(manual.contains(&format!("\n### {name}\n")), "{name} has no entry");
+        assert!(
+            cases.contains(&format!("- alertname: {name}\n")),
+            "{name} never fires"
+        );
+        assert!(
+            manual.contains(&format!("\n### {name}\n")),
+            "{name} has no entry"
+        );
         let link = format!("docs/monitoring.md#{}", name.to_lowercase());
         assert_eq!(alert["annotations"]["runbook"], link);
     }
@@ -41,7 +53,9 @@ fn each_alert_has_a_passing_test_and_a_runbook_entry() {
 #[test]
 fn the_pod_monitor_selects_the_sidecar() {
     let (monitor, pod) = (&shipped("PodMonitor")["spec"], generic("Pod"));
-    let label = monitor["selector"]["matchExpressions"][0]["key"].as_str().unwrap();
+    let label = monitor["selector"]["matchExpressions"][0]["key"]
+        .as_str()
+        .unwrap();
     assert!(pod["metadata"]["labels"][label].is_string());
     let port = &pod["spec"]["initContainers"][0]["ports"][0]["name"];
     assert_eq!(&monitor["podMetricsEndpoints"][0]["port"], port);
@@ -61,7 +75,9 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
     let prometheus = Prometheus::start(&scratch, &cluster);
 
     let up = r#"up{namespace="default", pod="tailbound-example", container="tailbound"} == 1"#;
-    until("the sidecar is scraped", || !prometheus.query(up).is_empty());
+    until("the sidecar is scraped", || {
+        !prometheus.query(up).is_empty()
+    });
     assert_eq!(prometheus.query("up").len(), 1);
 
     // With truncations and new findings coming in, no panel may be empty.
@@ -80,9 +96,15 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
             series.iter().any(|series| series["value"][1] != "NaN")
         });
     }
-    for variable in list(&dashboard["templating"]["list"]).iter().filter(|variable| variable["type"] == "query") {
+    for variable in list(&dashboard["templating"]["list"])
+        .iter()
+        .filter(|variable| variable["type"] == "query")
+    {
         let query = with_variables(variable["query"].as_str().unwrap());
-        let arguments = query.strip_prefix("label_values(").unwrap().trim_end_matches(')');
+        let arguments = query
+            .strip_prefix("label_values(")
+            .unwrap()
+            .trim_end_matches(')');
         let (selector, label) = arguments.rsplit_once(", ").unwrap();
         assert!(prometheus.query(selector)[0]["metric"][label].is_string());
     }
@@ -99,19 +121,33 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
     }
     until("every rule is evaluated", || {
         let groups = prometheus.get("rules")["groups"].take();
-        let healthy = list(&groups[0]["rules"]).iter().filter(|rule| rule["health"] == "ok");
+        let healthy = list(&groups[0]["rules"])
+            .iter()
+            .filter(|rule| rule["health"] == "ok");
         healthy.count() == alerts.len()
     });
     // The binary files are a real finding, and nothing else is wrong.
     let active = || prometheus.query("count by (alertname) (ALERTS)");
     until("an alert is pending", || !active().is_empty());
-    let names: Vec<_> = active().iter().map(|alert| alert["metric"]["alertname"].clone()).collect();
+    let names: Vec<_> = active()
+        .iter()
+        .map(|alert| alert["metric"]["alertname"].clone())
+        .collect();
     assert_eq!(names, ["TailboundOutputTooLarge"]);
 }
 
 fn with_variables(query: &str) -> String {
-    let values = [("$namespace", "default"), ("$pod", ".*"), ("$__rate_interval", "1m"), ("$__range", "1h")];
-    values.iter().fold(query.to_owned(), |query, (name, value)| query.replace(name, value))
+    let values = [
+        ("$namespace", "default"),
+        ("$pod", ".*"),
+        ("$__rate_interval", "1m"),
+        ("$__range", "1h"),
+    ];
+    values
+        .iter()
+        .fold(query.to_owned(), |query, (name, value)| {
+            query.replace(name, value)
+        })
 }
 
 /// The selectors of tailbound's metrics in an expression, one for each alternative of a matcher.
@@ -120,7 +156,11 @@ fn selectors(expression: &str) -> Vec<String> {
     for (start, _) in expression.match_indices("tailbound_") {
         let selector = expression[start..].split([' ', '[', ')']).next().unwrap();
         match selector.split('"').collect::<Vec<_>>()[..] {
-            [head, values, tail] => selectors.extend(values.split('|').map(|value| format!("{head}\"{value}\"{tail}"))),
+            [head, values, tail] => selectors.extend(
+                values
+                    .split('|')
+                    .map(|value| format!("{head}\"{value}\"{tail}")),
+            ),
             _ => selectors.push(selector.to_owned()),
         }
     }
@@ -136,9 +176,15 @@ impl Prometheus {
     /// Runs the shipped scrape configuration and rules, only faster and from outside the cluster.
     fn start(scratch: &Scratch, cluster: &Cluster) -> Prometheus {
         scratch.sh(EXTRACT_RULES).ok();
-        let outside = format!("- role: pod\n        kubeconfig_file: {}\n", cluster.kubeconfig().display());
-        let scrape = scratch.read("manifests/monitoring/scrape-config.yaml").replace("- role: pod\n", &outside);
-        let global = "global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [rules.yaml]\n";
+        let outside = format!(
+            "- role: pod\n        kubeconfig_file: {}\n",
+            cluster.kubeconfig().display()
+        );
+        let scrape = scratch
+            .read("manifests/monitoring/scrape-config.yaml")
+            .replace("- role: pod\n", &outside);
+        let global =
+            "global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [rules.yaml]\n";
         scratch.write("prometheus.yml", scrape + global);
 
         let [port] = free_ports();
@@ -149,8 +195,13 @@ impl Prometheus {
             .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
             .arg(format!("--web.listen-address={address}"))
             .start();
-        until("Prometheus is ready", || matches!(http_get(&address, "/-/ready"), Ok((200, _))));
-        Prometheus { _process: process, address }
+        until("Prometheus is ready", || {
+            matches!(http_get(&address, "/-/ready"), Ok((200, _)))
+        });
+        Prometheus {
+            _process: process,
+            address,
+        }
     }
 
     fn get(&self, path: &str) -> Value {

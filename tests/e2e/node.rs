@@ -49,7 +49,12 @@ impl Node {
                 .stderr(log)
                 .start()
         });
-        let mut node = Node { node, _controllers: controllers, cluster, files };
+        let mut node = Node {
+            node,
+            _controllers: controllers,
+            cluster,
+            files,
+        };
         until("the kubelet reports", || {
             assert!(node.node.0.try_wait().unwrap().is_none(), "the node ended");
             node.get("nodes")["status"]["capacity"].is_object()
@@ -88,7 +93,9 @@ impl Node {
     /// The status of one of the pod's containers.
     pub fn status(&self, container: &str) -> Value {
         let status = &self.get("pods")["status"];
-        let mut all = list(&status["initContainerStatuses"]).iter().chain(list(&status["containerStatuses"]));
+        let mut all = list(&status["initContainerStatuses"])
+            .iter()
+            .chain(list(&status["containerStatuses"]));
         let found = all.find(|item| item["name"] == container);
         found.cloned().unwrap_or_default()
     }
@@ -115,15 +122,27 @@ impl Node {
 
     /// The only process of a container, as this machine numbers it.
     pub fn pid(&self, container: &str) -> Pid {
-        Pid::from_raw(self.memory(container, "cgroup.procs").trim().parse().unwrap())
+        Pid::from_raw(
+            self.memory(container, "cgroup.procs")
+                .trim()
+                .parse()
+                .unwrap(),
+        )
     }
 
     /// A file of a container's memory cgroup, which lies below that of these tests.
     pub fn memory(&self, container: &str, file: &str) -> String {
         let own = std::fs::read_to_string("/proc/self/cgroup").unwrap();
-        let (_, own) = own.lines().find_map(|line| line.split_once(":memory:")).unwrap();
+        let (_, own) = own
+            .lines()
+            .find_map(|line| line.split_once(":memory:"))
+            .unwrap();
         let status = self.status(container);
-        let (_, id) = status["containerID"].as_str().unwrap().split_once("://").unwrap();
+        let (_, id) = status["containerID"]
+            .as_str()
+            .unwrap()
+            .split_once("://")
+            .unwrap();
         let node = self.node.0.id();
         let path = format!("/sys/fs/cgroup/memory{own}/tailbound-e2e-{node}/k8s.io/{id}/{file}");
         privileged(|| std::fs::read_to_string(&path)).expect(&path)
@@ -137,7 +156,10 @@ impl Drop for Node {
             eprintln!("{}", text(&pods.stdout));
             let mut tail = Command::new("/bin/sh");
             tail.args(["-c", "tail -n 15 *.log log/pods/*/*/*.log | cut -c -400"]);
-            eprintln!("{}", text(&tail.current_dir(self.files.path("")).feed("").stdout));
+            eprintln!(
+                "{}",
+                text(&tail.current_dir(self.files.path("")).feed("").stdout)
+            );
         }
         if self.node.0.try_wait().unwrap().is_none() {
             self.node.signal(Signal::SIGTERM);

@@ -22,7 +22,10 @@ fn run_first(spec: &mut Value, script: &str) {
     container["name"] = json!("earlier");
     container["ports"] = json!([]);
     run(&mut container, script);
-    spec["initContainers"].as_array_mut().unwrap().insert(0, container);
+    spec["initContainers"]
+        .as_array_mut()
+        .unwrap()
+        .insert(0, container);
 }
 
 fn run(container: &mut Value, script: &str) {
@@ -31,23 +34,37 @@ fn run(container: &mut Value, script: &str) {
 }
 
 fn set(container: &mut Value, name: &str, value: &str) {
-    container["env"].as_array_mut().unwrap().push(json!({"name": name, "value": value}));
+    container["env"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": name, "value": value}));
 }
 
 /// The log of a container, once it has this many lines.
 fn log_lines(node: &Node, container: &str, count: usize) -> Vec<String> {
-    until("the container has logged", || node.logs(container).lines().count() >= count);
+    until("the container has logged", || {
+        node.logs(container).lines().count() >= count
+    });
     node.logs(container).lines().map(str::to_owned).collect()
 }
 
 fn assert_bounded(output: &str, limit: usize, end: &str) {
-    assert!(output.starts_with(NOTICE) && output.ends_with(end), "{output:.200}");
-    assert!((limit * 8 / 10..=limit).contains(&output.len()), "{} bytes", output.len());
+    assert!(
+        output.starts_with(NOTICE) && output.ends_with(end),
+        "{output:.200}"
+    );
+    assert!(
+        (limit * 8 / 10..=limit).contains(&output.len()),
+        "{} bytes",
+        output.len()
+    );
 }
 
 /// What `doctor` says in the sidecar, which must be that nothing is wrong.
 fn doctor(node: &Node, container: &str) -> String {
-    node.in_pod("exec", container).args(["--", "tailbound", "doctor"]).ok()
+    node.in_pod("exec", container)
+        .args(["--", "tailbound", "doctor"])
+        .ok()
 }
 
 #[test]
@@ -73,7 +90,11 @@ fn the_generic_pod_repairs_before_the_first_read_and_bounds_afterwards() {
     }
     let file = node.sh("generator", "cat /data/output/deploy.log").ok();
     assert_bounded(&file, MIB, "one more line of output\n");
-    assert_bounded(&node.sh("generator", "seq 1000000").ok(), MIB, "\n1000000\n");
+    assert_bounded(
+        &node.sh("generator", "seq 1000000").ok(),
+        MIB,
+        "\n1000000\n",
+    );
     doctor(&node, "tailbound");
     // The image listens on every address of both families.
     for address in [ADDRESS, "[::1]:9847"] {
@@ -88,7 +109,12 @@ fn a_killed_sidecar_leaves_the_generator_running_and_catches_up() {
     let before = node.status("generator");
     let sidecar = node.pid("tailbound");
     let status = std::fs::read_to_string(format!("/proc/{sidecar}/status")).unwrap();
-    for line in ["CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2", "Uid:\t1000"] {
+    for line in [
+        "CapBnd:\t0000000000000000",
+        "NoNewPrivs:\t1",
+        "Seccomp:\t2",
+        "Uid:\t1000",
+    ] {
         assert!(status.contains(line), "{status}");
     }
     let mounts = std::fs::read_to_string(format!("/proc/{sidecar}/mountinfo")).unwrap();
@@ -113,12 +139,22 @@ fn a_storm_fits_the_shipped_memory_limit() {
     let node = Node::run(generic("Pod")).ready();
     log_lines(&node, "generator", 2);
     let report = |when: &str| {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid("tailbound"))).unwrap();
-        let resident = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", node.pid("tailbound"))).unwrap();
+        let resident = status
+            .lines()
+            .find(|line| line.starts_with("VmHWM"))
+            .unwrap();
         let [now, peak, kernel] = ["usage", "max_usage", "kmem.max_usage"].map(|name| {
-            node.memory("tailbound", &format!("memory.{name}_in_bytes")).trim().parse::<u64>().unwrap() >> 10
+            node.memory("tailbound", &format!("memory.{name}_in_bytes"))
+                .trim()
+                .parse::<u64>()
+                .unwrap()
+                >> 10
         });
-        println!("{when}: {resident}; cgroup {now} KiB, at most {peak} KiB, kernel at most {kernel} KiB");
+        println!(
+            "{when}: {resident}; cgroup {now} KiB, at most {peak} KiB, kernel at most {kernel} KiB"
+        );
     };
     report("idle");
     let storm = "cd /data/output
@@ -130,7 +166,10 @@ fn a_storm_fits_the_shipped_memory_limit() {
     assert_bounded(&node.sh("generator", storm).ok(), MIB, "");
     report("storm");
     assert_eq!(node.status("tailbound")["restartCount"], 0);
-    assert!(node.memory("tailbound", "memory.oom_control").contains("oom_kill 0"));
+    assert!(
+        node.memory("tailbound", "memory.oom_control")
+            .contains("oom_kill 0")
+    );
 }
 
 #[test]
@@ -139,12 +178,18 @@ fn the_job_completes() {
     until("the Job is complete", || node.is("jobs", "Complete"));
     assert!(node.logs("generator").starts_with("file: 10485"));
     // It left on SIGTERM, and was not killed at the end of the grace period.
-    assert_eq!(node.status("tailbound")["state"]["terminated"]["exitCode"], 0);
+    assert_eq!(
+        node.status("tailbound")["state"]["terminated"]["exitCode"],
+        0
+    );
 }
 
 #[test]
 fn argocd_heals_a_stuck_cwd_across_different_mount_paths() {
-    let mut deployment = deployment("argocd", &["argocd", "argocd-cmp", "argocd-shared-processes"]);
+    let mut deployment = deployment(
+        "argocd",
+        &["argocd", "argocd-cmp", "argocd-shared-processes"],
+    );
     let spec = &mut deployment["spec"]["template"]["spec"];
     let sidecar = &mut spec["initContainers"][1];
     sidecar["volumeMounts"][0]["mountPath"] = json!("/elsewhere");
@@ -161,7 +206,10 @@ fn argocd_heals_a_stuck_cwd_across_different_mount_paths() {
         stat -c %a {CLONES} {CLONES}/{STUCK} {CLONES}/{IDLE}"
     );
     let output = node.sh("argocd-repo-server", &script).ok();
-    assert!(output.contains("name: healed") && output.ends_with("300\n700\n0\n"), "{output}");
+    assert!(
+        output.contains("name: healed") && output.ends_with("300\n700\n0\n"),
+        "{output}"
+    );
     doctor(&node, "tailbound");
     doctor(&node, "tailbound-cmp");
 }
@@ -169,7 +217,10 @@ fn argocd_heals_a_stuck_cwd_across_different_mount_paths() {
 #[test]
 fn kapp_controller_finds_a_shim_in_each_container() {
     let node = Node::run(deployment("kapp-controller", &["kapp-controller"])).ready();
-    for (container, tool) in [("kapp-controller", "kapp"), ("kapp-controller-sidecarexec", "vendir")] {
+    for (container, tool) in [
+        ("kapp-controller", "kapp"),
+        ("kapp-controller-sidecarexec", "vendir"),
+    ] {
         let output = node.sh(container, tool).feed("");
         assert_eq!(output.status.code(), Some(7));
         assert_bounded(&text(&output.stdout), 180 << 10, "\n1000000\n");
@@ -182,13 +233,21 @@ fn kapp_controller_finds_a_shim_in_each_container() {
 #[test]
 fn flux_loses_a_leaked_directory_and_nothing_else() {
     let mut objects = with_components("flux", &["flux"]).into_iter();
-    let mut deployment = objects.find(|object| object["metadata"]["name"] == "kustomize-controller").unwrap();
+    let mut deployment = objects
+        .find(|object| object["metadata"]["name"] == "kustomize-controller")
+        .unwrap();
     let sidecar = &mut deployment["spec"]["template"]["spec"]["initContainers"][0];
     set(sidecar, "TAILBOUND_STALE_AFTER", "1s");
     set(sidecar, "TAILBOUND_SWEEP_INTERVAL", "1s");
     let node = Node::run(deployment).ready();
-    node.sh("manager", "mkdir /tmp/other; mkdir -p /tmp/kustomization-123/base").ok();
-    until("the leak is gone", || node.sh("manager", "ls -A /tmp").ok() == "other\n");
+    node.sh(
+        "manager",
+        "mkdir /tmp/other; mkdir -p /tmp/kustomization-123/base",
+    )
+    .ok();
+    until("the leak is gone", || {
+        node.sh("manager", "ls -A /tmp").ok() == "other\n"
+    });
 }
 
 #[test]
@@ -196,9 +255,17 @@ fn the_plain_form_holds_the_generator_until_a_pass_is_done() {
     let mut deployment = deployment("argocd", &["argocd", "plain-container"]);
     let spec = &mut deployment["spec"]["template"]["spec"];
     run_first(spec, &format!("mkdir -m 0 {CLONES}"));
-    run(&mut spec["containers"][0], &format!("stat -c %a {CLONES}; exec sleep infinity"));
+    run(
+        &mut spec["containers"][0],
+        &format!("stat -c %a {CLONES}; exec sleep infinity"),
+    );
     let node = Node::run(deployment).ready();
     assert_eq!(log_lines(&node, "argocd-repo-server", 1), ["300"]);
-    assert_eq!(node.status("tailbound-once")["state"]["terminated"]["exitCode"], 0);
-    until("the daemon is ready", || matches!(http_get(ADDRESS, "/readyz"), Ok((200, _))));
+    assert_eq!(
+        node.status("tailbound-once")["state"]["terminated"]["exitCode"],
+        0
+    );
+    until("the daemon is ready", || {
+        matches!(http_get(ADDRESS, "/readyz"), Ok((200, _)))
+    });
 }

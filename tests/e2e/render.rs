@@ -20,7 +20,10 @@ pub fn workspace() -> Scratch {
 
 /// The stand-in for a generator's own manifests, with these components.
 pub fn with_components(generator: &str, components: &[&str]) -> Vec<Value> {
-    let components: Vec<_> = components.iter().map(|name| format!("manifests/components/{name}")).collect();
+    let components: Vec<_> = components
+        .iter()
+        .map(|name| format!("manifests/components/{name}"))
+        .collect();
     kustomize(json!({"resources": [format!("fixtures/{generator}")], "components": components}))
 }
 
@@ -58,7 +61,11 @@ fn parse(scratch: &Scratch, yaml: &str) -> Vec<Value> {
 
 /// The pod in a workload, which may be the object itself.
 pub fn pod_of(object: &mut Value) -> &mut Value {
-    if object["kind"] == "Pod" { object } else { &mut object["spec"]["template"] }
+    if object["kind"] == "Pod" {
+        object
+    } else {
+        &mut object["spec"]["template"]
+    }
 }
 
 impl Cluster {

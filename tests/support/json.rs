@@ -11,8 +11,20 @@ pub fn go_size(value: &Value) -> usize {
 
 /// Short lines of the characters that cost the most.
 pub fn hostile_text(random: &mut Random, bytes: usize) -> String {
-    const PIECES: [&str; 12] =
-        ["<", ">", "&", "\"", "\\", "\t", "\u{1b}[31m", "\u{2028}", "\u{1}", "é", "😀", "plain "];
+    const PIECES: [&str; 12] = [
+        "<",
+        ">",
+        "&",
+        "\"",
+        "\\",
+        "\t",
+        "\u{1b}[31m",
+        "\u{2028}",
+        "\u{1}",
+        "é",
+        "😀",
+        "plain ",
+    ];
     let mut text = String::new();
     while text.len() < bytes {
         text.extend((0..random.below(12)).map(|_| PIECES[random.below(PIECES.len())]));
@@ -28,7 +40,8 @@ pub fn hostile_status(random: &mut Random, bytes: usize) -> Value {
         let length = random.below(2 * bytes / count);
         hostile_text(random, length)
     };
-    let conditions: Vec<Value> =
-        (0..count).map(|index| json!({"type": format!("T{index}"), "message": field()})).collect();
+    let conditions: Vec<Value> = (0..count)
+        .map(|index| json!({"type": format!("T{index}"), "message": field()}))
+        .collect();
     json!({"observedGeneration": 7, "deploy": {"stdout": field(), "stderr": field(), "exitCode": 1}, "conditions": conditions})
 }

@@ -64,7 +64,9 @@ fn no_fork() -> MutexGuard<'static, ()> {
 
 fn spawn(command: &mut Command) -> Child {
     let _alone = no_fork();
-    command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"))
+    command
+        .spawn()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"))
 }
 
 pub trait Run {
@@ -78,7 +80,9 @@ pub trait Run {
 
 impl Run for Command {
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Output {
-        self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        self.stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = spawn(self);
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
         std::thread::scope(|scope| {
@@ -92,7 +96,11 @@ impl Run for Command {
     fn ok(&mut self) -> String {
         let output = self.feed("");
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
-        assert!(output.status.success(), "{self:?}: {}\n{stdout}\n{stderr}", output.status);
+        assert!(
+            output.status.success(),
+            "{self:?}: {}\n{stdout}\n{stderr}",
+            output.status
+        );
         stdout
     }
 
@@ -112,13 +120,18 @@ impl Process {
     pub fn freeze(&self) {
         self.signal(Signal::SIGSTOP);
         let stat = format!("/proc/{}/stat", self.0.id());
-        until("it is stopped", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+        until("it is stopped", || {
+            std::fs::read_to_string(&stat).unwrap().contains(") T ")
+        });
     }
 
     /// A number from one of its files in `/proc`, such as `RssAnon` from `status`.
     pub fn figure(&self, file: &str, name: &str) -> u64 {
         let content = std::fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap();
-        let value = content.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+        let value = content
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+            .unwrap();
         value.split_whitespace().next().unwrap().parse().unwrap()
     }
 
@@ -141,8 +154,13 @@ impl Drop for Process {
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(200)));
+        assert!(
+            start.elapsed() < Duration::from_secs(90),
+            "gave up waiting until {what}"
+        );
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(200)),
+        );
     }
 }
 
@@ -152,7 +170,9 @@ pub fn text(bytes: &[u8]) -> String {
 
 /// Lines of 16 bytes that carry their own number.
 pub fn lines(numbers: std::ops::Range<usize>) -> String {
-    numbers.map(|number| format!("line {number:010}\n")).collect()
+    numbers
+        .map(|number| format!("line {number:010}\n"))
+        .collect()
 }
 
 /// What `lines(0..count)` becomes under `limit`.
@@ -174,5 +194,9 @@ impl Random {
 
 /// `quick` in CI, and `long` when `LONG_TESTS=1`.
 pub fn rounds(quick: usize, long: usize) -> usize {
-    if std::env::var_os("LONG_TESTS").is_some_and(|value| value == "1") { long } else { quick }
+    if std::env::var_os("LONG_TESTS").is_some_and(|value| value == "1") {
+        long
+    } else {
+        quick
+    }
 }

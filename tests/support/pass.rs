@@ -19,7 +19,12 @@ impl Pass {
     }
 
     pub fn actions(&self) -> Vec<&str> {
-        self.0["actions"].as_array().unwrap().iter().map(|action| action["action"].as_str().unwrap()).collect()
+        self.0["actions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|action| action["action"].as_str().unwrap())
+            .collect()
     }
 
     #[track_caller]
@@ -32,7 +37,10 @@ impl Pass {
 impl Scratch {
     #[track_caller]
     pub fn once(&self, arguments: &str) -> Pass {
-        Pass(serde_json::from_str(&self.tailbound(&format!("once --json {arguments}")).ok()).unwrap())
+        Pass(
+            serde_json::from_str(&self.tailbound(&format!("once --json {arguments}")).ok())
+                .unwrap(),
+        )
     }
 
     /// Waits until all that was written so far is `millis` old. A change time cannot be set back.
@@ -46,7 +54,9 @@ impl Scratch {
         let mut shell = self.sh(&format!("{script}; echo ready; read -r line"));
         let mut process = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).start();
         let mut line = String::new();
-        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(process.0.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert_eq!(line, "ready\n", "{script}");
         process
     }

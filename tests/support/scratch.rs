@@ -13,7 +13,11 @@ pub struct Scratch(PathBuf);
 impl Scratch {
     pub fn new() -> Scratch {
         let scratch = privileged(|| {
-            let path = tempfile::Builder::new().prefix("tailbound-test-").tempdir().unwrap().keep();
+            let path = tempfile::Builder::new()
+                .prefix("tailbound-test-")
+                .tempdir()
+                .unwrap()
+                .keep();
             let scratch = Scratch(path.canonicalize().unwrap());
             scratch.chmod("", 0o755);
             // The checkout may be closed to the unprivileged user. A copy is made by `cp`,
@@ -118,6 +122,11 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let script = r#"find "$0" -type d ! -perm -700 -exec chmod u+rwx {} ';'; rm -rf "$0""#;
-        let _ = privileged(|| Command::new("/bin/sh").args(["-c", script]).arg(&self.0).feed(""));
+        let _ = privileged(|| {
+            Command::new("/bin/sh")
+                .args(["-c", script])
+                .arg(&self.0)
+                .feed("")
+        });
     }
 }

@@ -27,14 +27,25 @@ pub fn allocated(file: &File) -> u64 {
 /// tail on the way. Returns what a direct reader saw just before the close.
 pub fn open_file_case(scratch: &Scratch, daemon: &Daemon, path: &str, append: bool) -> String {
     const LIMIT: usize = 64 << 10;
-    let mut file = OpenOptions::new().create(true).write(true).append(append).open(scratch.path(path)).unwrap();
+    let mut file = OpenOptions::new()
+        .create(true)
+        .write(true)
+        .append(append)
+        .open(scratch.path(path))
+        .unwrap();
     let mut count = 0;
     for _ in 0..5 {
         for _ in 0..500 {
-            file.write_all(lines(count..count + 100).as_bytes()).unwrap();
+            file.write_all(lines(count..count + 100).as_bytes())
+                .unwrap();
             count += 100;
         }
-        assert_eq!(scratch.tailbound(&format!("bound --max-bytes {LIMIT} {path}")).ok(), bounded_lines(count, LIMIT));
+        assert_eq!(
+            scratch
+                .tailbound(&format!("bound --max-bytes {LIMIT} {path}"))
+                .ok(),
+            bounded_lines(count, LIMIT)
+        );
         until("its head is freed", || allocated(&file) <= 2 * LIMIT as u64);
     }
     daemon.settle();

@@ -88,7 +88,12 @@ impl Claims {
             members_before[kin.head] += 1;
             let mut claim = |tier, part, rank| {
                 let kind = index;
-                order.push(Claim { tier, kind, part, rank });
+                order.push(Claim {
+                    tier,
+                    kind,
+                    part,
+                    rank,
+                });
             };
             claim(tier, Part::Line, rank);
             for depth in (0..kind.context.len()).filter(|_| tier != Tier::Flood) {
@@ -126,7 +131,10 @@ impl Claims {
     pub fn highest_counts(&self, kinds: &[Kind]) -> Vec<u64> {
         let mut counts: Vec<_> = kinds.iter().map(|kind| kind.count).collect();
         for (index, (kind, kin)) in kinds.iter().zip(&self.kin).enumerate() {
-            for (elder, distinct) in [(kin.parent, kin.parent != index), (kin.head, kin.head != kin.parent)] {
+            for (elder, distinct) in [
+                (kin.parent, kin.parent != index),
+                (kin.head, kin.head != kin.parent),
+            ] {
                 if distinct {
                     counts[elder] = counts[elder].saturating_add(kind.count);
                 }

@@ -31,12 +31,24 @@ pub enum Cue {
 
 const VOCABULARY: &[(Cue, &str)] = &[
     (Cue::Error, "error err fatal fail failure panic"),
-    (Cue::Severe, "erro eror fata ftl crit critical severe alert emerg emergency dpanic pani bug"),
+    (
+        Cue::Severe,
+        "erro eror fata ftl crit critical severe alert emerg emergency dpanic pani bug",
+    ),
     (Cue::Warning, "warn warning wrn"),
-    (Cue::Info, "info inf information notice debug debu dbg dbug trace verbose"),
+    (
+        Cue::Info,
+        "info inf information notice debug debu dbg dbug trace verbose",
+    ),
     (Cue::Letter, "e f w i d v"),
-    (Cue::LevelKey, "level lvl loglevel levelname levelno severity severitytext priority"),
-    (Cue::Thrown, "traceback panicked segfault sigsegv sigabrt sigbus"),
+    (
+        Cue::LevelKey,
+        "level lvl loglevel levelname levelno severity severitytext priority",
+    ),
+    (
+        Cue::Thrown,
+        "traceback panicked segfault sigsegv sigabrt sigbus",
+    ),
     (
         Cue::Failure,
         "failed fails failing errored exception denied refused refusing rejected forbidden \
@@ -84,7 +96,11 @@ impl Table {
         let (entries, count) = entries();
         let mut multiplier = 0x9e37_79b9_7f4a_7c15_u64;
         loop {
-            let mut table = Table { multiplier, slots: [0; 1 << SLOT_BITS], entries };
+            let mut table = Table {
+                multiplier,
+                slots: [0; 1 << SLOT_BITS],
+                entries,
+            };
             let mut index = 1;
             while index < count && table.slots[table.slot(entries[index].0)] == 0 {
                 table.slots[table.slot(entries[index].0)] = index as u8;
@@ -140,7 +156,8 @@ pub fn camel_case(word: &[u8]) -> Option<Cue> {
     }
     let ends = |end: &&str| word.ends_with(end.as_bytes());
     let starts = |start: &&str| {
-        word.strip_prefix(start.as_bytes()).is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_uppercase))
+        word.strip_prefix(start.as_bytes())
+            .is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_uppercase))
     };
     if ["Error", "Exception"].iter().any(ends) {
         Some(Cue::Thrown)

@@ -54,7 +54,10 @@ pub struct Digest {
 
 impl Digest {
     pub fn new(limit: usize) -> Digest {
-        Digest { limit, ..Digest::default() }
+        Digest {
+            limit,
+            ..Digest::default()
+        }
     }
 
     /// Takes the next dropped line.
@@ -141,7 +144,11 @@ impl Digest {
             self.kinds[kin.head].spilled |= kept[index] == 0;
         }
         let mut flooded = vec![false; kept.len()];
-        for claim in claims.order.iter().filter(|claim| claim.tier == Tier::Flood) {
+        for claim in claims
+            .order
+            .iter()
+            .filter(|claim| claim.tier == Tier::Flood)
+        {
             flooded[claims.kin[claim.kind].head] = true;
         }
         self.collecting &= kept.last().is_some_and(|&lines| lines > 0);
@@ -186,10 +193,12 @@ fn continues(above: &[u8], line: &[u8]) -> bool {
         "- ",
         "Require stack:",
     ];
-    let go_frame =
-        text.ends_with(b")") && (text.split(|&byte| byte == b'(').next()).is_some_and(|name| !name.contains(&b' '));
+    let go_frame = text.ends_with(b")")
+        && (text.split(|&byte| byte == b'(').next()).is_some_and(|name| !name.contains(&b' '));
     let new_record = text.starts_with(b"{")
-        || start.windows(5).any(|time| matches!(time, [b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']));
+        || start
+            .windows(5)
+            .any(|time| matches!(time, [b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']));
     openings.iter().any(|opening| text.starts_with(opening.as_bytes()))
         // Behind a time: a Java frame, and kapp's reason.
         || has("\tat ")

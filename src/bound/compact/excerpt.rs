@@ -16,11 +16,26 @@ struct Style {
 
 /// Each is tried until one leaves room for every error. The last is used if none does.
 const STYLES: [Style; 5] = [
-    Style { count: Mark::Times, width: LONGEST_LINE },
-    Style { count: Mark::TerseTimes, width: LONGEST_LINE },
-    Style { count: Mark::Times, width: 1024 },
-    Style { count: Mark::Times, width: 512 },
-    Style { count: Mark::Times, width: 256 },
+    Style {
+        count: Mark::Times,
+        width: LONGEST_LINE,
+    },
+    Style {
+        count: Mark::TerseTimes,
+        width: LONGEST_LINE,
+    },
+    Style {
+        count: Mark::Times,
+        width: 1024,
+    },
+    Style {
+        count: Mark::Times,
+        width: 512,
+    },
+    Style {
+        count: Mark::Times,
+        width: 256,
+    },
 ];
 
 /// Context is never worth more of the room than this.
@@ -46,11 +61,21 @@ impl Excerpt {
     pub fn new(kinds: &[Kind], budget: Budget, room: usize) -> Excerpt {
         let claims = Claims::new(kinds, budget.limit);
         let counts = claims.highest_counts(kinds);
-        let choice = Choice { kinds, claims, counts, budget };
+        let choice = Choice {
+            kinds,
+            claims,
+            counts,
+            budget,
+        };
         // Variants and crowds are worth shorter counts, but not shorter lines.
-        let goals = [(Tier::ErrorCrowd, &STYLES[..2]), (Tier::ErrorVariant, &STYLES[..2]), (Tier::Error, &STYLES[..])];
-        let fitting =
-            goals.into_iter().find_map(|(last, styles)| styles.iter().find(|&&style| choice.fits(style, last, room)));
+        let goals = [
+            (Tier::ErrorCrowd, &STYLES[..2]),
+            (Tier::ErrorVariant, &STYLES[..2]),
+            (Tier::Error, &STYLES[..]),
+        ];
+        let fitting = goals.into_iter().find_map(|(last, styles)| {
+            styles.iter().find(|&&style| choice.fits(style, last, room))
+        });
         let style = *fitting.unwrap_or(&STYLES[STYLES.len() - 1]);
         choice.write(&choice.grant(style, room), style)
     }
@@ -68,14 +93,19 @@ impl Choice<'_> {
 
     /// The cost of each claim in turn, at most.
     fn costs(&self, style: Style) -> impl Iterator<Item = (&Claim, usize)> {
-        let Budget { measure, notice, .. } = self.budget;
+        let Budget {
+            measure, notice, ..
+        } = self.budget;
         let count_cost = CountCost::new(style.count, notice, measure);
         self.claims.order.iter().map(move |claim| {
             let count = match claim.part {
                 Part::Line => count_cost.of(self.counts[claim.kind]),
                 Part::Context(_) => 0,
             };
-            (claim, count + measure.cost(&self.line(claim.kind, claim.part, style)))
+            (
+                claim,
+                count + measure.cost(&self.line(claim.kind, claim.part, style)),
+            )
         })
     }
 
@@ -108,7 +138,11 @@ impl Choice<'_> {
         let counts = self.claims.counts(self.kinds, granted);
         let mut excerpt = Excerpt::default();
         for (kind, &lines) in granted.iter().enumerate() {
-            for part in [Part::Line].into_iter().chain((0..).map(Part::Context)).take(lines) {
+            for part in [Part::Line]
+                .into_iter()
+                .chain((0..).map(Part::Context))
+                .take(lines)
+            {
                 let line = self.line(kind, part, style);
                 excerpt.text.extend_from_slice(&line);
                 excerpt.shown = excerpt.shown.plus(Tally::of_line(&line));

@@ -71,7 +71,9 @@ pub fn group(kinds: &[&[Term]]) -> (Vec<Kin>, Names) {
     let at = |kind: usize, depth| kinds[kind].get(depth).copied();
     let (mut kin, names) = split(kinds.len(), at);
     // A crowd that differs from its first word on would make a wide fork for every other kind too.
-    let (backwards, _) = split(kinds.len(), |kind, depth| at(kind, kinds[kind].len().checked_sub(depth + 1)?));
+    let (backwards, _) = split(kinds.len(), |kind, depth| {
+        at(kind, kinds[kind].len().checked_sub(depth + 1)?)
+    });
     let mut parents = HashMap::new();
     for (index, (kin, backwards)) in kin.iter_mut().zip(backwards).enumerate() {
         kin.crowd = kin.crowd.min(backwards.crowd);
@@ -89,7 +91,13 @@ struct Member {
 fn split(count: usize, term: impl Fn(usize, usize) -> Option<Term>) -> (Vec<Kin>, Names) {
     let term = |kind, depth| term(kind, depth).unwrap_or(Term::END);
     let (mut kin, mut names) = (vec![Kin::default(); count], Names::default());
-    let mut members: Vec<_> = (0..count).map(|kind| Member { kind, term: Term::END, surroundings: 0 }).collect();
+    let mut members: Vec<_> = (0..count)
+        .map(|kind| Member {
+            kind,
+            term: Term::END,
+            surroundings: 0,
+        })
+        .collect();
     let mut pending = vec![(0..count, 0, 0, 0)];
     while let Some((range, depth, path, crowd)) = pending.pop() {
         let group = &mut members[range.clone()];
@@ -110,7 +118,11 @@ fn split(count: usize, term: impl Fn(usize, usize) -> Option<Term>) -> (Vec<Kin>
         let (width, mut start) = (branches().count(), range.start);
         for branch in branches() {
             let (head, term) = (branch[0].kind, branch[0].term);
-            let crowd = if head == earliest { crowd } else { width.max(crowd) };
+            let crowd = if head == earliest {
+                crowd
+            } else {
+                width.max(crowd)
+            };
             if term == Term::END || branch.len() == 1 {
                 for member in branch {
                     let kin = &mut kin[member.kind];

@@ -26,7 +26,9 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// `end` is what follows `past` in an input of `bytes`.
     pub fn new(budget: Budget, past: Past, end: &'a [u8], bytes: u64) -> Layout<'a> {
-        let short = budget.measure.suffix_within(end, budget.limit.div_ceil(4) - 1);
+        let short = budget
+            .measure
+            .suffix_within(end, budget.limit.div_ceil(4) - 1);
         let start = memchr::memrchr(b'\n', &end[..short.saturating_sub(1)]).map_or(0, |at| at + 1);
         Layout {
             budget,
@@ -111,7 +113,8 @@ impl<'a> Layout<'a> {
             if !over(self, 0) {
                 return Ok(excerpt);
             }
-            let extra = (self.budget.limit >> 12_u32.saturating_sub(round)) * usize::from(round > 1);
+            let extra =
+                (self.budget.limit >> 12_u32.saturating_sub(round)) * usize::from(round > 1);
             let mut moved = false;
             while over(self, extra) && (self.fold_line() || self.past.drop_oldest()) {
                 moved = true;
@@ -127,7 +130,9 @@ impl<'a> Layout<'a> {
     fn squeeze(&mut self, wanted: usize) -> Excerpt {
         let limit = self.budget.limit;
         match self.budget.notice {
-            Notice::Text if self.tail_cost > self.room.min(limit * 3 / 8) => self.split_line(wanted),
+            Notice::Text if self.tail_cost > self.room.min(limit * 3 / 8) => {
+                self.split_line(wanted)
+            }
             Notice::JsonLines if self.tail_cost > self.room => {
                 // Part of a line is no JSON, so the line is clipped like any in the story.
                 let line = self.take_line();
@@ -167,7 +172,11 @@ impl<'a> Layout<'a> {
 
     /// The most that the summary and the end of the digest can cost.
     fn frame_cost(&self) -> usize {
-        let summary = Mark::Summary { dropped: self.total(), at_least: self.past.headless, digest: true };
+        let summary = Mark::Summary {
+            dropped: self.total(),
+            at_least: self.past.headless,
+            digest: true,
+        };
         let marks = [summary, Mark::DigestEnd].map(|mark| mark.line(self.budget.notice));
         self.cost(&marks.concat())
     }
@@ -181,7 +190,11 @@ impl<'a> Layout<'a> {
         }
         let story = self.past.story.write(&mut body);
         let shown = excerpt.shown.plus(story).plus(Tally::of_lines(self.tail));
-        let summary = Mark::Summary { dropped: self.total().minus(shown), at_least: self.past.headless, digest };
+        let summary = Mark::Summary {
+            dropped: self.total().minus(shown),
+            at_least: self.past.headless,
+            digest,
+        };
         [notice.bytes(), &summary.line(notice), &body, self.tail].concat()
     }
 }

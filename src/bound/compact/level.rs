@@ -48,7 +48,9 @@ fn field(key: &Mention) -> Option<Level> {
     } else if is(&["warn", "wrn"]) {
         Some(Level::Warning)
     } else {
-        let errors = ["er", "fatal", "crit", "panic", "dpanic", "severe", "alert", "emerg"];
+        let errors = [
+            "er", "fatal", "crit", "panic", "dpanic", "severe", "alert", "emerg",
+        ];
         is(&errors).then_some(Level::Error)
     }
 }
@@ -77,7 +79,8 @@ pub fn positional(mention: &Mention) -> Option<Level> {
     };
     let apart = match (mention.before, mention.after) {
         // `[error]`, `[core:error]`, `<warn>`, and columns.
-        ([.., b'[' | b':' | b'<'], [b']' | b'>', ..]) | ([.., b'\t' | b'|'], [b'\t' | b'|', ..]) => true,
+        ([.., b'[' | b':' | b'<'], [b']' | b'>', ..])
+        | ([.., b'\t' | b'|'], [b'\t' | b'|', ..]) => true,
         ([.., b'[' | b' '], [b' ', b' ' | b']', ..]) => true,
         // syslog's `daemon.err`, and PHP's `production.ERROR:`.
         (before @ [.., b'.'], [b' ' | b':', ..]) => {

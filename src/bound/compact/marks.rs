@@ -25,16 +25,25 @@ impl Tally {
     }
 
     pub fn of_lines(text: &[u8]) -> Tally {
-        Tally { lines: super::lines(text).count() as u64, bytes: text.len() as u64 }
+        Tally {
+            lines: super::lines(text).count() as u64,
+            bytes: text.len() as u64,
+        }
     }
 
     /// Saturates, because totals are read from the input too.
     pub fn plus(self, other: Tally) -> Tally {
-        Tally { lines: self.lines.saturating_add(other.lines), bytes: self.bytes.saturating_add(other.bytes) }
+        Tally {
+            lines: self.lines.saturating_add(other.lines),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
     }
 
     pub fn minus(self, other: Tally) -> Tally {
-        Tally { lines: self.lines.saturating_sub(other.lines), bytes: self.bytes.saturating_sub(other.bytes) }
+        Tally {
+            lines: self.lines.saturating_sub(other.lines),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
     }
 }
 
@@ -57,7 +66,11 @@ pub enum Mark {
 impl Mark {
     pub fn line(self, notice: Notice) -> Vec<u8> {
         let text = match self {
-            Mark::Summary { dropped: Tally { lines, bytes }, at_least, digest } => format!(
+            Mark::Summary {
+                dropped: Tally { lines, bytes },
+                at_least,
+                digest,
+            } => format!(
                 "[tailbound: {}{lines} lines and {bytes} bytes dropped{}]",
                 if at_least { "at least " } else { "" },
                 if digest { "; digest follows" } else { "" },
@@ -96,7 +109,10 @@ impl Mark {
         let (lines, rest) = amounts.split_once(" lines and ")?;
         let (bytes, rest) = rest.split_once(" bytes dropped")?;
         Some(Mark::Summary {
-            dropped: Tally { lines: lines.parse().ok()?, bytes: bytes.parse().ok()? },
+            dropped: Tally {
+                lines: lines.parse().ok()?,
+                bytes: bytes.parse().ok()?,
+            },
             at_least: amounts.len() < text.len(),
             digest: !rest.is_empty(),
         })
@@ -152,7 +168,9 @@ fn unwrapped(line: &[u8], width: usize) -> Option<Vec<u8>> {
     if line.len() > LONGEST_LINE.max(width) {
         return None;
     }
-    let quoted = line.starts_with(JSON_OPEN.as_bytes()).then(|| line[JSON_OPEN.len() - 1..].strip_suffix(b"}\n"))??;
+    let quoted = line
+        .starts_with(JSON_OPEN.as_bytes())
+        .then(|| line[JSON_OPEN.len() - 1..].strip_suffix(b"}\n"))??;
     let message: String = serde_json::from_slice(quoted).ok()?;
     message.contains(CUT).then(|| message.into_bytes())
 }
@@ -163,7 +181,11 @@ mod tests {
 
     #[test]
     fn marks_are_read_back() {
-        let summary = |flag| Mark::Summary { dropped: Tally { lines: 7, bytes: 9 }, at_least: flag, digest: !flag };
+        let summary = |flag| Mark::Summary {
+            dropped: Tally { lines: 7, bytes: 9 },
+            at_least: flag,
+            digest: !flag,
+        };
         let counts = [Mark::Times(250), Mark::TerseTimes(3), Mark::DigestEnd];
         for mark in counts.into_iter().chain([summary(true), summary(false)]) {
             for notice in [Notice::Text, Notice::JsonLines] {

@@ -21,7 +21,8 @@ pub fn number(digits: &[u8]) -> Option<u32> {
 /// Whether `word` is one of `list`, in either case.
 #[inline]
 pub fn among(word: &[u8], list: &[&str]) -> bool {
-    list.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+    list.iter()
+        .any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
 }
 
 /// The letters and digits that `text` starts with, and the rest.
@@ -41,7 +42,9 @@ pub fn trailing_word(text: &[u8]) -> (&[u8], &[u8]) {
 
 /// Unlike `contains`, this compiles to a few comparisons.
 fn any_of<const N: usize>(bytes: &[u8; N], byte: u8) -> bool {
-    bytes.iter().fold(false, |found, &known| found | (known == byte))
+    bytes
+        .iter()
+        .fold(false, |found, &known| found | (known == byte))
 }
 
 fn skip<'a, const N: usize>(text: &'a [u8], bytes: &[u8; N]) -> &'a [u8] {
@@ -72,7 +75,9 @@ impl<'a> Mention<'a> {
     }
 
     pub fn next(&self) -> &'a [u8] {
-        self.after.strip_prefix(b" ").map_or(b"", |rest| leading_word(rest).0)
+        self.after
+            .strip_prefix(b" ")
+            .map_or(b"", |rest| leading_word(rest).0)
     }
 
     /// Whether one of `joints` ties the word to another.
@@ -132,7 +137,10 @@ impl<'a> Mention<'a> {
             return among(word, &["no", "zero", "without", "not", "never", "none"]);
         }
         // In "worker 0 failed", "10.0.0.0 refused" and "pid 0 ERROR" the zero counts nothing.
-        let alone = matches!(rest, [] | [.., b' ' | b'\t' | b'(' | b'[' | b'"' | b',' | b'=']);
+        let alone = matches!(
+            rest,
+            [] | [.., b' ' | b'\t' | b'(' | b'[' | b'"' | b',' | b'=']
+        );
         let subject = trailing_word(rest).1;
         let tallies = ["with", "and", "passed", "succeeded", "ok", "found", "total"];
         let listed = subject.is_empty() || among(subject, &tallies);
@@ -140,7 +148,11 @@ impl<'a> Mention<'a> {
     }
 
     fn none_after(&self) -> bool {
-        let bare = || self.after.strip_prefix(b" ").filter(|_| self.cue == Cue::Failures);
+        let bare = || {
+            self.after
+                .strip_prefix(b" ")
+                .filter(|_| self.cue == Cue::Failures)
+        };
         let Some(value) = self.assigned().or_else(bare) else {
             return false;
         };

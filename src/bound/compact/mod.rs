@@ -44,13 +44,20 @@ pub struct Compactor {
 
 impl Compactor {
     pub fn new(budget: Budget) -> Compactor {
-        Compactor { budget, screen: Screen::new(budget), past: Past::new(budget), bytes: 0 }
+        Compactor {
+            budget,
+            screen: Screen::new(budget),
+            past: Past::new(budget),
+            bytes: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
         for piece in bytes.chunks(64 << 10) {
-            self.screen.write(piece, |left| lines(left).for_each(|line| self.past.push(line)));
+            self.screen.write(piece, |left| {
+                lines(left).for_each(|line| self.past.push(line))
+            });
         }
     }
 

@@ -83,7 +83,11 @@ impl Past {
             Some(Mark::Times(count) | Mark::TerseTimes(count)) => {
                 self.story.repeat(count.saturating_sub(1));
             }
-            Some(Mark::Summary { dropped, at_least, digest }) => {
+            Some(Mark::Summary {
+                dropped,
+                at_least,
+                digest,
+            }) => {
                 self.carried = self.carried.plus(dropped);
                 self.headless = at_least || self.headless && self.lines > 0;
                 self.in_old_digest = digest;

@@ -58,7 +58,8 @@ impl Screen {
         }
         // Nothing ever shows the middle of a line this long, so the seam is never seen.
         if self.text.len() - self.open > LONGEST_LINE + 2 * self.hold {
-            self.text.drain(self.open + LONGEST_LINE..self.text.len() - self.hold);
+            self.text
+                .drain(self.open + LONGEST_LINE..self.text.len() - self.hold);
         }
         // The open line does not count towards what is held: it may yet be overwritten.
         if self.open > 2 * self.hold
@@ -150,7 +151,11 @@ mod tests {
             ("\x1b]8;;file:é\x1b\\link\x1b]0;title\x07\n", "link\n"),
             ("\x1b]open\nnext\x1b[é\x1b", "\nnexté"),
         ] {
-            let mut screen = Screen::new(Budget { limit: 100, measure: Measure::Raw, notice: Notice::Text });
+            let mut screen = Screen::new(Budget {
+                limit: 100,
+                measure: Measure::Raw,
+                notice: Notice::Text,
+            });
             for byte in input.bytes() {
                 screen.write(&[byte], |_| panic!("nothing leaves so soon"));
             }

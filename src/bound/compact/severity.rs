@@ -29,8 +29,9 @@ pub fn read(line: &[u8], words: &mut Words) -> Reading {
     words.scan(line, |_| {});
     let severity = judge(line, &words.hits);
     // To merge two errors costs more than to keep two lines apart, so their stems count.
-    let print =
-        severity.map_or(words.shape, |severity| mix(words.shape, words.stems() ^ origin(line) ^ severity as u64));
+    let print = severity.map_or(words.shape, |severity| {
+        mix(words.shape, words.stems() ^ origin(line) ^ severity as u64)
+    });
     Reading { print, severity }
 }
 
@@ -41,7 +42,8 @@ fn origin(line: &[u8]) -> u64 {
         return 0;
     }
     let mut places = line.windows(5).enumerate();
-    let place = places.find(|(_, at)| matches!(at, [b'.', b'a'..=b'z', b'a'..=b'z', b':', b'0'..=b'9']));
+    let place =
+        places.find(|(_, at)| matches!(at, [b'.', b'a'..=b'z', b'a'..=b'z', b':', b'0'..=b'9']));
     place.map_or(0, |(at, _)| hash_bytes(leading_word(&line[at + 4..]).0))
 }
 
@@ -79,7 +81,9 @@ fn says(mention: &Mention) -> Option<Severity> {
         Cue::Phrase => return phrase(mention).then_some(Severity::Failure),
         Cue::Code => return bad_code(mention).then_some(Severity::Failure),
         Cue::Thrown => return thrown(mention),
-        Cue::Error | Cue::Severe if mention.shouted() && level::positional(mention).is_some() => Severity::Error,
+        Cue::Error | Cue::Severe if mention.shouted() && level::positional(mention).is_some() => {
+            Severity::Error
+        }
         Cue::Severe => return None,
         Cue::Failure if mention.shouted() && mention.is("failed") => Severity::Error,
         Cue::Error | Cue::Failure | Cue::Failures => Severity::Failure,
@@ -95,15 +99,31 @@ fn says(mention: &Mention) -> Option<Severity> {
         Some(severity)
     } else {
         // `ERR_CONNECTION_REFUSED` is a code, and `FAIL_FAST=1` is a setting.
-        let mut rest = mention.after.iter().take(40).take_while(|&&byte| byte != b' ');
-        (mention.shouted() && !rest.any(|&byte| byte == b'=')).then_some(severity.max(Severity::Failure))
+        let mut rest = mention
+            .after
+            .iter()
+            .take(40)
+            .take_while(|&&byte| byte != b' ');
+        (mention.shouted() && !rest.any(|&byte| byte == b'='))
+            .then_some(severity.max(Severity::Failure))
     }
 }
 
 /// "error handler" and "on failure" speak of errors and report none.
 fn is_topic(mention: &Mention) -> bool {
-    let nouns =
-        ["handler", "handlers", "rate", "budget", "count", "log", "page", "pages", "policy", "threshold", "free"];
+    let nouns = [
+        "handler",
+        "handlers",
+        "rate",
+        "budget",
+        "count",
+        "log",
+        "page",
+        "pages",
+        "policy",
+        "threshold",
+        "free",
+    ];
     among(mention.next(), &nouns)
         || among(mention.previous(), &["on", "if", "ignore"]) && mention.cue != Cue::Failure
         // A frame of a Go trace.
@@ -116,7 +136,10 @@ fn thrown(mention: &Mention) -> Option<Severity> {
     if named || member || mention.denied() {
         None
     } else if mention.word[0].is_ascii_lowercase()
-        || matches!(mention.after, [] | [b':' | b'\r' | b'\n', ..] | [b' ', b'(' | b'[', ..])
+        || matches!(
+            mention.after,
+            [] | [b':' | b'\r' | b'\n', ..] | [b' ', b'(' | b'[', ..]
+        )
     {
         Some(Severity::Error)
     } else {
@@ -131,7 +154,15 @@ fn phrase(mention: &Mention) -> bool {
         b'n' => {
             among(mention.previous(), &["could", "can", "unable"])
                 || mention.first && next(&["ok"])
-                || next(&["found", "exist", "permitted", "allowed", "authorized", "responding", "enough"])
+                || next(&[
+                    "found",
+                    "exist",
+                    "permitted",
+                    "allowed",
+                    "authorized",
+                    "responding",
+                    "enough",
+                ])
         }
         b'c' => mention.after.starts_with(b"'t"),
         b'o' => mention.after.starts_with(b" of memory"),
@@ -155,8 +186,14 @@ fn bad_code(mention: &Mention) -> bool {
         return false;
     };
     let (rest, previous) = trailing_word(mention.before);
-    let exit = mention.is("exitcode") || among(previous, &["exit"]) || among(trailing_word(rest).1, &["exited"]);
-    if exit { code != 0 } else { (500..600).contains(&code) }
+    let exit = mention.is("exitcode")
+        || among(previous, &["exit"])
+        || among(trailing_word(rest).1, &["exited"]);
+    if exit {
+        code != 0
+    } else {
+        (500..600).contains(&code)
+    }
 }
 
 #[cfg(test)]
@@ -168,7 +205,12 @@ mod tests {
         let wrong: Vec<_> = lines
             .lines()
             .map(|line| line.strip_prefix("            ").unwrap_or(line))
-            .map(|line| (line, read(format!("{line}\n").as_bytes(), &mut Words::default())))
+            .map(|line| {
+                (
+                    line,
+                    read(format!("{line}\n").as_bytes(), &mut Words::default()),
+                )
+            })
             .filter(|(_, reading)| reading.severity != expected)
             .map(|(line, reading)| (line, reading.severity))
             .collect();

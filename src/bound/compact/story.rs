@@ -98,7 +98,12 @@ impl Story {
         }
         let cost = self.measure.cost(line);
         self.text.extend_from_slice(line);
-        self.entries.push_back(Entry { reading, count: 1, len: line.len() as u32, cost: cost as u32 });
+        self.entries.push_back(Entry {
+            reading,
+            count: 1,
+            len: line.len() as u32,
+            cost: cost as u32,
+        });
         self.cost += cost;
         self.latest = 0;
         for (back, echoes) in self.echoes.iter_mut().enumerate() {
@@ -140,7 +145,11 @@ impl Story {
         }
         let start = self.start;
         self.start += entry.len as usize;
-        Some(Folded { line: &self.text[start..self.start], reading: entry.reading, count: entry.count })
+        Some(Folded {
+            line: &self.text[start..self.start],
+            reading: entry.reading,
+            count: entry.count,
+        })
     }
 
     /// Writes the lines and their counts, and says how much of that is real.
@@ -153,7 +162,10 @@ impl Story {
                 out.extend(Mark::Times(entry.count).line(self.notice));
             }
         }
-        Tally { lines: self.entries.len() as u64, bytes: (at - self.start) as u64 }
+        Tally {
+            lines: self.entries.len() as u64,
+            bytes: (at - self.start) as u64,
+        }
     }
 
     fn add(&mut self, index: usize, more: u64) {
@@ -168,7 +180,8 @@ impl Story {
         let echoes = self.echoes[period - 1];
         echoes >= 2 * period && echoes + period <= self.entries.len() && {
             let repeats = self.entries.iter().rev().take(echoes);
-            repeats.map(|entry| entry.cost as usize).sum::<usize>() > period * self.count_cost.of(10)
+            repeats.map(|entry| entry.cost as usize).sum::<usize>()
+                > period * self.count_cost.of(10)
         }
     }
 

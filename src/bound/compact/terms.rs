@@ -45,7 +45,9 @@ pub fn terms(line: &[u8], words: &mut Words, class: u32, terms: &mut Vec<Term>) 
             let before = line[..start].iter().rev().take_while(joins).count();
             let after = line[end..].iter().take_while(joins).count();
             compound = start - before..end + after;
-            let sides = line[compound.start..start].iter().chain(&line[end..compound.end]);
+            let sides = line[compound.start..start]
+                .iter()
+                .chain(&line[end..compound.end]);
             kept = !line[start].is_ascii() || !sides.into_iter().any(u8::is_ascii_digit);
             if kept {
                 terms.push(Term::new(hash, false));

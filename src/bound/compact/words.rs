@@ -56,7 +56,9 @@ pub fn mix(hash: u64, value: u64) -> u64 {
 }
 
 pub fn hash_bytes(bytes: &[u8]) -> u64 {
-    bytes.chunks(8).fold(0, |hash, chunk| mix(hash, chunk.iter().fold(0, |n, &b| n << 8 | u64::from(b))))
+    bytes.chunks(8).fold(0, |hash, chunk| {
+        mix(hash, chunk.iter().fold(0, |n, &b| n << 8 | u64::from(b)))
+    })
 }
 
 /// One bit for each of the first 64 bytes that passes `test`. The compiler vectorises this.
@@ -148,7 +150,11 @@ impl Words {
                 && stem[1..].iter().all(u8::is_ascii_lowercase)
                 && !stem.iter().all(u8::is_ascii_hexdigit)
                 && leading_word(after).0.iter().all(u8::is_ascii_digit);
-            if named { mix(hash, hash_bytes(stem)) } else { hash }
+            if named {
+                mix(hash, hash_bytes(stem))
+            } else {
+                hash
+            }
         })
     }
 
@@ -164,7 +170,10 @@ impl Words {
         let used = match inside.leading_ones() as usize {
             // A word that fills the block is an id.
             BLOCK => {
-                return text[at..].iter().take_while(|b| b.is_ascii_alphanumeric()).count();
+                return text[at..]
+                    .iter()
+                    .take_while(|b| b.is_ascii_alphanumeric())
+                    .count();
             }
             unfinished => BLOCK - unfinished,
         };
@@ -230,7 +239,12 @@ impl Words {
 
     fn hit(&mut self, start: usize, end: usize, cue: Cue, shape_so_far: u64) {
         let first = shape_so_far == 0;
-        self.hits.push(Hit { start, end, cue, first });
+        self.hits.push(Hit {
+            start,
+            end,
+            cue,
+            first,
+        });
     }
 }
 
@@ -242,7 +256,11 @@ fn other_scripts(line: &[u8]) -> impl Iterator<Item = Word> {
         let start = end;
         end += run.len();
         let counts = !matches!(run, [0..=0x7f | 0xe2, ..] | [0xc2, 0xb5] | [0xce, 0xbc]);
-        counts.then(|| Word { start, end, hash: hash_bytes(run) })
+        counts.then(|| Word {
+            start,
+            end,
+            hash: hash_bytes(run),
+        })
     })
 }
 
@@ -265,7 +283,9 @@ fn is_id(text: &[u8], start: usize, end: usize) -> bool {
         };
     }
     // Kubernetes leaves vowels out of the suffixes that it generates.
-    let consonant = |byte: &u8| byte.is_ascii_lowercase() && !matches!(byte, b'a' | b'e' | b'i' | b'o' | b'u' | b'y');
+    let consonant = |byte: &u8| {
+        byte.is_ascii_lowercase() && !matches!(byte, b'a' | b'e' | b'i' | b'o' | b'u' | b'y')
+    };
     before.ends_with(b"-") && word.len() >= 5 && word.iter().all(consonant)
 }
 

@@ -4,7 +4,11 @@ use super::lexer::{Token, decode};
 use crate::bound::{Budget, Keeper, Measure, Notice};
 
 pub fn budget(limit: usize) -> Budget {
-    Budget { limit, measure: Measure::Json, notice: Notice::Text }
+    Budget {
+        limit,
+        measure: Measure::Json,
+        notice: Notice::Text,
+    }
 }
 
 enum Held {
@@ -26,7 +30,11 @@ pub struct Field {
 
 impl Field {
     pub fn new() -> Field {
-        Field { held: Held::Whole(Vec::new()), full_cost: 0, cost: 0 }
+        Field {
+            held: Held::Whole(Vec::new()),
+            full_cost: 0,
+            cost: 0,
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -42,7 +50,9 @@ impl Field {
         }
         match (&mut self.held, token) {
             (Held::Whole(held), _) => held.extend_from_slice(raw),
-            (Held::Arriving(keeper), Token::Escape(c)) => keeper.push(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            (Held::Arriving(keeper), Token::Escape(c)) => {
+                keeper.push(c.encode_utf8(&mut [0; 4]).as_bytes())
+            }
             (Held::Arriving(keeper), _) => keeper.push(raw),
             (Held::Cut(_), _) => unreachable!("a string goes on after its end"),
         }

@@ -99,7 +99,12 @@ struct Parts {
 
 impl Fitter {
     pub fn new(limits: Limits) -> Fitter {
-        let reading = || Reading { fixed: 0, count: 0, level: limits.field.min(limits.object), possible: true };
+        let reading = || Reading {
+            fixed: 0,
+            count: 0,
+            level: limits.field.min(limits.object),
+            possible: true,
+        };
         let parts = Parts {
             limits,
             survey: Survey::listing_over(limits.object.min(ANNOTATION_LIMIT)),
@@ -113,20 +118,30 @@ impl Fitter {
             values: 0,
             padded: false,
         };
-        Fitter { lexer: Lexer::default(), fault: None, seen: 0, parts }
+        Fitter {
+            lexer: Lexer::default(),
+            fault: None,
+            seen: 0,
+            parts,
+        }
     }
 
     /// Takes the next piece, and says whether more could change the verdict.
     pub fn push(&mut self, piece: &[u8]) -> bool {
         if self.wants_more() {
             self.seen += piece.len() as u64;
-            self.fault = self.lexer.push(piece, &mut |token, raw| self.parts.take(token, raw)).err();
+            self.fault = self
+                .lexer
+                .push(piece, &mut |token, raw| self.parts.take(token, raw))
+                .err();
         }
         self.wants_more()
     }
 
     fn wants_more(&self) -> bool {
-        self.fault.is_none() && self.seen <= MAX_DOCUMENT && (self.parts.values < 2 || self.is_manifest())
+        self.fault.is_none()
+            && self.seen <= MAX_DOCUMENT
+            && (self.parts.values < 2 || self.is_manifest())
     }
 
     fn is_manifest(&self) -> bool {
@@ -140,19 +155,30 @@ impl Fitter {
 
     pub fn finish(mut self) -> Verdict {
         if self.wants_more() {
-            self.fault = self.lexer.finish(&mut |token, raw| self.parts.take(token, raw)).err();
+            self.fault = self
+                .lexer
+                .finish(&mut |token, raw| self.parts.take(token, raw))
+                .err();
         }
         if self.is_manifest() {
             return Verdict::Manifest(self.parts.survey.large);
         }
         if self.has_trailer() {
-            return if self.parts.values > 1 { Verdict::Several } else { Verdict::Trailer };
+            return if self.parts.values > 1 {
+                Verdict::Several
+            } else {
+                Verdict::Trailer
+            };
         }
         let invalid = |message: String| Err(Error::new(Reason::Invalid, message));
         Verdict::Document(match self.fault {
             Some(Fault::Malformed(at)) => invalid(format!("the JSON is malformed at byte {at}")),
-            Some(Fault::Incomplete) => invalid(format!("the JSON is incomplete after {} bytes", self.seen)),
-            Some(Fault::TooDeep) => invalid(format!("the JSON nests deeper than {MAX_DEPTH} levels")),
+            Some(Fault::Incomplete) => {
+                invalid(format!("the JSON is incomplete after {} bytes", self.seen))
+            }
+            Some(Fault::TooDeep) => {
+                invalid(format!("the JSON nests deeper than {MAX_DEPTH} levels"))
+            }
             None if self.seen > MAX_DOCUMENT => Err(Fitter::beyond_limit()),
             None => self.parts.assemble(),
         })
@@ -160,18 +186,26 @@ impl Fitter {
 
     /// The refusal of [`Verdict::Several`] or [`Verdict::Trailer`] where a document is due.
     pub fn trailer() -> Error {
-        Error::new(Reason::Invalid, "the JSON is malformed: more follows its first value")
+        Error::new(
+            Reason::Invalid,
+            "the JSON is malformed: more follows its first value",
+        )
     }
 
     /// The refusal of an input over [`MAX_DOCUMENT`].
     pub fn beyond_limit() -> Error {
-        Error::new(Reason::RequestEntityTooLarge, "the JSON is over 1 GiB, the most that is read")
+        Error::new(
+            Reason::RequestEntityTooLarge,
+            "the JSON is over 1 GiB, the most that is read",
+        )
     }
 }
 
 impl Parts {
     fn take(&mut self, token: Token, raw: &[u8]) {
-        if self.marks.is_empty() && matches!(token, Token::Open | Token::Scalar | Token::StringStart) {
+        if self.marks.is_empty()
+            && matches!(token, Token::Open | Token::Scalar | Token::StringStart)
+        {
             self.values += 1;
         }
         match token {
@@ -186,7 +220,13 @@ impl Parts {
         }
         match (self.open.take(), token) {
             (Some(mut slot), Token::Text | Token::Escape(_)) => {
-                slot.field.push(token, raw, cost, self.worth_holding(slot.flexible), self.limits.compact);
+                slot.field.push(
+                    token,
+                    raw,
+                    cost,
+                    self.worth_holding(slot.flexible),
+                    self.limits.compact,
+                );
                 self.open = Some(slot);
                 return;
             }
@@ -194,11 +234,17 @@ impl Parts {
             (None, _) => {}
         }
         self.skeleton.extend_from_slice(raw);
-        self.readings.iter_mut().for_each(|reading| reading.fixed += cost);
+        self.readings
+            .iter_mut()
+            .for_each(|reading| reading.fixed += cost);
         self.rule_out();
         let flexible = [self.survey.in_status(), self.survey.in_output()];
         if token == Token::StringStart && flexible.contains(&true) {
-            self.open = Some(Slot { at: self.skeleton.len(), flexible, field: Field::new() });
+            self.open = Some(Slot {
+                at: self.skeleton.len(),
+                flexible,
+                field: Field::new(),
+            });
         }
     }
 
@@ -229,7 +275,10 @@ impl Parts {
             return;
         }
         let reading = &mut self.readings[AS_OTHER];
-        for slot in self.slots[first..].iter_mut().filter(|slot| slot.flexible[AS_OTHER]) {
+        for slot in self.slots[first..]
+            .iter_mut()
+            .filter(|slot| slot.flexible[AS_OTHER])
+        {
             slot.flexible[AS_OTHER] = false;
             reading.count -= 1;
             reading.fixed += slot.field.full_cost;
@@ -241,7 +290,8 @@ impl Parts {
         self.padded |= self.skeleton.len() > (self.limits.object * MAX_PADDING).max(1 << 20);
         self.readings[AS_OTHER].possible &= !self.survey.in_object();
         for reading in &mut self.readings {
-            reading.possible &= !self.padded && reading.fixed + reading.count * LEAST_FIELD <= self.limits.object;
+            reading.possible &=
+                !self.padded && reading.fixed + reading.count * LEAST_FIELD <= self.limits.object;
         }
     }
 
@@ -254,7 +304,11 @@ impl Parts {
             (true, false) => object,
             (true, true) => (2 * reading.level).min(field).min(object),
         };
-        self.readings.iter().zip(flexible).map(most).fold(LEAST_FIELD, usize::max)
+        self.readings
+            .iter()
+            .zip(flexible)
+            .map(most)
+            .fold(LEAST_FIELD, usize::max)
     }
 
     fn trim(&mut self) {
@@ -271,8 +325,12 @@ impl Parts {
 
     /// The highest level at which the document costs no more than `budget`.
     fn level(&self, which: usize, budget: usize) -> usize {
-        let mut costs: Vec<usize> =
-            self.slots.iter().filter(|slot| slot.flexible[which]).map(|slot| slot.field.cost).collect();
+        let mut costs: Vec<usize> = self
+            .slots
+            .iter()
+            .filter(|slot| slot.flexible[which])
+            .map(|slot| slot.field.cost)
+            .collect();
         costs.sort_unstable();
         let mut room = budget.saturating_sub(self.readings[which].fixed);
         for (index, cost) in costs.iter().enumerate() {
@@ -286,21 +344,47 @@ impl Parts {
     }
 
     fn assemble(mut self) -> Result<Fitted> {
-        let Limits { object, field: most, compact } = self.limits;
-        let which = if self.survey.is_object { AS_OBJECT } else { AS_OTHER };
-        let Reading { fixed, count, possible, .. } = self.readings[which];
+        let Limits {
+            object,
+            field: most,
+            compact,
+        } = self.limits;
+        let which = if self.survey.is_object {
+            AS_OBJECT
+        } else {
+            AS_OTHER
+        };
+        let Reading {
+            fixed,
+            count,
+            possible,
+            ..
+        } = self.readings[which];
         if !possible {
             return Err(self.cannot_fit());
         }
         // White space costs nothing, but where there is little of it the file can fit as well.
-        let spare = if self.survey.encoded > object as u64 { self.spaces.min(object / 50) } else { 0 };
+        let spare = if self.survey.encoded > object as u64 {
+            self.spaces.min(object / 50)
+        } else {
+            0
+        };
         let budget = (object - spare).max(fixed + count * LEAST_FIELD);
         let level = self.level(which, budget);
 
-        let mut fields: Vec<&mut Field> =
-            self.slots.iter_mut().filter(|slot| slot.flexible[which]).map(|slot| &mut slot.field).collect();
+        let mut fields: Vec<&mut Field> = self
+            .slots
+            .iter_mut()
+            .filter(|slot| slot.flexible[which])
+            .map(|slot| &mut slot.field)
+            .collect();
         fields.sort_by_key(|field| field.cost);
-        let mut left = budget - fixed - fields.iter().map(|field| field.cost.min(level)).sum::<usize>();
+        let mut left = budget
+            - fixed
+            - fields
+                .iter()
+                .map(|field| field.cost.min(level))
+                .sum::<usize>();
         for field in fields {
             let allowance = field.cost.min(level) + left;
             field.shorten(allowance.min(most), compact);
@@ -316,9 +400,19 @@ impl Parts {
         bytes.extend_from_slice(&self.skeleton[from..]);
         let changed = self.slots.iter().any(|slot| !slot.field.is_whole());
         // The API server also limits a request as it is sent, to twice what etcd takes.
-        let (bytes, changed) = if bytes.len() > 2 * object { (minify(&bytes), true) } else { (bytes, changed) };
+        let (bytes, changed) = if bytes.len() > 2 * object {
+            (minify(&bytes), true)
+        } else {
+            (bytes, changed)
+        };
         let object = self.survey.large.pop().filter(|_| self.survey.is_resource);
-        Ok(Fitted { bytes, encoded: budget - left, least: fixed + count * LEAST_FIELD, changed, object })
+        Ok(Fitted {
+            bytes,
+            encoded: budget - left,
+            least: fixed + count * LEAST_FIELD,
+            changed,
+            object,
+        })
     }
 
     fn cannot_fit(&self) -> Error {
@@ -328,7 +422,9 @@ impl Parts {
         let why = match (self.padded, self.survey.is_object) {
             (true, _) => format!("its white space and escapes are over {MAX_PADDING} times that"),
             (_, true) => "only strings under status may be shortened".into(),
-            (_, false) => "only stdout, stderr, usefulErrorMessage, message and error may be shortened".into(),
+            (_, false) => {
+                "only stdout, stderr, usefulErrorMessage, message and error may be shortened".into()
+            }
         };
         Error::new(
             Reason::RequestEntityTooLarge,
@@ -346,6 +442,9 @@ fn minify(json: &[u8]) -> Vec<u8> {
         _ => out.extend_from_slice(raw),
     };
     let mut lexer = Lexer::default();
-    lexer.push(json, &mut sink).and_then(|()| lexer.finish(&mut sink)).expect("JSON that was checked");
+    lexer
+        .push(json, &mut sink)
+        .and_then(|()| lexer.finish(&mut sink))
+        .expect("JSON that was checked");
     out
 }

@@ -81,11 +81,21 @@ impl Lexer {
     pub fn finish(&mut self, sink: &mut impl FnMut(Token, &[u8])) -> Result<(), Fault> {
         let rest = std::mem::take(&mut self.carry);
         self.run(&rest, true, sink)?;
-        let at_rest = self.expect == Expect::Value && self.closers.is_empty() && self.carry.is_empty();
-        if at_rest && self.values > 0 { Ok(()) } else { Err(Fault::Incomplete) }
+        let at_rest =
+            self.expect == Expect::Value && self.closers.is_empty() && self.carry.is_empty();
+        if at_rest && self.values > 0 {
+            Ok(())
+        } else {
+            Err(Fault::Incomplete)
+        }
     }
 
-    fn run(&mut self, mut rest: &[u8], last: bool, sink: &mut impl FnMut(Token, &[u8])) -> Result<(), Fault> {
+    fn run(
+        &mut self,
+        mut rest: &[u8],
+        last: bool,
+        sink: &mut impl FnMut(Token, &[u8]),
+    ) -> Result<(), Fault> {
         while !rest.is_empty() {
             match self.scan(rest, last) {
                 Scan::Token(token, length) => {
@@ -118,7 +128,11 @@ impl Lexer {
             (Value | ValueOrClose, b'-' | b'0'..=b'9') => scan_number(rest, last),
             (Key | KeyOrClose, b'"') => one(Token::KeyStart),
             (Colon, b':') | (CommaOrClose, b',') => one(Token::Separator),
-            (ValueOrClose | KeyOrClose | CommaOrClose, byte) if self.closers.last() == Some(&byte) => one(Token::Close),
+            (ValueOrClose | KeyOrClose | CommaOrClose, byte)
+                if self.closers.last() == Some(&byte) =>
+            {
+                one(Token::Close)
+            }
             _ => Scan::Bad,
         }
     }
@@ -180,7 +194,10 @@ fn is_space(byte: u8) -> bool {
 }
 
 fn run_of(bytes: &[u8], wanted: impl Fn(u8) -> bool) -> usize {
-    bytes.iter().position(|&byte| !wanted(byte)).unwrap_or(bytes.len())
+    bytes
+        .iter()
+        .position(|&byte| !wanted(byte))
+        .unwrap_or(bytes.len())
 }
 
 fn scan_word(rest: &[u8], word: &[u8], token: Token) -> Scan {
@@ -194,7 +211,9 @@ fn scan_word(rest: &[u8], word: &[u8], token: Token) -> Scan {
 }
 
 fn scan_number(rest: &[u8], last: bool) -> Scan {
-    let length = run_of(rest, |byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
+    let length = run_of(rest, |byte| {
+        byte.is_ascii_digit() || b"+-.eE".contains(&byte)
+    });
     if length > MAX_NUMBER {
         Scan::Bad
     } else if length == rest.len() && !last {
@@ -223,7 +242,9 @@ fn scan_string(rest: &[u8]) -> Scan {
 fn scan_escape(rest: &[u8], last: bool) -> Scan {
     let escape = |c, length| Scan::Token(Token::Escape(c), length);
     let unit = |digits: &[u8]| {
-        digits.iter().try_fold(0u16, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+        digits.iter().try_fold(0u16, |unit, &digit| {
+            Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
+        })
     };
     match rest.get(1) {
         None => Scan::Short,
@@ -235,13 +256,19 @@ fn scan_escape(rest: &[u8], last: bool) -> Scan {
         Some(b'f') => escape('\u{c}', 2),
         Some(b'u') if rest.len() < 6 => Scan::Short,
         Some(b'u') => {
-            let Some(first) = unit(&rest[2..6]) else { return Scan::Bad };
+            let Some(first) = unit(&rest[2..6]) else {
+                return Scan::Bad;
+            };
             let next = &rest[6..rest.len().min(12)];
             let may_pair = b"\\u".starts_with(&next[..next.len().min(2)]);
             if (0xd800..0xdc00).contains(&first) && may_pair && next.len() < 6 && !last {
                 return Scan::Short;
             }
-            let second = if may_pair && next.len() == 6 { unit(&next[2..]) } else { None };
+            let second = if may_pair && next.len() == 6 {
+                unit(&next[2..])
+            } else {
+                None
+            };
             match char::decode_utf16([first].into_iter().chain(second)).next() {
                 Some(Ok(c)) => escape(c, 6 * c.len_utf16()),
                 _ => escape(char::REPLACEMENT_CHARACTER, 6),

@@ -58,29 +58,43 @@ pub struct Survey {
 
 impl Survey {
     pub fn listing_over(small: usize) -> Survey {
-        Survey { small: small as u64, ..Survey::default() }
+        Survey {
+            small: small as u64,
+            ..Survey::default()
+        }
     }
 
     /// Whether the current value lies under the top-level `status`.
     pub fn in_status(&self) -> bool {
-        self.frames.first().is_some_and(|frame| frame.key == Key::Status)
+        self.frames
+            .first()
+            .is_some_and(|frame| frame.key == Key::Status)
     }
 
     /// Whether the current value is that of `stdout`, `stderr` or the like.
     pub fn in_output(&self) -> bool {
-        self.frames.last().is_some_and(|frame| frame.key == Key::Output)
+        self.frames
+            .last()
+            .is_some_and(|frame| frame.key == Key::Output)
     }
 
     /// Whether the top level is known to be a Kubernetes object.
     pub fn in_object(&self) -> bool {
-        self.is_object || self.frames.first().is_some_and(|frame| frame.has_version && frame.has_kind)
+        self.is_object
+            || self
+                .frames
+                .first()
+                .is_some_and(|frame| frame.has_version && frame.has_kind)
     }
 
     /// Whether the innermost open value is a Kubernetes object inside something else.
     pub fn in_embedded(&self) -> bool {
         self.frames.len() > 1
             && !self.in_status()
-            && self.frames.last().is_some_and(|frame| frame.has_version && frame.has_kind && frame.has_metadata)
+            && self
+                .frames
+                .last()
+                .is_some_and(|frame| frame.has_version && frame.has_kind && frame.has_metadata)
     }
 
     /// Takes the next token, and returns its cost.
@@ -90,15 +104,26 @@ impl Survey {
             Token::Space => 0,
             Token::Text => self.text(raw),
             Token::Escape(c) => self.text(c.encode_utf8(&mut buffer).as_bytes()),
-            Token::Scalar if raw.iter().any(|b| b"eE".contains(b)) && !raw[0].is_ascii_alphabetic() => {
+            Token::Scalar
+                if raw.iter().any(|b| b"eE".contains(b)) && !raw[0].is_ascii_alphabetic() =>
+            {
                 raw.len().max(FLOAT_COST)
             }
             _ => raw.len(),
         };
         if token == Token::Open {
-            let object = Object { encoded: self.encoded, decoded: self.decoded, ..Object::default() };
+            let object = Object {
+                encoded: self.encoded,
+                decoded: self.decoded,
+                ..Object::default()
+            };
             let large_before = self.large.len();
-            self.frames.push(Frame { is_array: raw == b"[", object, large_before, ..Frame::default() });
+            self.frames.push(Frame {
+                is_array: raw == b"[",
+                object,
+                large_before,
+                ..Frame::default()
+            });
         }
         self.encoded += cost as u64;
         match token {
@@ -115,13 +140,16 @@ impl Survey {
     }
 
     fn text(&mut self, text: &[u8]) -> usize {
-        self.word.extend_from_slice(&text[..text.len().min(MAX_WORD - self.word.len())]);
+        self.word
+            .extend_from_slice(&text[..text.len().min(MAX_WORD - self.word.len())]);
         self.decoded += text.len() as u64;
         Measure::Json.cost(text)
     }
 
     fn end_key(&mut self) {
-        let Some(frame) = self.frames.last_mut() else { return };
+        let Some(frame) = self.frames.last_mut() else {
+            return;
+        };
         frame.key = match &self.word[..] {
             b"apiVersion" => Key::ApiVersion,
             b"kind" => Key::Kind,
@@ -140,7 +168,9 @@ impl Survey {
         let slot = match &mut self.frames[..] {
             [.., frame] if frame.key == Key::ApiVersion => &mut frame.object.api_version,
             [.., frame] if frame.key == Key::Kind => &mut frame.object.kind,
-            [.., parent, frame] if parent.key == Key::Metadata && frame.key == Key::Name => &mut parent.object.name,
+            [.., parent, frame] if parent.key == Key::Metadata && frame.key == Key::Name => {
+                &mut parent.object.name
+            }
             _ => return,
         };
         slot.clone_from(&self.word);
@@ -148,10 +178,13 @@ impl Survey {
 
     fn close(&mut self) {
         let embedded = self.in_embedded();
-        let Some(frame) = self.frames.pop() else { return };
+        let Some(frame) = self.frames.pop() else {
+            return;
+        };
         let at_top = self.frames.is_empty();
         let is_object = embedded || (at_top && frame.has_version && frame.has_kind);
-        let is_list = self.holds_objects && (frame.is_array || frame.object.kind.ends_with(b"List"));
+        let is_list =
+            self.holds_objects && (frame.is_array || frame.object.kind.ends_with(b"List"));
         self.holds_objects |= embedded;
         if at_top {
             self.is_list |= is_list;

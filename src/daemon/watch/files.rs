@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
+use nix::sys::inotify::{
+    AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor,
+};
 
 use super::{NAP, Shared};
 use crate::Locked;
@@ -54,9 +56,15 @@ pub struct Files {
 impl Files {
     pub fn start(shared: Arc<Shared>) -> std::io::Result<Arc<Files>> {
         let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
-        let files = Arc::new(Files { shared, inotify, dirs: Mutex::default() });
+        let files = Arc::new(Files {
+            shared,
+            inotify,
+            dirs: Mutex::default(),
+        });
         let listener = files.clone();
-        std::thread::Builder::new().name("files".into()).spawn(move || listener.listen())?;
+        std::thread::Builder::new()
+            .name("files".into())
+            .spawn(move || listener.listen())?;
         Ok(files)
     }
 
@@ -70,7 +78,10 @@ impl Files {
 
     fn add(&self, dirs: &mut Dirs, dir: &Item, mut flags: Flags) -> Result<(), Errno> {
         flags.set(Flags::IN_DONT_FOLLOW, !dir.1.as_os_str().is_empty());
-        let watch = self.inotify.add_watch(&self.shared.roots[dir.0].absolute(&dir.1), flags | Flags::IN_ONLYDIR)?;
+        let watch = self.inotify.add_watch(
+            &self.shared.roots[dir.0].absolute(&dir.1),
+            flags | Flags::IN_ONLYDIR,
+        )?;
         // A directory that was renamed brings its watch along.
         if let Some(former) = dirs.names.remove(&watch) {
             dirs.watches.remove(&former);
@@ -91,7 +102,9 @@ impl Files {
     /// Sets what a directory that is still wanted is watched for.
     fn change(&self, dir: &Item, flags: Flags) {
         let mut dirs = self.dirs.locked();
-        if dirs.watches.contains_key(dir) && (flags.is_empty() || self.add(&mut dirs, dir, flags).is_err()) {
+        if dirs.watches.contains_key(dir)
+            && (flags.is_empty() || self.add(&mut dirs, dir, flags).is_err())
+        {
             self.remove(&mut dirs, dir);
             dirs.watches.insert(dir.clone(), None);
         }
@@ -102,23 +115,41 @@ impl Files {
     }
 
     fn listen(&self) {
-        let (mut busy, mut counted_since, mut heard) = (HashMap::<Item, Busy>::new(), Instant::now(), 0);
+        let (mut busy, mut counted_since, mut heard) =
+            (HashMap::<Item, Busy>::new(), Instant::now(), 0);
         loop {
-            let next = busy.values().filter(|busy| busy.written.is_some()).map(|busy| busy.until).min();
-            let wait = next.map(|next| next.saturating_duration_since(Instant::now()).as_millis() as u16 + 1);
-            let _ = poll(&mut [PollFd::new(self.inotify.as_fd(), PollFlags::POLLIN)], PollTimeout::from(wait));
-            let (now, events) = (Instant::now(), self.inotify.read_events().unwrap_or_default());
+            let next = busy
+                .values()
+                .filter(|busy| busy.written.is_some())
+                .map(|busy| busy.until)
+                .min();
+            let wait = next
+                .map(|next| next.saturating_duration_since(Instant::now()).as_millis() as u16 + 1);
+            let _ = poll(
+                &mut [PollFd::new(self.inotify.as_fd(), PollFlags::POLLIN)],
+                PollTimeout::from(wait),
+            );
+            let (now, events) = (
+                Instant::now(),
+                self.inotify.read_events().unwrap_or_default(),
+            );
             if now - counted_since > MOMENT {
                 (counted_since, heard) = (now, 0);
             }
             busy.retain(|dir, busy| {
-                busy.written.take_if(|_| busy.until <= now).inspect(|written| self.unmute(dir, written));
+                busy.written
+                    .take_if(|_| busy.until <= now)
+                    .inspect(|written| self.unmute(dir, written));
                 now < busy.until + MOMENT
             });
             for event in &events {
                 heard += 1;
                 if let Some((dir, written)) = self.hear(event).filter(|_| heard > BUSY) {
-                    let busy = busy.entry(dir.clone()).or_insert(Busy { since: now, until: now, written: None });
+                    let busy = busy.entry(dir.clone()).or_insert(Busy {
+                        since: now,
+                        until: now,
+                        written: None,
+                    });
                     if busy.written.is_none() {
                         (busy.until, busy.written) = (now + MOMENT, Some(written));
                         self.mute(&dir, now - busy.since);
@@ -139,17 +170,40 @@ impl Files {
         if event.mask.contains(Flags::IN_Q_OVERFLOW) {
             self.shared.inbox.overflow(0..self.shared.roots.len());
         }
-        let dir = self.dirs.locked().names.get(&event.wd).filter(|_| event.mask.intersects(ALL))?.clone();
+        let dir = self
+            .dirs
+            .locked()
+            .names
+            .get(&event.wd)
+            .filter(|_| event.mask.intersects(ALL))?
+            .clone();
         let path: PathBuf = dir.1.iter().chain(event.name.as_deref()).collect();
         let is_write = !event.mask.intersects(BUT_WRITES);
-        self.shared.enqueue(dir.0, &path, if is_write { WRITE_DELAY } else { Duration::ZERO });
+        self.shared.enqueue(
+            dir.0,
+            &path,
+            if is_write {
+                WRITE_DELAY
+            } else {
+                Duration::ZERO
+            },
+        );
         is_write.then_some((dir, path))
     }
 
     fn mute(&self, dir: &Item, busy_for: Duration) {
-        let is_small =
-            || Stat::of_path(&self.shared.roots[dir.0].absolute(&dir.1)).is_ok_and(|dir| dir.size <= SMALL_DIRECTORY);
-        self.change(dir, if busy_for >= LONG && is_small() { Flags::empty() } else { BUT_WRITES });
+        let is_small = || {
+            Stat::of_path(&self.shared.roots[dir.0].absolute(&dir.1))
+                .is_ok_and(|dir| dir.size <= SMALL_DIRECTORY)
+        };
+        self.change(
+            dir,
+            if busy_for >= LONG && is_small() {
+                Flags::empty()
+            } else {
+                BUT_WRITES
+            },
+        );
     }
 
     fn unmute(&self, dir: &Item, written: &Path) {

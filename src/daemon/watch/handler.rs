@@ -19,14 +19,21 @@ pub struct Handler {
 
 impl Handler {
     pub fn new(shared: Arc<Shared>) -> Handler {
-        Handler { shared, last: Instant::now() }
+        Handler {
+            shared,
+            last: Instant::now(),
+        }
     }
 
     pub fn handle(&mut self, event: notify::Result<Event>, may_nap: bool) {
         let (gap, roots) = (self.last.elapsed(), &self.shared.roots);
-        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else { return self.lost() };
+        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
+            return self.lost();
+        };
         let root = event.attrs.user_data().map(|root| root as usize);
-        let path = root.zip(event.paths.last()).and_then(|(root, path)| path.strip_prefix(&roots[root].path).ok());
+        let path = root
+            .zip(event.paths.last())
+            .and_then(|(root, path)| path.strip_prefix(&roots[root].path).ok());
         if let Some((root, path)) = root.zip(path) {
             self.route(root, path, event.kind);
         }
@@ -40,13 +47,24 @@ impl Handler {
 
     fn route(&self, root: usize, path: &Path, kind: EventKind) {
         let is_root = path.as_os_str().is_empty();
-        if !is_root && matches!(kind, EventKind::Create(CreateKind::Folder) | EventKind::Modify(ModifyKind::Name(_))) {
+        if !is_root
+            && matches!(
+                kind,
+                EventKind::Create(CreateKind::Folder) | EventKind::Modify(ModifyKind::Name(_))
+            )
+        {
             self.shared.doubt(root, path);
         }
         let delay = match kind {
-            EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both)) if !is_root => return,
+            EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both))
+                if !is_root =>
+            {
+                return;
+            }
             EventKind::Create(CreateKind::File) => WRITE_DELAY,
-            EventKind::Create(_) | EventKind::Modify(_) | EventKind::Remove(RemoveKind::Other) => Duration::ZERO,
+            EventKind::Create(_) | EventKind::Modify(_) | EventKind::Remove(RemoveKind::Other) => {
+                Duration::ZERO
+            }
             _ => return,
         };
         self.shared.enqueue(root, path, delay);
@@ -54,7 +72,12 @@ impl Handler {
 
     fn lost(&self) {
         // A root is held open, so its number cannot have passed to another directory.
-        for (_, watch) in self.shared.watched.locked().iter_mut().filter(|((_, path), _)| !path.as_os_str().is_empty())
+        for (_, watch) in self
+            .shared
+            .watched
+            .locked()
+            .iter_mut()
+            .filter(|((_, path), _)| !path.as_os_str().is_empty())
         {
             watch.id = None;
         }

@@ -48,7 +48,9 @@ struct Shared {
 
 impl Shared {
     fn enqueue(&self, root: usize, path: &Path, delay: Duration) {
-        let is_own = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
+        let is_own = path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
         if !is_own && !self.inbox.events.push(root, path, delay) {
             self.inbox.overflow(root..root + 1);
         }
@@ -57,8 +59,11 @@ impl Shared {
     /// What is at `path` now may be another directory, even with the same inode number.
     fn doubt(&self, root: usize, path: &Path) {
         let mut watched = self.watched.locked();
-        let from_here = watched.range_mut((Bound::Included((root, path.to_owned())), Bound::Unbounded));
-        for (_, watch) in from_here.take_while(|((index, below), _)| *index == root && below.starts_with(path)) {
+        let from_here =
+            watched.range_mut((Bound::Included((root, path.to_owned())), Bound::Unbounded));
+        for (_, watch) in
+            from_here.take_while(|((index, below), _)| *index == root && below.starts_with(path))
+        {
             watch.id = None;
         }
     }
@@ -73,8 +78,16 @@ pub struct Watches {
 
 impl Watches {
     pub fn new(roots: Vec<RootSpec>, inbox: Arc<Inbox>) -> Watches {
-        let shared = Arc::new(Shared { roots, inbox, watched: Mutex::default() });
-        Watches { shared, notifiers: Default::default(), files: Mutex::default() }
+        let shared = Arc::new(Shared {
+            roots,
+            inbox,
+            watched: Mutex::default(),
+        });
+        Watches {
+            shared,
+            notifiers: Default::default(),
+            files: Mutex::default(),
+        }
     }
 
     /// Returns whether the directory had no watch. Without `may_add`, it does not get one either.
@@ -88,8 +101,18 @@ impl Watches {
                 return Ok(false);
             }
             None if !may_add => return Ok(true),
-            None if is_full => return Err(limit(&format!("tailbound watches at most {MAX_WATCHES} directories"))),
-            _ => watched.insert(key.clone(), Watch { id: Some(id), seen: true }),
+            None if is_full => {
+                return Err(limit(&format!(
+                    "tailbound watches at most {MAX_WATCHES} directories"
+                )));
+            }
+            _ => watched.insert(
+                key.clone(),
+                Watch {
+                    id: Some(id),
+                    seen: true,
+                },
+            ),
         };
         // The handler takes this lock too, on the thread that must answer us.
         drop(watched);
@@ -104,7 +127,13 @@ impl Watches {
         match answer {
             Some(Ok(())) => Ok(true),
             None => {
-                self.shared.watched.locked().insert(key, Watch { id: None, seen: true });
+                self.shared.watched.locked().insert(
+                    key,
+                    Watch {
+                        id: None,
+                        seen: true,
+                    },
+                );
                 self.shared.inbox.overflow(root..root + 1);
                 Ok(true)
             }
@@ -112,10 +141,12 @@ impl Watches {
                 self.shared.watched.locked().remove(&key);
                 self.unwatch_files(root, path);
                 match error.kind {
-                    ErrorKind::MaxFilesWatch => Err(limit("the node's limit on inotify watches is reached")),
-                    ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => {
-                        Err(limit("the limit on inotify instances or open files is reached"))
+                    ErrorKind::MaxFilesWatch => {
+                        Err(limit("the node's limit on inotify watches is reached"))
                     }
+                    ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => Err(
+                        limit("the limit on inotify instances or open files is reached"),
+                    ),
                     // It is gone, unreadable or too deep. The walk reports what matters of that.
                     _ => Ok(true),
                 }
@@ -125,19 +156,35 @@ impl Watches {
 
     /// A sweep of `root` has ended: drops the watches that it did not ask for.
     pub fn prune(&self, root: usize) {
-        let unseen =
-            |(index, _): &(usize, PathBuf), watch: &mut Watch| *index == root && !std::mem::take(&mut watch.seen);
-        let keys: Vec<_> = self.shared.watched.locked().extract_if(.., unseen).map(|(key, _)| key).collect();
+        let unseen = |(index, _): &(usize, PathBuf), watch: &mut Watch| {
+            *index == root && !std::mem::take(&mut watch.seen)
+        };
+        let keys: Vec<_> = self
+            .shared
+            .watched
+            .locked()
+            .extract_if(.., unseen)
+            .map(|(key, _)| key)
+            .collect();
         for key in keys {
             let answer = self.with_notifier(root, |notifier| {
                 if self.shared.watched.locked().contains_key(&key) {
                     return Some(Ok(()));
                 }
                 self.unwatch_files(root, &key.1);
-                notifier.ask(Change::Unwatch(self.shared.roots[root].absolute(&key.1)), false)
+                notifier.ask(
+                    Change::Unwatch(self.shared.roots[root].absolute(&key.1)),
+                    false,
+                )
             });
             if answer.is_none() {
-                self.shared.watched.locked().insert(key, Watch { id: None, seen: false });
+                self.shared.watched.locked().insert(
+                    key,
+                    Watch {
+                        id: None,
+                        seen: false,
+                    },
+                );
             }
         }
     }
@@ -162,17 +209,31 @@ impl Watches {
     }
 
     fn unwatch_files(&self, root: usize, path: &Path) {
-        self.files.locked().iter().for_each(|files| files.unwatch(root, path));
+        self.files
+            .locked()
+            .iter()
+            .for_each(|files| files.unwatch(root, path));
     }
 
-    fn with_notifier(&self, root: usize, work: impl FnOnce(&mut Notifier) -> notifier::Answer) -> notifier::Answer {
+    fn with_notifier(
+        &self,
+        root: usize,
+        work: impl FnOnce(&mut Notifier) -> notifier::Answer,
+    ) -> notifier::Answer {
         let is_output = self.is_output(root);
         let mut slot = self.notifiers[usize::from(is_output)].locked();
         if slot.is_none() {
             // Opens and reads are left out, so that a look at a file does not lead to another.
             let shape = EventKindMask::CREATE | EventKindMask::MODIFY_NAME;
             let handler = Handler::new(self.shared.clone());
-            match Notifier::start(if is_output { shape } else { shape | EventKindMask::MODIFY_META }, handler) {
+            match Notifier::start(
+                if is_output {
+                    shape
+                } else {
+                    shape | EventKindMask::MODIFY_META
+                },
+                handler,
+            ) {
                 Ok(notifier) => *slot = Some(notifier),
                 Err(error) => return Some(Err(error)),
             }
@@ -182,5 +243,8 @@ impl Watches {
 }
 
 fn limit(why: &str) -> Error {
-    Error::new(Reason::WatchLimit, format!("{why}, so some changes wait for the next sweep"))
+    Error::new(
+        Reason::WatchLimit,
+        format!("{why}, so some changes wait for the next sweep"),
+    )
 }

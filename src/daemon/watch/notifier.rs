@@ -36,22 +36,33 @@ impl Notifier {
     pub fn start(kinds: EventKindMask, mut handler: Handler) -> notify::Result<Notifier> {
         let is_asked = Arc::new(AtomicBool::new(false));
         let is_needed = is_asked.clone();
-        let config = Config::default().with_follow_symlinks(false).with_event_kinds(kinds);
-        let mut watcher = INotifyWatcher::new(move |event| handler.handle(event, !is_needed.load(Relaxed)), config)?;
+        let config = Config::default()
+            .with_follow_symlinks(false)
+            .with_event_kinds(kinds);
+        let mut watcher = INotifyWatcher::new(
+            move |event| handler.handle(event, !is_needed.load(Relaxed)),
+            config,
+        )?;
         let ((changes, asked), (answer, answers)) = (channel(), channel());
-        std::thread::Builder::new().name("watches".into()).spawn(move || {
-            for change in asked {
-                is_asked.store(true, Relaxed);
-                // Not `update_paths`, which collects events without bound while it works.
-                let result = match change {
-                    Change::Watch(path, config) => watcher.watch_with(&path, config),
-                    Change::Unwatch(path) => watcher.unwatch(&path),
-                };
-                is_asked.store(false, Relaxed);
-                let _ = answer.send(result);
-            }
-        })?;
-        Ok(Notifier { changes, answers, is_overdue: false })
+        std::thread::Builder::new()
+            .name("watches".into())
+            .spawn(move || {
+                for change in asked {
+                    is_asked.store(true, Relaxed);
+                    // Not `update_paths`, which collects events without bound while it works.
+                    let result = match change {
+                        Change::Watch(path, config) => watcher.watch_with(&path, config),
+                        Change::Unwatch(path) => watcher.unwatch(&path),
+                    };
+                    is_asked.store(false, Relaxed);
+                    let _ = answer.send(result);
+                }
+            })?;
+        Ok(Notifier {
+            changes,
+            answers,
+            is_overdue: false,
+        })
     }
 
     pub fn ask(&mut self, change: Change, is_root: bool) -> Answer {
@@ -59,7 +70,10 @@ impl Notifier {
             return None;
         }
         self.changes.send(change).ok()?;
-        let answer = self.answers.recv_timeout(if is_root { ROOT_PATIENCE } else { PATIENCE }).ok();
+        let answer = self
+            .answers
+            .recv_timeout(if is_root { ROOT_PATIENCE } else { PATIENCE })
+            .ok();
         self.is_overdue = answer.is_none();
         answer
     }

@@ -14,23 +14,38 @@ use crate::volume::{File, Leased};
 const SEAM: u64 = 4096;
 
 pub fn bound(job: &mut Job, file: File) -> Result<End> {
-    let compact = job.pass.settings.compact && !job.pass.settings.dry_run && !Notice::leads_a_hole(&job.head(&file)?);
+    let compact = job.pass.settings.compact
+        && !job.pass.settings.dry_run
+        && !Notice::leads_a_hole(&job.head(&file)?);
     if compact && job.is_handed_off() {
         return Ok(End::HandedOff);
     }
-    let scanned = if compact { Some(scan(job, &file)?) } else { None };
+    let scanned = if compact {
+        Some(scan(job, &file)?)
+    } else {
+        None
+    };
     let (start, limit) = (Instant::now(), job.budget.limit as u64);
-    let why = format!("{} of text is over the limit of {}", show::size(job.stat.size), show::size(limit));
-    job.pass.act(job.place.path, action(Deed::Truncate, job.stat.size.saturating_sub(limit), why), || {
-        let leased = job.lease(file)?;
-        // Until now, a writer could have made it something else.
-        let is_same = (leased.stat.size, leased.stat.modified) == (job.stat.size, job.stat.modified);
-        match Kind::of(job.name, &job.head(&leased.file)?) {
-            Kind::Text if leased.stat.size >= job.stat.size => rewrite(job, &leased, scanned),
-            Kind::Json if job.is_json_lines && is_same => rewrite(job, &leased, scanned),
-            _ => Err(raced()),
-        }
-    })?;
+    let why = format!(
+        "{} of text is over the limit of {}",
+        show::size(job.stat.size),
+        show::size(limit)
+    );
+    job.pass.act(
+        job.place.path,
+        action(Deed::Truncate, job.stat.size.saturating_sub(limit), why),
+        || {
+            let leased = job.lease(file)?;
+            // Until now, a writer could have made it something else.
+            let is_same =
+                (leased.stat.size, leased.stat.modified) == (job.stat.size, job.stat.modified);
+            match Kind::of(job.name, &job.head(&leased.file)?) {
+                Kind::Text if leased.stat.size >= job.stat.size => rewrite(job, &leased, scanned),
+                Kind::Json if job.is_json_lines && is_same => rewrite(job, &leased, scanned),
+                _ => Err(raced()),
+            }
+        },
+    )?;
     job.rest(start);
     Ok(End::Done)
 }
@@ -38,16 +53,24 @@ pub fn bound(job: &mut Job, file: File) -> Result<End> {
 /// Returns the bytes that were dropped.
 fn rewrite(job: &Job, leased: &Leased, scanned: Option<Scanned>) -> Result<u64> {
     let (file, size, budget) = (&leased.file, leased.stat.size, job.budget);
-    let end = file.read(size.saturating_sub(budget.limit as u64)..size).to("read it")?;
+    let end = file
+        .read(size.saturating_sub(budget.limit as u64)..size)
+        .to("read it")?;
     if end.len() as u64 == size && budget.fits(&end) {
         return Err(raced());
     }
-    if let Some(compacted) =
-        scanned.map(|scanned| scanned.finish(file, size, budget.limit as u64)).transpose()?.flatten()
+    if let Some(compacted) = scanned
+        .map(|scanned| scanned.finish(file, size, budget.limit as u64))
+        .transpose()?
+        .flatten()
     {
         match leased.replace(&compacted).to("rewrite it") {
             // The journal found no place. The plain tail needs none.
-            Err(error) if matches!(error.reason, Reason::InsufficientStorage | Reason::Forbidden) => {}
+            Err(error)
+                if matches!(
+                    error.reason,
+                    Reason::InsufficientStorage | Reason::Forbidden
+                ) => {}
             result => return result.map(|()| size.saturating_sub(compacted.len() as u64)),
         }
     }
@@ -55,7 +78,11 @@ fn rewrite(job: &Job, leased: &Leased, scanned: Option<Scanned>) -> Result<u64> 
     let tail = budget.tail_of_file(&head, &end);
     leased.keep_tail(budget.notice, tail).to("rewrite it")?;
     // What was freed while the file was open has been counted.
-    let held = if Notice::leads_a_hole(&head) { leased.stat.allocated.min(size) } else { size };
+    let held = if Notice::leads_a_hole(&head) {
+        leased.stat.allocated.min(size)
+    } else {
+        size
+    };
     Ok(held.saturating_sub(tail.len() as u64))
 }
 
@@ -81,7 +108,11 @@ fn scan(job: &Job, file: &File) -> Result<Scanned> {
 impl Scanned {
     /// `None` if so much was appended meanwhile that reading it would hold the writer up.
     fn finish(mut self, file: &File, size: u64, limit: u64) -> Result<Option<Vec<u8>>> {
-        if file.read(self.upto.saturating_sub(SEAM)..self.upto).to("read it")? != self.seam {
+        if file
+            .read(self.upto.saturating_sub(SEAM)..self.upto)
+            .to("read it")?
+            != self.seam
+        {
             return Err(raced());
         }
         if size - self.upto > limit + super::LONG_READ {

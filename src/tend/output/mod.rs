@@ -64,21 +64,36 @@ struct Job<'a> {
 pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> bool {
     let name = Name::of(place.name.to_bytes());
     if stat.size <= harmless_size(pass, name)
-        && !(pass.cause == Cause::Start && stat.size >= MAY_BE_MARKED && recovery::is_marked(place, stat) == Some(true))
+        && !(pass.cause == Cause::Start
+            && stat.size >= MAY_BE_MARKED
+            && recovery::is_marked(place, stat) == Some(true))
     {
         return false;
     }
     let mut memo = pass.root.memos.get(stat);
-    if let Some((_, _, outcomes)) = memo.verdict.take().filter(|known| (known.0, known.1) == (Stamp::of(stat), name)) {
-        outcomes.into_iter().for_each(|(subject, what)| pass.record(place.path, &subject, what));
+    if let Some((_, _, outcomes)) = memo
+        .verdict
+        .take()
+        .filter(|known| (known.0, known.1) == (Stamp::of(stat), name))
+    {
+        outcomes
+            .into_iter()
+            .for_each(|(subject, what)| pass.record(place.path, &subject, what));
         return false;
     }
     if pass.cause == Cause::Event {
-        if memo.failed.as_ref().is_some_and(|(stamp, _)| *stamp == Stamp::of(stat)) {
+        if memo
+            .failed
+            .as_ref()
+            .is_some_and(|(stamp, _)| *stamp == Stamp::of(stat))
+        {
             return false;
         }
         // A writer that reopens for each line must not wait for a rewrite after each line.
-        if let Some(rest) = memo.rest().filter(|_| memo.was_read || stat.size < 2 * pass.settings.max_bytes as u64) {
+        if let Some(rest) = memo
+            .rest()
+            .filter(|_| memo.was_read || stat.size < 2 * pass.settings.max_bytes as u64)
+        {
             pass.host.later(pass.root, place.path, rest);
             return false;
         }
@@ -92,8 +107,17 @@ fn harmless_size(pass: &Pass, name: Name) -> u64 {
     let settings = pass.settings;
     // A kill can leave a file cut, and so at least half of the limit long, but without its notice.
     let text = settings.measure.surely_within(settings.max_bytes) / 2 - 1;
-    let json = Measure::Json.surely_within(settings.max_bytes.min(settings.max_object_bytes).min(ANNOTATION_LIMIT));
-    (if name == Name::Log { text } else { text.min(json) }) as u64
+    let json = Measure::Json.surely_within(
+        settings
+            .max_bytes
+            .min(settings.max_object_bytes)
+            .min(ANNOTATION_LIMIT),
+    );
+    (if name == Name::Log {
+        text
+    } else {
+        text.min(json)
+    }) as u64
 }
 
 fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
@@ -102,11 +126,17 @@ fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
         let ended = match Claim::to_change(place.dir, seen.id).to("claim it") {
             Ok(Some(_claim)) => look(pass, place, seen, &mut memo),
             Ok(None) if pass.cause != Cause::Event && hand_off(pass, place) => Ok(End::HandedOff),
-            Ok(None) => Err(Error::new(Reason::Busy, "another tailbound is working on it")),
+            Ok(None) => Err(Error::new(
+                Reason::Busy,
+                "another tailbound is working on it",
+            )),
             Err(error) => Err(error),
         };
         // Someone opened it, or changed it, between two of our steps.
-        let raced = matches!(&ended, Ok(End::Again)) || ended.as_ref().is_err_and(|error| error.reason == Reason::Busy);
+        let raced = matches!(&ended, Ok(End::Again))
+            || ended
+                .as_ref()
+                .is_err_and(|error| error.reason == Reason::Busy);
         if !raced {
             break ended;
         }
@@ -114,31 +144,43 @@ fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
             break Ok(End::Again);
         }
         if start.elapsed() > Duration::from_secs(5) || !pass.host.go_on() {
-            break Err(ended
-                .err()
-                .unwrap_or_else(|| Error::new(Reason::Busy, "it changes faster than it can be read")));
+            break Err(ended.err().unwrap_or_else(|| {
+                Error::new(Reason::Busy, "it changes faster than it can be read")
+            }));
         }
         std::thread::sleep(start.elapsed().min(TICK));
     };
     let failed = memo.failed.take();
     match ended {
         // The sweep may end before that thread does, and must not take its last failure for over.
-        Ok(End::HandedOff) => return failed.into_iter().for_each(|(_, error)| pass.failed(place.path, error)),
-        Ok(End::Verdict(outcomes)) => {
-            outcomes.into_iter().for_each(|(subject, what)| pass.record(place.path, &subject, what))
+        Ok(End::HandedOff) => {
+            return failed
+                .into_iter()
+                .for_each(|(_, error)| pass.failed(place.path, error));
         }
+        Ok(End::Verdict(outcomes)) => outcomes
+            .into_iter()
+            .for_each(|(subject, what)| pass.record(place.path, &subject, what)),
         Ok(End::Done) => {}
         Ok(End::Again) => pass.host.later(pass.root, place.path, TICK),
         Ok(End::Held(users)) => {
             // A reader's close is no event, and a writer's event comes just before its close counts.
             let held = memo.held_since.get_or_insert(start).elapsed();
             if users == Use::Readers || held < Duration::from_secs(1) {
-                pass.host.later(pass.root, place.path, held.clamp(TICK, Duration::from_secs(2)));
+                pass.host.later(
+                    pass.root,
+                    place.path,
+                    held.clamp(TICK, Duration::from_secs(2)),
+                );
             }
         }
         Err(error) => {
             let error = explain(error, seen);
-            memo.failed = place.dir.stat(place.name).ok().map(|stat| (Stamp::of(&stat), error.clone()));
+            memo.failed = place
+                .dir
+                .stat(place.name)
+                .ok()
+                .map(|stat| (Stamp::of(&stat), error.clone()));
             pass.failed(place.path, error);
         }
     }
@@ -199,18 +241,30 @@ impl Job<'_> {
 
     /// As much of the start as decides its kind.
     fn head(&self, file: &File) -> Result<Vec<u8>> {
-        file.read(0..if matches!(self.name, Name::Log | Name::Yaml) { 64 } else { HEAD as u64 }).to("read it")
+        file.read(
+            0..if matches!(self.name, Name::Log | Name::Yaml) {
+                64
+            } else {
+                HEAD as u64
+            },
+        )
+        .to("read it")
     }
 
     fn text(&mut self, file: File) -> Result<End> {
         let is_over = self.stat.size > self.budget.limit as u64
             || (self.stat.size > self.budget.measure.surely_within(self.budget.limit) as u64
-                && !self.budget.fits(&file.read(0..self.stat.size).to("read it")?));
+                && !self
+                    .budget
+                    .fits(&file.read(0..self.stat.size).to("read it")?));
         if !is_over {
             self.memo.held_since = None;
             return Ok(End::Verdict(Vec::new()));
         }
-        if self.name != Name::Log && self.ends_in_nuls(&file, 4)? && Notice::leading(&self.head(&file)?).is_none() {
+        if self.name != Name::Log
+            && self.ends_in_nuls(&file, 4)?
+            && Notice::leading(&self.head(&file)?).is_none()
+        {
             return Ok(self.binary());
         }
         self.refuse_links()?;
@@ -222,27 +276,43 @@ impl Job<'_> {
 
     /// An archive behind a script does, and so does a file whose writer has set its size in advance.
     fn ends_in_nuls(&self, file: &File, least: usize) -> Result<bool> {
-        let end = file.read(self.stat.size.saturating_sub(END)..self.stat.size).to("read it")?;
+        let end = file
+            .read(self.stat.size.saturating_sub(END)..self.stat.size)
+            .to("read it")?;
         Ok(memchr::memchr_iter(0, &end).count() >= least)
     }
 
     fn binary(&self) -> End {
-        let why = format!("it is binary, so its {} are left whole", show::size(self.stat.size));
-        let finding = (String::new(), What::Finding(Error::new(Reason::Oversized, why)));
-        End::Verdict(Vec::from_iter((self.stat.size > self.budget.limit as u64).then_some(finding)))
+        let why = format!(
+            "it is binary, so its {} are left whole",
+            show::size(self.stat.size)
+        );
+        let finding = (
+            String::new(),
+            What::Finding(Error::new(Reason::Oversized, why)),
+        );
+        End::Verdict(Vec::from_iter(
+            (self.stat.size > self.budget.limit as u64).then_some(finding),
+        ))
     }
 
     fn refuse_links(&self) -> Result<()> {
         match self.stat.links {
             ..=1 => Ok(()),
-            links => Err(Error::new(Reason::HardLinked, format!("it is oversized, but has {links} hard links"))),
+            links => Err(Error::new(
+                Reason::HardLinked,
+                format!("it is oversized, but has {links} hard links"),
+            )),
         }
     }
 
     /// Who else has it open, after a brief wait for those who are about to close it.
     fn users(&mut self, file: &File) -> Use {
         let start = Instant::now();
-        let long_held = self.memo.held_since.is_some_and(|since| since.elapsed() > Duration::from_secs(1));
+        let long_held = self
+            .memo
+            .held_since
+            .is_some_and(|since| since.elapsed() > Duration::from_secs(1));
         loop {
             let users = file.users();
             let patience = match (users, self.pass.cause.is_patient()) {
@@ -267,11 +337,20 @@ impl Job<'_> {
     }
 
     /// Feeds part of the file to `take`, until it has had enough.
-    fn scan(&self, file: &File, range: Range<u64>, mut take: impl FnMut(&[u8]) -> bool) -> Result<()> {
-        file.scan(range, |piece| self.pass.host.go_on() && take(piece)).to("read it")?;
+    fn scan(
+        &self,
+        file: &File,
+        range: Range<u64>,
+        mut take: impl FnMut(&[u8]) -> bool,
+    ) -> Result<()> {
+        file.scan(range, |piece| self.pass.host.go_on() && take(piece))
+            .to("read it")?;
         match self.pass.host.go_on() {
             true => Ok(()),
-            false => Err(Error::new(Reason::ServiceUnavailable, "tailbound is stopping")),
+            false => Err(Error::new(
+                Reason::ServiceUnavailable,
+                "tailbound is stopping",
+            )),
         }
     }
 
@@ -293,12 +372,18 @@ impl Job<'_> {
             .born
             .filter(|&born| born <= Time::now())
             .and_then(|born| WRITE_DELAY.checked_sub(Time::now().since(born)));
-        let wait = self.memo.rest().or(youth).filter(|_| !self.pass.cause.is_patient() && self.memo.failed.is_none());
-        wait.inspect(|&wait| self.pass.host.later(self.pass.root, self.place.path, wait)).is_some()
+        let wait = self
+            .memo
+            .rest()
+            .or(youth)
+            .filter(|_| !self.pass.cause.is_patient() && self.memo.failed.is_none());
+        wait.inspect(|&wait| self.pass.host.later(self.pass.root, self.place.path, wait))
+            .is_some()
     }
 
     /// Lets its writer have it for some times as long as our work since `start` took.
     fn rest(&mut self, start: Instant) {
-        self.memo.rest_until = Some(Instant::now() + (start.elapsed() * 20).min(Duration::from_millis(250)));
+        self.memo.rest_until =
+            Some(Instant::now() + (start.elapsed() * 20).min(Duration::from_millis(250)));
     }
 }

@@ -39,16 +39,29 @@ pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
 pub fn wait_for(job: &Job, users: Use) -> End {
     match users {
         Use::Unknown(errno) => {
-            let errno = if errno == Errno::EINVAL { Errno::EOPNOTSUPP } else { errno };
-            let error = Error::io("bound it, for lack of a lease that shows it closed", &errno.into());
+            let errno = if errno == Errno::EINVAL {
+                Errno::EOPNOTSUPP
+            } else {
+                errno
+            };
+            let error = Error::io(
+                "bound it, for lack of a lease that shows it closed",
+                &errno.into(),
+            );
             job.pass.finding(job.place.path, explain(error, &job.stat));
             return End::Done;
         }
         Use::Readers
             if job.pass.cause.is_patient()
-                || job.memo.held_since.is_some_and(|since| since.elapsed() > STILL_WRITTEN) =>
+                || job
+                    .memo
+                    .held_since
+                    .is_some_and(|since| since.elapsed() > STILL_WRITTEN) =>
         {
-            job.pass.finding(job.place.path, Error::new(Reason::Busy, "it is oversized, and a reader keeps it open"));
+            job.pass.finding(
+                job.place.path,
+                Error::new(Reason::Busy, "it is oversized, and a reader keeps it open"),
+            );
         }
         _ => {}
     }
@@ -75,17 +88,32 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
     // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
     let may_collapse = !job.memo.restarts && only_appenders(job)?;
     let stored = file.stored(spare.clone());
-    let freed = job.pass.act(job.place.path, action(Deed::Free, stored, "it is oversized, and still open"), || {
-        let file = job.node.open_to_write().to("free its head")?;
-        // It is text only if it still begins as it did.
-        if file.stat().to("look at it")?.size < job.stat.size || job.head(&file)? != head || !is_text(job, &head) {
-            return Err(raced());
-        }
-        match free(&file, spare.clone(), job, Notice::leads_a_hole(&head), may_collapse).to("free its head")? {
-            true => Ok(stored),
-            false => Err(raced()),
-        }
-    });
+    let freed = job.pass.act(
+        job.place.path,
+        action(Deed::Free, stored, "it is oversized, and still open"),
+        || {
+            let file = job.node.open_to_write().to("free its head")?;
+            // It is text only if it still begins as it did.
+            if file.stat().to("look at it")?.size < job.stat.size
+                || job.head(&file)? != head
+                || !is_text(job, &head)
+            {
+                return Err(raced());
+            }
+            match free(
+                &file,
+                spare.clone(),
+                job,
+                Notice::leads_a_hole(&head),
+                may_collapse,
+            )
+            .to("free its head")?
+            {
+                true => Ok(stored),
+                false => Err(raced()),
+            }
+        },
+    );
     job.rest(start);
     freed.map(drop)
 }
@@ -95,13 +123,23 @@ fn is_text(job: &Job, head: &[u8]) -> bool {
 }
 
 /// False if the file was truncated meanwhile.
-fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse: bool) -> io::Result<bool> {
+fn free(
+    file: &File,
+    spare: Range<u64>,
+    job: &Job,
+    is_marked: bool,
+    may_collapse: bool,
+) -> io::Result<bool> {
     let (notice, size, block) = (job.budget.notice.bytes(), job.stat.size, job.stat.block);
     // The hole moves with a writer's appends, and may not begin at the notice. The NUL tells of it.
     if !is_marked && !file.mark(&[notice, &[0]].concat(), 0, size)? {
         return Ok(false);
     }
-    let from = if spare.start == block { notice.len() as u64 } else { spare.start };
+    let from = if spare.start == block {
+        notice.len() as u64
+    } else {
+        spare.start
+    };
     // The hole lands as much further on as was appended since the size was taken, so it is taken late.
     let latest = file.stat()?.size;
     if latest < size || !file.punch_behind(from..spare.end, latest)? {
@@ -110,10 +148,15 @@ fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse
     let now = file.stat()?.size;
     if now < size && file.has_hole_in_tail(job.budget.limit as u64)? {
         let why = "its writer truncated and refilled it while its head was freed, so the new output has a hole";
-        job.pass.finding(job.place.path, Error::new(Reason::DataLoss, why));
+        job.pass
+            .finding(job.place.path, Error::new(Reason::DataLoss, why));
     }
     // The new start gets its notice first, so that the file is never without. If this fails, the hole serves.
-    if may_collapse && now >= size && file.can_collapse() && file.mark(notice, spare.end, size).unwrap_or(false) {
+    if may_collapse
+        && now >= size
+        && file.can_collapse()
+        && file.mark(notice, spare.end, size).unwrap_or(false)
+    {
         let _ = file.collapse(spare.end);
     }
     Ok(true)
@@ -121,7 +164,10 @@ fn free(file: &File, spare: Range<u64>, job: &Job, is_marked: bool, may_collapse
 
 fn accesses(job: &Job) -> Result<Vec<Access>> {
     let all = Process::others().and_then(|others| {
-        others.into_iter().map(|process| process.accesses(job.stat.id)).collect::<io::Result<Vec<_>>>()
+        others
+            .into_iter()
+            .map(|process| process.accesses(job.stat.id))
+            .collect::<io::Result<Vec<_>>>()
     });
     all.map(|all| all.concat()).to("see who has it open")
 }

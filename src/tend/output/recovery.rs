@@ -13,7 +13,10 @@ pub fn find(job: &Job, file: &File) -> Result<Option<Interrupted>> {
 
 /// `None` if it cannot be read.
 pub fn is_marked(place: Place, stat: &Stat) -> Option<bool> {
-    let start = place.dir.pin(place.name, stat).and_then(|node| node.open_to_read()?.read(0..64));
+    let start = place
+        .dir
+        .pin(place.name, stat)
+        .and_then(|node| node.open_to_read()?.read(0..64));
     start.ok().map(|start| Interrupted::is_marked(&start))
 }
 
@@ -27,13 +30,24 @@ pub fn tend(job: &mut Job, file: File, found: &Interrupted) -> Result<End> {
         }
         return Ok(open::wait_for(job, users));
     }
-    job.pass.act(job.place.path, action(Deed::Recovery, 0, "its rewrite was interrupted"), || {
-        let leased = job.lease(file)?;
-        let found = find(job, &leased.file)?.ok_or_else(raced)?;
-        leased.resume(found, limit).map(|()| 0).to("finish its rewrite")
-    })?;
+    job.pass.act(
+        job.place.path,
+        action(Deed::Recovery, 0, "its rewrite was interrupted"),
+        || {
+            let leased = job.lease(file)?;
+            let found = find(job, &leased.file)?.ok_or_else(raced)?;
+            leased
+                .resume(found, limit)
+                .map(|()| 0)
+                .to("finish its rewrite")
+        },
+    )?;
     // What was appended meanwhile may have made it oversized again.
-    Ok(if job.pass.settings.dry_run { End::Done } else { End::Again })
+    Ok(if job.pass.settings.dry_run {
+        End::Done
+    } else {
+        End::Again
+    })
 }
 
 /// A journal stands in the directory. Its file is finished first, and then it has no more use.
@@ -46,7 +60,10 @@ pub fn settle_journal(pass: &Pass, journal: Place, stat: &Stat, inode: u64) {
         match step {
             Step::Entry(file) if file.id.ino == inode && file.kind == Type::File => {
                 let path = journal.path.with_file_name(walk.path());
-                let place = Place { path: &path, ..walk.place() };
+                let place = Place {
+                    path: &path,
+                    ..walk.place()
+                };
                 if !pass.is_excluded(&path) {
                     examine(pass, place, &file, pass.root.memos.get(&file));
                 }
@@ -57,13 +74,29 @@ pub fn settle_journal(pass: &Pass, journal: Place, stat: &Stat, inode: u64) {
         }
     }
     // A rewrite that is under way holds the claim, and one that has come and gone left another inode.
-    let claim = Claim::to_change(journal.dir, Id { ino: inode, ..stat.id });
-    let is_same = journal.dir.stat(journal.name).is_ok_and(|now| (now.id, now.changed) == (stat.id, stat.changed));
+    let claim = Claim::to_change(
+        journal.dir,
+        Id {
+            ino: inode,
+            ..stat.id
+        },
+    );
+    let is_same = journal
+        .dir
+        .stat(journal.name)
+        .is_ok_and(|now| (now.id, now.changed) == (stat.id, stat.changed));
     if !is_needed && is_same && matches!(claim, Ok(Some(_))) {
-        let removed =
-            pass.act(journal.path, action(Deed::Recovery, stat.allocated, "a journal that a kill left"), || {
-                journal.dir.unlink(journal.name).map(|()| stat.allocated).to("remove it")
-            });
+        let removed = pass.act(
+            journal.path,
+            action(Deed::Recovery, stat.allocated, "a journal that a kill left"),
+            || {
+                journal
+                    .dir
+                    .unlink(journal.name)
+                    .map(|()| stat.allocated)
+                    .to("remove it")
+            },
+        );
         pass.check(journal.path, removed);
     }
 }

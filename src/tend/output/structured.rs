@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{End, Job, TICK, raced};
-use crate::bound::{ANNOTATION_LIMIT, Fitted, Fitter, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes};
+use crate::bound::{
+    ANNOTATION_LIMIT, Fitted, Fitter, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes,
+};
 use crate::error::{Context, Error, Reason, Result};
 use crate::report::{Deed, What};
 use crate::show;
@@ -18,7 +20,8 @@ pub fn yaml(job: &mut Job, file: File) -> Result<End> {
     if let Some(end) = await_whole(job, &file) {
         return Ok(end);
     }
-    let mut sizes = YamlSizes::listing_over(job.pass.settings.max_manifest_object.min(ANNOTATION_LIMIT));
+    let mut sizes =
+        YamlSizes::listing_over(job.pass.settings.max_manifest_object.min(ANNOTATION_LIMIT));
     job.scan(&file, 0..job.stat.size, |piece| {
         sizes.push(piece);
         true
@@ -28,7 +31,11 @@ pub fn yaml(job: &mut Job, file: File) -> Result<End> {
 
 pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
     match await_whole(job, &file) {
-        Some(End::Held(_)) if job.name == Name::JsonLines && !job.is_put_off() && has_second_record(job, &file)? => {
+        Some(End::Held(_))
+            if job.name == Name::JsonLines
+                && !job.is_put_off()
+                && has_second_record(job, &file)? =>
+        {
             job.is_json_lines = true;
             return job.text(file);
         }
@@ -36,7 +43,11 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
         None => {}
     }
     // A huge file gets only as much reading as could show it to be something else.
-    let upto = if job.stat.size > MAX_DOCUMENT { super::LONG_READ } else { job.stat.size };
+    let upto = if job.stat.size > MAX_DOCUMENT {
+        super::LONG_READ
+    } else {
+        job.stat.size
+    };
     let mut fitter = Fitter::new(job.pass.settings.limits());
     job.scan(&file, 0..upto, |piece| fitter.push(piece))?;
     if Stamp::of(&file.stat().to("look at it")?) != Stamp::of(&job.stat) {
@@ -46,9 +57,13 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
     match fitter.finish() {
         Verdict::Document(_) if upto < job.stat.size => Ok(refused(Fitter::beyond_limit())),
         Verdict::Document(Ok(fitted)) if fitted.changed => shorten(job, file, &fitted),
-        Verdict::Document(Ok(fitted)) => {
-            Ok(End::Verdict(fitted.object.iter().filter_map(too_large_to_apply).collect()))
-        }
+        Verdict::Document(Ok(fitted)) => Ok(End::Verdict(
+            fitted
+                .object
+                .iter()
+                .filter_map(too_large_to_apply)
+                .collect(),
+        )),
         // Half of a small document is none of our business.
         Verdict::Document(Err(error)) if error.reason == Reason::Invalid && fits_anyway(job) => {
             Ok(End::Verdict(Vec::new()))
@@ -70,7 +85,9 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
 /// A first record that is longer than the head looks like a document.
 fn has_second_record(job: &mut Job, file: &File) -> Result<bool> {
     let (start, mut fitter) = (Instant::now(), Fitter::new(job.pass.settings.limits()));
-    job.scan(file, 0..job.stat.size.min(super::LONG_READ), |piece| fitter.push(piece))?;
+    job.scan(file, 0..job.stat.size.min(super::LONG_READ), |piece| {
+        fitter.push(piece)
+    })?;
     job.rest(start);
     Ok(matches!(fitter.finish(), Verdict::Several))
 }
@@ -82,9 +99,16 @@ fn fits_anyway(job: &Job) -> bool {
 /// `None` once the file can be read through: it is finished, and any write from now on would show.
 fn await_whole(job: &mut Job, file: &File) -> Option<End> {
     if job.users(file) == Use::Writers {
-        if job.stat.size > job.budget.limit as u64 && job.memo.held_since.is_some_and(|since| since.elapsed() > SLOW) {
-            let why = "it is oversized, but is no plain text, and so waits until its writer closes it";
-            job.pass.finding(job.place.path, Error::new(Reason::Busy, why));
+        if job.stat.size > job.budget.limit as u64
+            && job
+                .memo
+                .held_since
+                .is_some_and(|since| since.elapsed() > SLOW)
+        {
+            let why =
+                "it is oversized, but is no plain text, and so waits until its writer closes it";
+            job.pass
+                .finding(job.place.path, Error::new(Reason::Busy, why));
         }
         return Some(End::Held(Use::Writers));
     }
@@ -105,17 +129,28 @@ fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
         Use::Writers => return Ok(End::Held(Use::Writers)),
         users => return Ok(super::open::wait_for(job, users)),
     }
-    let (start, dropped) = (Instant::now(), job.stat.size.saturating_sub(fitted.bytes.len() as u64));
-    let why = format!("a JSON document of {} is over its limits", show::size(job.stat.size));
-    job.pass.act(job.place.path, action(Deed::Truncate, dropped, why), || {
-        let before = Stamp::of(&file.stat().to("look at it")?);
-        let leased = job.lease(file)?;
-        if before != Stamp::of(&job.stat) || (leased.stat.size, leased.stat.modified) != (before.size, before.modified)
-        {
-            return Err(raced());
-        }
-        leased.replace(&fitted.bytes).map(|()| dropped).to("rewrite it")
-    })?;
+    let (start, dropped) = (
+        Instant::now(),
+        job.stat.size.saturating_sub(fitted.bytes.len() as u64),
+    );
+    let why = format!(
+        "a JSON document of {} is over its limits",
+        show::size(job.stat.size)
+    );
+    job.pass
+        .act(job.place.path, action(Deed::Truncate, dropped, why), || {
+            let before = Stamp::of(&file.stat().to("look at it")?);
+            let leased = job.lease(file)?;
+            if before != Stamp::of(&job.stat)
+                || (leased.stat.size, leased.stat.modified) != (before.size, before.modified)
+            {
+                return Err(raced());
+            }
+            leased
+                .replace(&fitted.bytes)
+                .map(|()| dropped)
+                .to("rewrite it")
+        })?;
     job.rest(start);
     Ok(End::Done)
 }
@@ -123,23 +158,38 @@ fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
 fn manifest(job: &Job, objects: Vec<Object>) -> End {
     let mut outcomes: Vec<(String, What)> = Vec::new();
     for object in objects {
-        outcomes.extend(match object.excess(job.pass.settings.max_manifest_object as u64) {
-            Some((size, limit)) => {
-                let why = format!("{object} is about {size} bytes, and the limit for it is {limit}");
-                Some((object.to_string(), What::Finding(Error::new(Reason::RequestEntityTooLarge, why))))
-            }
-            None => too_large_to_apply(&object),
-        });
+        outcomes.extend(
+            match object.excess(job.pass.settings.max_manifest_object as u64) {
+                Some((size, limit)) => {
+                    let why =
+                        format!("{object} is about {size} bytes, and the limit for it is {limit}");
+                    Some((
+                        object.to_string(),
+                        What::Finding(Error::new(Reason::RequestEntityTooLarge, why)),
+                    ))
+                }
+                None => too_large_to_apply(&object),
+            },
+        );
     }
     if job.stat.size > job.budget.limit as u64 {
-        let why = format!("it is a manifest, so its {} are left whole", show::size(job.stat.size));
-        outcomes.push((String::new(), What::Note(Error::new(Reason::Oversized, why))));
+        let why = format!(
+            "it is a manifest, so its {} are left whole",
+            show::size(job.stat.size)
+        );
+        outcomes.push((
+            String::new(),
+            What::Note(Error::new(Reason::Oversized, why)),
+        ));
     }
     End::Verdict(outcomes)
 }
 
 fn too_large_to_apply(object: &Object) -> Option<(String, What)> {
-    let why = format!("{object} is about {} bytes, too large for client-side apply's annotation", object.encoded);
+    let why = format!(
+        "{object} is about {} bytes, too large for client-side apply's annotation",
+        object.encoded
+    );
     let note = What::Note(Error::new(Reason::AnnotationTooLarge, why));
     (object.encoded > ANNOTATION_LIMIT as u64).then(|| (object.to_string(), note))
 }

@@ -12,7 +12,13 @@ const LIMIT: usize = 64 << 10;
 const OUT: &str = "--output-dirs volume --max-bytes 64Ki";
 
 fn create(scratch: &Scratch, path: &str, append: bool) -> File {
-    OpenOptions::new().create(true).read(true).write(true).append(append).open(scratch.path(path)).unwrap()
+    OpenOptions::new()
+        .create(true)
+        .read(true)
+        .write(true)
+        .append(append)
+        .open(scratch.path(path))
+        .unwrap()
 }
 
 /// A direct reader sees the size that was written: the notice, NULs, and the tail.
@@ -26,7 +32,11 @@ fn assert_holed(seen: &str, written: usize) {
 /// A direct reader sees a short file: the notice, and the tail with some slack before it.
 #[track_caller]
 fn assert_shrunk(seen: &str) {
-    assert!(seen.starts_with(NOTICE) && seen.len() <= 2 * LIMIT, "{} bytes", seen.len());
+    assert!(
+        seen.starts_with(NOTICE) && seen.len() <= 2 * LIMIT,
+        "{} bytes",
+        seen.len()
+    );
     assert!(!seen[seen.len() - LIMIT..].contains('\0'));
 }
 
@@ -34,8 +44,14 @@ fn assert_shrunk(seen: &str) {
 fn a_plain_or_unseen_writer_gets_a_hole() {
     on_each_filesystem(|scratch, _| {
         let daemon = scratch.daemon(OUT);
-        assert_holed(&open_file_case(scratch, &daemon, "volume/plain", false), 4_000_000);
-        assert_holed(&open_file_case(scratch, &daemon, "volume/unseen", true), 4_000_000);
+        assert_holed(
+            &open_file_case(scratch, &daemon, "volume/plain", false),
+            4_000_000,
+        );
+        assert_holed(
+            &open_file_case(scratch, &daemon, "volume/unseen", true),
+            4_000_000,
+        );
     });
 }
 
@@ -44,7 +60,11 @@ fn a_promised_appender_shrinks_the_file_except_on_tmpfs() {
     on_each_filesystem(|scratch, filesystem| {
         let daemon = scratch.daemon(&format!("{OUT} --append-writers"));
         let seen = open_file_case(scratch, &daemon, "volume/build", true);
-        if filesystem == "tmpfs" { assert_holed(&seen, 4_000_000) } else { assert_shrunk(&seen) }
+        if filesystem == "tmpfs" {
+            assert_holed(&seen, 4_000_000)
+        } else {
+            assert_shrunk(&seen)
+        }
     });
 }
 
@@ -53,9 +73,17 @@ fn a_visible_writer_is_judged_by_its_flags_whatever_was_promised() {
     on_each_filesystem(|scratch, filesystem| {
         for (redirect, promise) in [(">>", ""), (">", "--append-writers")] {
             let daemon = scratch.daemon(&format!("{OUT} {promise}"));
-            let mut cat = scratch.sh(&format!("exec cat {redirect} volume/a.log")).stdin(Stdio::piped()).start();
+            let mut cat = scratch
+                .sh(&format!("exec cat {redirect} volume/a.log"))
+                .stdin(Stdio::piped())
+                .start();
             for count in [20_000, 40_000, 60_000] {
-                cat.0.stdin.as_mut().unwrap().write_all(lines(count - 20_000..count).as_bytes()).unwrap();
+                cat.0
+                    .stdin
+                    .as_mut()
+                    .unwrap()
+                    .write_all(lines(count - 20_000..count).as_bytes())
+                    .unwrap();
                 let last = lines(count - 1..count);
                 until("it is written", || {
                     scratch.exists("volume/a.log") && scratch.read("volume/a.log").ends_with(&last)
@@ -87,12 +115,20 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
             for _ in 0..rounds(1, 20) {
                 let file = create(scratch, "volume/a.log", append);
                 std::thread::scope(|scope| {
-                    let writer =
-                        scope.spawn(|| content.as_bytes().chunks(16).for_each(|line| (&file).write_all(line).unwrap()));
-                    until("it is oversized", || file.metadata().unwrap().len() > LIMIT as u64);
+                    let writer = scope.spawn(|| {
+                        content
+                            .as_bytes()
+                            .chunks(16)
+                            .for_each(|line| (&file).write_all(line).unwrap())
+                    });
+                    until("it is oversized", || {
+                        file.metadata().unwrap().len() > LIMIT as u64
+                    });
                     loop {
                         daemon.settle();
-                        let seen = scratch.tailbound("bound --max-bytes 64Ki volume/a.log").ok();
+                        let seen = scratch
+                            .tailbound("bound --max-bytes 64Ki volume/a.log")
+                            .ok();
                         let last: usize = seen[seen.len() - 11..].trim().parse().unwrap();
                         assert!(seen == bounded_lines(last + 1, LIMIT), "at line {last}");
                         looks += 1;
@@ -108,9 +144,16 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
                 assert!(scratch.read("volume/a.log") == bounded_lines(COUNT, LIMIT));
                 std::fs::remove_file(scratch.path("volume/a.log")).unwrap();
             }
-            let dropped = daemon.metric("dropped_bytes_total") / (rounds(1, 20) * content.len()) as f64;
-            assert!((0.5..1.5).contains(&dropped), "{dropped} of what was written is counted as dropped");
-            println!("append {append}: {looks} tails whole, over {} cuts", daemon.metric("truncations_total"));
+            let dropped =
+                daemon.metric("dropped_bytes_total") / (rounds(1, 20) * content.len()) as f64;
+            assert!(
+                (0.5..1.5).contains(&dropped),
+                "{dropped} of what was written is counted as dropped"
+            );
+            println!(
+                "append {append}: {looks} tails whole, over {} cuts",
+                daemon.metric("truncations_total")
+            );
         }
     });
 }
@@ -153,7 +196,10 @@ fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
                 std::fs::remove_file(scratch.path(path)).unwrap();
             }
             println!("append {append}: {damaged} of {files} first restarts damaged");
-            assert_eq!(daemon.metric("errors_total{reason=\"DataLoss\"}"), f64::from(damaged));
+            assert_eq!(
+                daemon.metric("errors_total{reason=\"DataLoss\"}"),
+                f64::from(damaged)
+            );
         }
     });
 }

@@ -14,35 +14,62 @@ const OUT: &str = "--output-dirs volume/out --max-bytes 256Ki";
 
 /// Takes every free block. Some come free only after a sync.
 fn fill_blocks(scratch: &Scratch) {
-    let mut filler = OpenOptions::new().create(true).append(true).open(scratch.path("volume/filler")).unwrap();
+    let mut filler = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(scratch.path("volume/filler"))
+        .unwrap();
     for _ in 0..2 {
         nix::unistd::syncfs(&filler).unwrap();
         for step in [16 << 20, 1 << 20, 64 << 10, 4096] {
-            while fallocate(&filler, FallocateFlags::empty(), filler.metadata().unwrap().len() as i64, step).is_ok() {}
+            while fallocate(
+                &filler,
+                FallocateFlags::empty(),
+                filler.metadata().unwrap().len() as i64,
+                step,
+            )
+            .is_ok()
+            {}
         }
     }
-    let refusal = std::iter::repeat_with(|| filler.write_all(&[0; 4096])).find_map(Result::err).unwrap();
+    let refusal = std::iter::repeat_with(|| filler.write_all(&[0; 4096]))
+        .find_map(Result::err)
+        .unwrap();
     assert_eq!(refusal.kind(), ErrorKind::StorageFull);
 }
 
 fn fill_inodes(scratch: &Scratch) {
     let dir = scratch.mkdir("volume/inodes");
-    let refusal = (0..).find_map(|n| File::create(dir.join(n.to_string())).err()).unwrap();
+    let refusal = (0..)
+        .find_map(|n| File::create(dir.join(n.to_string())).err())
+        .unwrap();
     assert_eq!(refusal.kind(), ErrorKind::StorageFull);
 }
 
 #[test]
 fn text_is_bounded_without_a_free_block_or_inode() {
     on_each_filesystem(|scratch, _| {
-        for (count, is_freed) in [(16_385, false), (100_000, false), (100_000, true), (22_000, true)] {
+        for (count, is_freed) in [
+            (16_385, false),
+            (100_000, false),
+            (100_000, true),
+            (22_000, true),
+        ] {
             let path = scratch.write("volume/out/a.log", lines(0..count));
             if is_freed {
                 let _writer = OpenOptions::new().write(true).open(&path).unwrap();
                 assert_eq!(scratch.once(OUT).actions(), ["free"]);
             }
             fill_blocks(scratch);
-            assert_eq!(scratch.once(OUT).clean().actions(), ["truncate"], "{count} {is_freed}");
-            assert!(scratch.read(&path) == bounded_lines(count, LIMIT), "{count} {is_freed}");
+            assert_eq!(
+                scratch.once(OUT).clean().actions(),
+                ["truncate"],
+                "{count} {is_freed}"
+            );
+            assert!(
+                scratch.read(&path) == bounded_lines(count, LIMIT),
+                "{count} {is_freed}"
+            );
             std::fs::remove_file(scratch.path("volume/filler")).unwrap();
         }
         scratch.write("volume/out/a.log", lines(0..100_000));
@@ -56,10 +83,18 @@ fn text_is_bounded_without_a_free_block_or_inode() {
 #[test]
 fn a_writer_that_filled_the_volume_can_go_on() {
     on_each_filesystem(|scratch, _| {
-        let mut file =
-            OpenOptions::new().append(true).open(scratch.write("volume/out/a.log", lines(0..400_000))).unwrap();
+        let mut file = OpenOptions::new()
+            .append(true)
+            .open(scratch.write("volume/out/a.log", lines(0..400_000)))
+            .unwrap();
         fill_blocks(scratch);
-        assert_eq!(scratch.once(&format!("{OUT} --append-writers")).clean().actions(), ["free"]);
+        assert_eq!(
+            scratch
+                .once(&format!("{OUT} --append-writers"))
+                .clean()
+                .actions(),
+            ["free"]
+        );
         assert!(allocated(&file) <= 2 * LIMIT as u64);
         file.write_all(lines(400_000..410_000).as_bytes()).unwrap();
         drop(file);
@@ -79,9 +114,12 @@ fn a_document_stays_whole_until_its_journal_has_room() {
             assert!(scratch.read("volume/out/status.json") == document);
             assert_eq!(scratch.list("volume/out"), ["status.json"]);
 
-            scratch.sh("rm -rf volume/filler volume/inodes; sync -f volume").ok();
+            scratch
+                .sh("rm -rf volume/filler volume/inodes; sync -f volume")
+                .ok();
             assert_eq!(scratch.once(OUT).clean().actions(), ["truncate"]);
-            let bounded: Value = serde_json::from_str(&scratch.read("volume/out/status.json")).unwrap();
+            let bounded: Value =
+                serde_json::from_str(&scratch.read("volume/out/status.json")).unwrap();
             assert!(bounded["stdout"].as_str().unwrap().starts_with(NOTICE));
         }
     });
@@ -91,11 +129,15 @@ fn a_document_stays_whole_until_its_journal_has_room() {
 fn repairs_and_removals_need_no_space() {
     on_each_filesystem(|scratch, _| {
         scratch.write("volume/work/tree/a/file", lines(0..1000));
-        scratch.sh("mkdir -p volume/cache; mkdir -m 0 volume/cache/closed; touch volume/filler").ok();
+        scratch
+            .sh("mkdir -p volume/cache; mkdir -m 0 volume/cache/closed; touch volume/filler")
+            .ok();
         fill_inodes(scratch);
         fill_blocks(scratch);
         scratch.age(30);
-        scratch.once("--cache-dirs volume/cache --work-dirs volume/work --stale-after 10ms").clean();
+        scratch
+            .once("--cache-dirs volume/cache --work-dirs volume/work --stale-after 10ms")
+            .clean();
         assert!(scratch.list("volume/work").is_empty());
         assert_eq!(scratch.mode("volume/cache/closed"), 0o700);
     });
@@ -108,13 +150,22 @@ fn a_directory_without_room_for_a_name_is_still_cleared() {
         (0..400).for_each(|n| _ = scratch.write(format!("volume/spare/{n}"), ""));
         scratch.write("volume/work/tree/file", "x");
         fill_blocks(scratch);
-        let link =
-            |n| std::fs::hard_link(scratch.path(format!("volume/spare/{n}")), scratch.path(format!("volume/work/{n}")));
-        println!("{} names found room", (0..400).take_while(|&n| link(n).is_ok()).count());
+        let link = |n| {
+            std::fs::hard_link(
+                scratch.path(format!("volume/spare/{n}")),
+                scratch.path(format!("volume/work/{n}")),
+            )
+        };
+        println!(
+            "{} names found room",
+            (0..400).take_while(|&n| link(n).is_ok()).count()
+        );
         scratch.age(30);
         // The files go first, and make room for the tree's new name.
         scratch.once("--work-dirs volume/work --stale-after 10ms");
-        scratch.once("--work-dirs volume/work --stale-after 10ms").clean();
+        scratch
+            .once("--work-dirs volume/work --stale-after 10ms")
+            .clean();
         assert!(scratch.list("volume/work").is_empty());
     });
 }

@@ -12,7 +12,8 @@ use serde_json::json;
 use super::Mount;
 use crate::support::*;
 
-const CHANGES: &str = "write,pwrite64,ftruncate,fallocate,ioctl,utimensat,unlinkat,renameat2,?chmod,fchmod,fchmodat";
+const CHANGES: &str =
+    "write,pwrite64,ftruncate,fallocate,ioctl,utimensat,unlinkat,renameat2,?chmod,fchmod,fchmodat";
 const LIMIT: usize = 16 << 10;
 const OUT: &str = "--output-dirs out --max-bytes 16Ki";
 
@@ -25,8 +26,18 @@ struct Killer<'a>(&'a Scratch, &'a str);
 impl Killer<'_> {
     fn traced(&self, option: &str) -> Command {
         let mut strace = self.0.command("strace");
-        strace.args(["-qq", "-o", "trace", "-e", &format!("trace={CHANGES}"), "-e", option]);
-        strace.args(["./tailbound", "once", "--log", "off"]).args(self.1.split(' '));
+        strace.args([
+            "-qq",
+            "-o",
+            "trace",
+            "-e",
+            &format!("trace={CHANGES}"),
+            "-e",
+            option,
+        ]);
+        strace
+            .args(["./tailbound", "once", "--log", "off"])
+            .args(self.1.split(' '));
         strace
     }
 
@@ -36,21 +47,33 @@ impl Killer<'_> {
         let (trace, mut counts) = (self.0.read("trace"), HashMap::new());
         let steps = trace.lines().filter_map(|line| {
             let (call, arguments) = line.split_once('(').unwrap();
-            let count = counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
-            (!arguments.starts_with("1, ") && !arguments.starts_with("2, ")).then(|| (call.to_owned(), *count))
+            let count = counts
+                .entry(call)
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
+            (!arguments.starts_with("1, ") && !arguments.starts_with("2, "))
+                .then(|| (call.to_owned(), *count))
         });
         steps.collect()
     }
 
     fn kill_at(&self, (call, count): &Step) {
         println!("kill at {call} {count}");
-        let output = self.traced(&format!("inject={call}:signal=KILL:when={count}")).feed("");
+        let output = self
+            .traced(&format!("inject={call}:signal=KILL:when={count}"))
+            .feed("");
         assert_eq!(output.status.signal(), Some(9), "{}", text(&output.stderr));
     }
 
     /// Kills a pass at each step, calls `meanwhile`, and calls `check`. With `twice`, does that
     /// again for a kill at each step of the pass that recovers.
-    fn at_each_step(&self, twice: bool, prepare: impl Fn(), meanwhile: impl Fn(), check: impl Fn()) {
+    fn at_each_step(
+        &self,
+        twice: bool,
+        prepare: impl Fn(),
+        meanwhile: impl Fn(),
+        check: impl Fn(),
+    ) {
         prepare();
         let steps = self.steps();
         assert!(steps.len() >= 3, "{steps:?}");
@@ -75,11 +98,19 @@ impl Killer<'_> {
 }
 
 fn append(scratch: &Scratch, path: &str, more: &str) {
-    OpenOptions::new().append(true).open(scratch.path(path)).unwrap().write_all(more.as_bytes()).unwrap();
+    OpenOptions::new()
+        .append(true)
+        .open(scratch.path(path))
+        .unwrap()
+        .write_all(more.as_bytes())
+        .unwrap();
 }
 
 fn empty(scratch: &Scratch, dir: &str) {
-    scratch.list(dir).iter().for_each(|name| fs::remove_file(scratch.path(dir).join(name)).unwrap());
+    scratch
+        .list(dir)
+        .iter()
+        .for_each(|name| fs::remove_file(scratch.path(dir).join(name)).unwrap());
 }
 
 /// `make` writes `out/build`, which ends in `lines(..count)`. Its name does not say that it is text.
@@ -114,14 +145,18 @@ fn before_a_restart_with_a_higher_limit() {
         || {},
         || {
             scratch.once("--output-dirs out --max-bytes 8Mi").clean();
-            assert!([&whole, &bounded_lines(10_000, 64 << 10)].contains(&&scratch.read("out/a.log")));
+            assert!(
+                [&whole, &bounded_lines(10_000, 64 << 10)].contains(&&scratch.read("out/a.log"))
+            );
         },
     );
 }
 
 #[test]
 fn in_a_file_just_over_the_limit() {
-    text_survives(1025, |scratch| _ = scratch.write("out/build", lines(0..1025)));
+    text_survives(1025, |scratch| {
+        _ = scratch.write("out/build", lines(0..1025))
+    });
 }
 
 #[test]
@@ -134,7 +169,10 @@ fn in_a_far_larger_file() {
 fn in_a_file_whose_head_was_freed() {
     let content = lines(0..10_000);
     text_survives(10_000, |scratch| {
-        let _writer = OpenOptions::new().write(true).open(scratch.write("out/build", &content)).unwrap();
+        let _writer = OpenOptions::new()
+            .write(true)
+            .open(scratch.write("out/build", &content))
+            .unwrap();
         assert_eq!(scratch.once(OUT).actions(), ["free"]);
     });
 }
@@ -143,7 +181,10 @@ fn in_a_file_whose_head_was_freed() {
 fn in_a_file_with_a_hole_of_its_own() {
     let content = lines(0..5000);
     text_survives(5000, |scratch| {
-        let file = OpenOptions::new().write(true).open(scratch.write("out/build", &content)).unwrap();
+        let file = OpenOptions::new()
+            .write(true)
+            .open(scratch.write("out/build", &content))
+            .unwrap();
         file.write_all_at(content.as_bytes(), 1 << 20).unwrap();
     });
 }
@@ -158,8 +199,21 @@ fn while_the_head_of_an_open_file_is_freed() {
     let writer = std::cell::RefCell::new(None);
     Killer(&scratch, &settings).at_each_step(
         false,
-        || _ = writer.replace(OpenOptions::new().append(true).open(scratch.write("out/build", &content)).ok()),
-        || writer.take().unwrap().write_all(lines(1100..1103).as_bytes()).unwrap(),
+        || {
+            _ = writer.replace(
+                OpenOptions::new()
+                    .append(true)
+                    .open(scratch.write("out/build", &content))
+                    .ok(),
+            )
+        },
+        || {
+            writer
+                .take()
+                .unwrap()
+                .write_all(lines(1100..1103).as_bytes())
+                .unwrap()
+        },
         || {
             scratch.once(&settings).clean();
             assert!(scratch.read("out/build") == bounded_lines(1103, LIMIT));
@@ -170,8 +224,14 @@ fn while_the_head_of_an_open_file_is_freed() {
 #[test]
 fn in_a_document() {
     let scratch = Scratch::new();
-    let document = json!({"exitCode": 1, "stdout": lines(0..5000), "stderr": "failed"}).to_string() + "\n";
-    let expected = text(&scratch.tailbound("bound --json --max-bytes 16Ki").feed(&document).stdout);
+    let document =
+        json!({"exitCode": 1, "stdout": lines(0..5000), "stderr": "failed"}).to_string() + "\n";
+    let expected = text(
+        &scratch
+            .tailbound("bound --json --max-bytes 16Ki")
+            .feed(&document)
+            .stdout,
+    );
     assert!(expected.len() < 2 * LIMIT && expected.contains("line 0000004999"));
     scratch.mkdir("out");
     for appended in ["", " \n"] {
@@ -183,9 +243,15 @@ fn in_a_document() {
             },
             || append(&scratch, "out/status.json", appended),
             || {
-                let bound = scratch.tailbound("bound --json --max-bytes 16Ki out/status.json").ok();
+                let bound = scratch
+                    .tailbound("bound --json --max-bytes 16Ki out/status.json")
+                    .ok();
                 scratch.once(OUT).clean();
-                assert!([bound, scratch.read("out/status.json")].iter().all(|seen| seen.trim() == expected.trim()));
+                assert!(
+                    [bound, scratch.read("out/status.json")]
+                        .iter()
+                        .all(|seen| seen.trim() == expected.trim())
+                );
                 assert_eq!(scratch.list("out"), ["status.json"]);
             },
         );
@@ -221,7 +287,9 @@ fn in_a_removal() {
     Killer(&scratch, "--work-dirs work --stale-after 10ms").at_each_step(
         rounds(0, 1) == 1,
         || {
-            scratch.sh("mkdir -p work; chmod -R u+w work; rm -rf work").ok();
+            scratch
+                .sh("mkdir -p work; chmod -R u+w work; rm -rf work")
+                .ok();
             files.iter().for_each(|path| _ = scratch.write(path, "x"));
             scratch.chmod("work/tree/a", 0o500);
             scratch.age(30);
@@ -231,8 +299,15 @@ fn in_a_removal() {
             // Under the default age nothing is stale, so only what was begun is finished.
             let is_untouched = scratch.exists("work/tree");
             scratch.once("--work-dirs work").clean();
-            assert_eq!(scratch.list("work"), Vec::from_iter(is_untouched.then_some("tree")));
-            assert!(files.iter().all(|path| scratch.exists(path) == is_untouched));
+            assert_eq!(
+                scratch.list("work"),
+                Vec::from_iter(is_untouched.then_some("tree"))
+            );
+            assert!(
+                files
+                    .iter()
+                    .all(|path| scratch.exists(path) == is_untouched)
+            );
         },
     );
 }
@@ -241,7 +316,10 @@ fn in_a_removal() {
 fn while_a_sealed_root_is_opened() {
     let scratch = Scratch::new();
     let settings = "--preset argocd --root tmp --helm-root helm";
-    let (killer, root) = (Killer(&scratch, settings), scratch.mkdir("tmp/_argocd-repo"));
+    let (killer, root) = (
+        Killer(&scratch, settings),
+        scratch.mkdir("tmp/_argocd-repo"),
+    );
     scratch.chmod(&root, 0o300);
     let steps = killer.steps();
     assert!(!steps.is_empty());

@@ -18,10 +18,18 @@ const FILESYSTEMS: [&str; 3] = ["ext4", "xfs", "tmpfs"];
 #[track_caller]
 fn as_root(scratch: &Scratch, script: &str) {
     for kind in ["mnt", "net"] {
-        let namespace = |pid: &str| privileged(|| std::fs::read_link(format!("/proc/{pid}/ns/{kind}")).ok());
-        assert_ne!(namespace("self"), namespace("1"), "start the suite with tests/e2e/run");
+        let namespace =
+            |pid: &str| privileged(|| std::fs::read_link(format!("/proc/{pid}/ns/{kind}")).ok());
+        assert_ne!(
+            namespace("self"),
+            namespace("1"),
+            "start the suite with tests/e2e/run"
+        );
     }
-    Command::new("/bin/sh").args(["-ec", script]).current_dir(scratch.path("")).ok();
+    Command::new("/bin/sh")
+        .args(["-ec", script])
+        .current_dir(scratch.path(""))
+        .ok();
 }
 
 /// Unmounted when the test ends.
@@ -31,12 +39,17 @@ impl Mount {
     /// An empty filesystem of the unprivileged user's.
     fn new(scratch: &Scratch, filesystem: &str, at: &str) -> Mount {
         let script = match filesystem {
-            "ext4" => "truncate -s 64M image; mkfs.ext4 -q -b 4096 -m 0 -N 512 image; mount -o loop image",
+            "ext4" => {
+                "truncate -s 64M image; mkfs.ext4 -q -b 4096 -m 0 -N 512 image; mount -o loop image"
+            }
             "xfs" => "truncate -s 300M image; mkfs.xfs -q -i maxpct=1 image; mount -o loop image",
             _ => "mount -t tmpfs -o size=64M,nr_inodes=512 tmpfs",
         };
         let mount = Mount(scratch.mkdir(at));
-        as_root(scratch, &format!("{script} {at}; rm -rf image {at}/lost+found; chown {USER}:{USER} {at}"));
+        as_root(
+            scratch,
+            &format!("{script} {at}; rm -rf image {at}/lost+found; chown {USER}:{USER} {at}"),
+        );
         mount
     }
 
@@ -67,15 +80,37 @@ fn on_each_filesystem(mut case: impl FnMut(&Scratch, &str)) {
 fn assert_logged_once(daemon: &mut Daemon, reason: &str, paths: &[&str]) {
     (0..3).for_each(|_| daemon.settle());
     let status = daemon.status();
-    assert_eq!(status["findings"].as_array().unwrap().len(), paths.len(), "{status:#}");
-    assert_eq!(daemon.metric(&format!("findings{{reason=\"{reason}\"}}")), paths.len() as f64, "{status:#}");
-    assert_eq!(daemon.metric(&format!("errors_total{{reason=\"{reason}\"}}")), paths.len() as f64);
+    assert_eq!(
+        status["findings"].as_array().unwrap().len(),
+        paths.len(),
+        "{status:#}"
+    );
+    assert_eq!(
+        daemon.metric(&format!("findings{{reason=\"{reason}\"}}")),
+        paths.len() as f64,
+        "{status:#}"
+    );
+    assert_eq!(
+        daemon.metric(&format!("errors_total{{reason=\"{reason}\"}}")),
+        paths.len() as f64
+    );
     daemon.process.signal(nix::sys::signal::Signal::SIGTERM);
     assert!(daemon.process.ended().success());
-    until("the log is complete", || daemon.log().iter().any(|line| line["message"] == "stopping"));
+    until("the log is complete", || {
+        daemon
+            .log()
+            .iter()
+            .any(|line| line["message"] == "stopping")
+    });
     let logged = with_reason(&daemon.log().into(), reason);
     for path in paths {
-        let about: Vec<_> = logged.iter().filter(|line| line["path"].as_str().unwrap().ends_with(path)).collect();
-        assert!(about.len() == 1 && about[0]["cure"].is_string(), "{path}: {logged:#?}");
+        let about: Vec<_> = logged
+            .iter()
+            .filter(|line| line["path"].as_str().unwrap().ends_with(path))
+            .collect();
+        assert!(
+            about.len() == 1 && about[0]["cure"].is_string(),
+            "{path}: {logged:#?}"
+        );
     }
 }

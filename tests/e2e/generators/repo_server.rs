@@ -20,16 +20,29 @@ pub struct RepoServer {
 impl RepoServer {
     pub fn start(scratch: &Scratch) -> RepoServer {
         let mut command = scratch.command("bash");
-        command.arg0("argocd-repo-server").args(["-c", include_str!("repo-server.sh")]);
-        command.env("TMPDIR", scratch.mkdir("tmp")).env("HELM_CACHE_HOME", scratch.mkdir("helm"));
+        command
+            .arg0("argocd-repo-server")
+            .args(["-c", include_str!("repo-server.sh")]);
+        command
+            .env("TMPDIR", scratch.mkdir("tmp"))
+            .env("HELM_CACHE_HOME", scratch.mkdir("helm"));
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).start();
-        let mut server = RepoServer { replies: BufReader::new(process.0.stdout.take().unwrap()), process };
+        let mut server = RepoServer {
+            replies: BufReader::new(process.0.stdout.take().unwrap()),
+            process,
+        };
         server.ask("true").unwrap();
         server
     }
 
     pub fn send(&mut self, request: &str) {
-        self.process.0.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+        self.process
+            .0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{request}\n").as_bytes())
+            .unwrap();
     }
 
     pub fn reply(&mut self) -> Reply {
@@ -39,7 +52,11 @@ impl RepoServer {
             assert_eq!(field.pop(), Some(0), "the server ended: {}", text(&field));
             String::from_utf8(field).unwrap()
         });
-        if status == "0" { Ok(output) } else { Err(output) }
+        if status == "0" {
+            Ok(output)
+        } else {
+            Err(output)
+        }
     }
 
     pub fn ask(&mut self, request: &str) -> Reply {
@@ -60,9 +77,13 @@ pub struct Repository {
 
 impl Repository {
     pub fn new(scratch: &Scratch, number: usize) -> Repository {
-        let mut repository =
-            Repository { uuid: format!("7c9e6679-7425-40de-944b-{number:012x}"), revisions: Vec::new() };
-        let write = |path: &str, content: &str| scratch.write(format!("{}/{path}", repository.origin()), content);
+        let mut repository = Repository {
+            uuid: format!("7c9e6679-7425-40de-944b-{number:012x}"),
+            revisions: Vec::new(),
+        };
+        let write = |path: &str, content: &str| {
+            scratch.write(format!("{}/{path}", repository.origin()), content)
+        };
         let deployment = |replicas: &str| {
             let head = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: web\n";
             format!("{head}spec:\n  replicas: {replicas}\n")
@@ -73,13 +94,21 @@ impl Repository {
             "overlay/kustomization.yaml",
             "resources: [../base]\nnamePrefix: live-\nconfigMapGenerator: [{name: release, files: [release.txt]}]\n",
         );
-        write("chart/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n");
-        write("chart/templates/web.yaml", &deployment("{{ .Values.replicas }}"));
+        write(
+            "chart/Chart.yaml",
+            "apiVersion: v2\nname: web\nversion: 1.0.0\n",
+        );
+        write(
+            "chart/templates/web.yaml",
+            &deployment("{{ .Values.replicas }}"),
+        );
         write(
             "chart/templates/release.yaml",
             "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: release\ndata:\n  {{ (.Files.Glob \"*.txt\").AsConfig }}\n",
         );
-        scratch.sh(&format!("git init -q --template= {}", repository.origin())).ok();
+        scratch
+            .sh(&format!("git init -q --template= {}", repository.origin()))
+            .ok();
         repository.commit(scratch);
         repository
     }
@@ -104,7 +133,11 @@ impl Repository {
             scratch.write(format!("{origin}/{dir}/release.txt"), self.mark(release));
         }
         let commit = "git -c user.name=test -c user.email=test@localhost commit -qm release";
-        let revision = scratch.sh(&format!("cd {origin}; git add .; {commit}; git rev-parse HEAD")).ok();
+        let revision = scratch
+            .sh(&format!(
+                "cd {origin}; git add .; {commit}; git rev-parse HEAD"
+            ))
+            .ok();
         self.revisions.push(revision.trim().into());
         release
     }

@@ -8,16 +8,24 @@ use crate::support::*;
 #[track_caller]
 fn assert_no_loader(reply: Reply, cause: &str) {
     let error = reply.unwrap_err();
-    assert!(error.contains("unable to make loader") && error.contains(cause), "{error}");
+    assert!(
+        error.contains("unable to make loader") && error.contains(cause),
+        "{error}"
+    );
 }
 
 #[test]
 fn kustomize_cannot_make_its_loader_in_a_closed_directory_until_the_daemon_runs() {
     let scratch = Scratch::new();
     let app = Repository::new(&scratch, 1);
-    let build = format!("kustomize build {}/overlay", scratch.path(app.origin()).display());
+    let build = format!(
+        "kustomize build {}/overlay",
+        scratch.path(app.origin()).display()
+    );
     let mut shell = RepoServer::start(&scratch);
-    let manifests = shell.ask(&format!("mkdir -p work/job && cd work/job && {build}")).unwrap();
+    let manifests = shell
+        .ask(&format!("mkdir -p work/job && cd work/job && {build}"))
+        .unwrap();
     assert!(manifests.contains(&app.mark(0)), "{manifests}");
 
     scratch.chmod("work/job", 0);
@@ -40,15 +48,31 @@ impl Stuck {
         let mut server = RepoServer::start(scratch);
         let manifests = server.ask(&built.render(0, "kustomize")).unwrap();
         assert!(manifests.contains(&built.mark(0)), "{manifests}");
-        server.ask(&format!("{} && enter {1} && seal {1}", entered.take(0), entered.uuid)).unwrap();
-        Stuck { server, entered, built, manifests }
+        server
+            .ask(&format!(
+                "{} && enter {1} && seal {1}",
+                entered.take(0),
+                entered.uuid
+            ))
+            .unwrap();
+        Stuck {
+            server,
+            entered,
+            built,
+            manifests,
+        }
     }
 
     /// Two requests overlap as badly as they can in turn: nothing lies between the seal that ends
     /// one and the start of the other's kustomize.
     fn build_after_a_seal(&mut self) -> Reply {
         let Stuck { entered, built, .. } = self;
-        let steps = [built.take(0), entered.take(0), format!("seal {}", entered.uuid), built.finish("kustomize")];
+        let steps = [
+            built.take(0),
+            entered.take(0),
+            format!("seal {}", entered.uuid),
+            built.finish("kustomize"),
+        ];
         self.server.ask(&steps.join(" && "))
     }
 }
@@ -64,15 +88,25 @@ fn a_thousand_builds_that_each_follow_a_seal_almost_never_fail() {
 
     let daemon = Daemon::start(&mut scratch.tailbound(ARGO)).ready();
     let expected = Ok(stuck.manifests.clone());
-    let failures: Vec<Reply> =
-        (0..BUILDS).map(|_| stuck.build_after_a_seal()).filter(|reply| *reply != expected).collect();
+    let failures: Vec<Reply> = (0..BUILDS)
+        .map(|_| stuck.build_after_a_seal())
+        .filter(|reply| *reply != expected)
+        .collect();
     println!("{} of {BUILDS} builds failed", failures.len());
     assert!(failures.len() <= BUILDS / 200, "{failures:?}");
-    failures.into_iter().for_each(|reply| assert_no_loader(reply, "permission denied"));
+    failures
+        .into_iter()
+        .for_each(|reply| assert_no_loader(reply, "permission denied"));
     assert!(daemon.metric("repairs_total{kind=\"clone\"}") >= BUILDS as f64);
-    let other = daemon.log().into_iter().find(|line| line.to_string().contains(&stuck.built.uuid));
+    let other = daemon
+        .log()
+        .into_iter()
+        .find(|line| line.to_string().contains(&stuck.built.uuid));
     assert_eq!(other, None, "the other clone is left alone");
-    assert_eq!((scratch.mode(stuck.built.clone_path()), scratch.mode(ROOT)), (0, 0o300));
+    assert_eq!(
+        (scratch.mode(stuck.built.clone_path()), scratch.mode(ROOT)),
+        (0, 0o300)
+    );
 }
 
 /// The repair follows the seal, so a kustomize that looks between the two still fails. This
@@ -82,7 +116,10 @@ fn a_seal_in_the_middle_of_a_build_leaves_a_short_window() {
     let scratch = Scratch::new();
     let mut stuck = Stuck::new(&scratch);
     let _daemon = Daemon::start(&mut scratch.tailbound(ARGO)).ready();
-    let (build, entered) = (format!("with_kustomize {}", stuck.built.uuid), stuck.entered.clone_path());
+    let (build, entered) = (
+        format!("with_kustomize {}", stuck.built.uuid),
+        stuck.entered.clone_path(),
+    );
     stuck.server.ask(&stuck.built.take(0)).unwrap();
 
     let (builds, mut random, mut failures) = (rounds(100, 1000), Random(1), 0);
@@ -96,7 +133,10 @@ fn a_seal_in_the_middle_of_a_build_leaves_a_short_window() {
         scratch.chmod(&entered, 0);
         // `until` is too coarse for this.
         while scratch.mode(&entered) == 0 {
-            assert!(sealed.elapsed() < Duration::from_secs(20), "the clone stays sealed");
+            assert!(
+                sealed.elapsed() < Duration::from_secs(20),
+                "the clone stays sealed"
+            );
             std::thread::sleep(Duration::from_micros(20));
         }
         windows.push(sealed.elapsed());
@@ -109,22 +149,45 @@ fn a_seal_in_the_middle_of_a_build_leaves_a_short_window() {
         }
     }
     windows.sort();
-    let [median, p99, longest] = [builds / 2, builds * 99 / 100 - 1, builds - 1].map(|rank| windows[rank]);
+    let [median, p99, longest] =
+        [builds / 2, builds * 99 / 100 - 1, builds - 1].map(|rank| windows[rank]);
     println!("{failures} of {builds} builds of {build_time:.0?} failed");
-    println!("a seal stood for {median:.2?} (median), {p99:.2?} (99th percentile), {longest:.2?} (longest)");
-    assert!(failures < builds / 5, "the window is a large part of a build");
+    println!(
+        "a seal stood for {median:.2?} (median), {p99:.2?} (99th percentile), {longest:.2?} (longest)"
+    );
+    assert!(
+        failures < builds / 5,
+        "the window is a large part of a build"
+    );
 }
 
 #[test]
 fn a_deleted_cwd_fails_builds_until_the_server_is_restarted() {
     let scratch = Scratch::new();
     let mut stuck = Stuck::new(&scratch);
-    scratch.sh(&format!("chmod 700 {0}; rm -rf {0}", stuck.entered.clone_path())).ok();
+    scratch
+        .sh(&format!(
+            "chmod 700 {0}; rm -rf {0}",
+            stuck.entered.clone_path()
+        ))
+        .ok();
     assert_no_loader(stuck.build_after_a_seal(), "no such file or directory");
     let found = scratch.once(ARGO).findings("DeletedCwd");
-    assert!(found.len() == 1 && found[0]["path"].as_str().unwrap().ends_with(&stuck.entered.uuid), "{found:?}");
+    assert!(
+        found.len() == 1
+            && found[0]["path"]
+                .as_str()
+                .unwrap()
+                .ends_with(&stuck.entered.uuid),
+        "{found:?}"
+    );
 
-    assert_eq!(scratch.once(&format!("{ARGO} --restart-processes argocd-repo-server")).actions(), ["restart"]);
+    assert_eq!(
+        scratch
+            .once(&format!("{ARGO} --restart-processes argocd-repo-server"))
+            .actions(),
+        ["restart"]
+    );
     assert_eq!(stuck.server.ending_signal(), Some(15));
     stuck.server = RepoServer::start(&scratch);
     assert_eq!(stuck.build_after_a_seal(), Ok(stuck.manifests));

@@ -19,16 +19,24 @@ fn config() -> Config {
 fn budgets(notice: Notice) -> impl Strategy<Value = Budget> {
     let limits = prop_oneof![1 => 40..500_usize, 3 => 384..6000_usize];
     let measures = prop_oneof![Just(Measure::Raw), Just(Measure::Json)];
-    (limits, measures).prop_map(move |(limit, measure)| Budget { limit, measure, notice })
+    (limits, measures).prop_map(move |(limit, measure)| Budget {
+        limit,
+        measure,
+        notice,
+    })
 }
 
 /// Runs, cycles, errors, traces and long lines, with no colour or carriage return.
 fn logs() -> impl Strategy<Value = String> {
     let stretch = (0..9, 1..60_usize, 0..40_usize).prop_map(|(form, count, seed)| match form {
         0 => each(count, |n| format!("node-{n} is <ready> for {}", word(seed))),
-        1 => each(count, |n| format!("{} of round {n} é€", word(n % (seed % 9 + 1)))),
+        1 => each(count, |n| {
+            format!("{} of round {n} é€", word(n % (seed % 9 + 1)))
+        }),
         2 => each(count, |n| format!("ERROR {n} {} \"broke\"", word(seed))),
-        3 => each(count, |n| format!("user {} failed\n\tat a.{}", word(n * seed), word(n))),
+        3 => each(count, |n| {
+            format!("user {} failed\n\tat a.{}", word(n * seed), word(n))
+        }),
         4 => each(count, |n| format!("WARN {} {}", word(n), word(n + seed))),
         5 => "\n".repeat(count),
         6 => format!("Error: {}\n", "😀<a> ".repeat(count * seed)),
@@ -142,10 +150,19 @@ proptest! {
 
 #[test]
 fn an_endless_line_that_is_overwritten_takes_nothing_with_it() {
-    let input = format!("error: first\n{}{}\rdone\n", chatter(4000), "#".repeat(300_000));
+    let input = format!(
+        "error: first\n{}{}\rdone\n",
+        chatter(4000),
+        "#".repeat(300_000)
+    );
     let result = compact(&input, 2000);
-    assert!(result.contains("error: first\n") && result.ends_with(&format!("{}\ndone\n", word(3999))));
-    assert_eq!(in_pieces(input.as_bytes(), budget(2000), 777), result.as_bytes());
+    assert!(
+        result.contains("error: first\n") && result.ends_with(&format!("{}\ndone\n", word(3999)))
+    );
+    assert_eq!(
+        in_pieces(input.as_bytes(), budget(2000), 777),
+        result.as_bytes()
+    );
 }
 
 #[test]

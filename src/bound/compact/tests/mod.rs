@@ -8,7 +8,11 @@ use super::marks::{Mark, Tally};
 use crate::bound::{Budget, Keeper, Measure, Notice};
 
 fn budget(limit: usize) -> Budget {
-    Budget { limit, measure: Measure::Raw, notice: Notice::Text }
+    Budget {
+        limit,
+        measure: Measure::Raw,
+        notice: Notice::Text,
+    }
 }
 
 fn in_pieces(input: &[u8], budget: Budget, piece: usize) -> Vec<u8> {

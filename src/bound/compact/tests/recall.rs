@@ -6,7 +6,14 @@ const LIMIT: usize = 16 << 10;
 
 /// Errors that share little, as many as fit in half of the limit.
 fn unlike(form: impl Fn(String) -> String) -> Vec<String> {
-    half(|n| form(format!("{} {} after {}", word(n % 40), word(n + 500), word(n + 900))))
+    half(|n| {
+        form(format!(
+            "{} {} after {}",
+            word(n % 40),
+            word(n + 500),
+            word(n + 900)
+        ))
+    })
 }
 
 fn half(line: impl Fn(usize) -> String) -> Vec<String> {
@@ -31,7 +38,12 @@ fn survive(rare: &[String], noise: impl Fn(usize) -> String) -> String {
     }
     let result = compact(&(input + &chatter(1000)), LIMIT);
     let lost: Vec<_> = rare.iter().filter(|line| !result.contains(*line)).collect();
-    assert!(lost.is_empty(), "{} of {} lost: {lost:?}", lost.len(), rare.len());
+    assert!(
+        lost.is_empty(),
+        "{} of {} lost: {lost:?}",
+        lost.len(),
+        rare.len()
+    );
     result
 }
 
@@ -43,7 +55,13 @@ fn beside_one_error_with_endless_names() {
         |n| format!("ERROR no such file /srv/{}/{}", word(n), word(n % 7)),
         |n| format!("ERROR {} may not read {}", word(n % 30), word(n / 30 % 30)),
         |n| format!("ERROR copy /a/{} /b/{} stopped", word(n), word(n + 1)),
-        |n| format!(r#"{{"level":"error","user":"{}","host":"{}"}}"#, word(n), word(n / 3)),
+        |n| {
+            format!(
+                r#"{{"level":"error","user":"{}","host":"{}"}}"#,
+                word(n),
+                word(n / 3)
+            )
+        },
     ];
     for noise in noises {
         for level in ["ERROR", "failed to"] {
@@ -76,8 +94,12 @@ fn that_differ_from_a_flood_in_their_cause_alone() {
     let line = |n, cause| format!("ERROR sync of {} stopped: {cause}", word(n));
     let rare = ["quota", "timeout", "disk full"].map(|cause| line(3, cause) + "\n");
     let result = survive(&rare, |n| line(n, "conflict"));
-    let counts = result.lines().filter_map(|line| line.strip_suffix(" times]"));
-    let folded: usize = counts.map(|count| count["[tailbound: ".len()..].parse::<usize>().unwrap() - 1).sum();
+    let counts = result
+        .lines()
+        .filter_map(|line| line.strip_suffix(" times]"));
+    let folded: usize = counts
+        .map(|count| count["[tailbound: ".len()..].parse::<usize>().unwrap() - 1)
+        .sum();
     assert_eq!(folded + result.matches("conflict").count(), 20_000 / 3 * 3);
 }
 
@@ -91,7 +113,9 @@ fn that_are_short_and_each_need_a_count() {
 #[test]
 fn before_any_context() {
     let rare = unlike(|text| format!("ERROR {text}"));
-    let traced = rare.iter().map(|line| line.clone() + &each(6, |n| format!("\tat {}", word(n))));
+    let traced = rare
+        .iter()
+        .map(|line| line.clone() + &each(6, |n| format!("\tat {}", word(n))));
     let result = compact(&(traced.collect::<String>() + &chatter(1000)), LIMIT);
     assert!(rare.iter().all(|line| result.contains(line)));
     assert!(result.contains("\tat "));
@@ -104,7 +128,10 @@ fn that_differ_from_a_flood_in_one_word_beside_its_name() {
     let result = survive(&rare, |n| line(0, n));
     let (flood, rest) = result.split_once(&rare[0]).unwrap();
     assert!(flood.contains(&(line(0, 0) + "\n[tailbound: 19")));
-    assert!(!rest.contains(" times]"), "a rare line has the flood's count");
+    assert!(
+        !rest.contains(" times]"),
+        "a rare line has the flood's count"
+    );
 }
 
 #[test]
@@ -118,6 +145,10 @@ fn beside_the_same_errors_from_other_hosts() {
     }
     input += "north the disk has failed\n";
     let result = compact(&(input + &chatter(1000)), LIMIT);
-    assert!(kinds[..kinds.len() * 2 / 3].iter().all(|kind| result.contains(kind)));
+    assert!(
+        kinds[..kinds.len() * 2 / 3]
+            .iter()
+            .all(|kind| result.contains(kind))
+    );
     assert!(result.contains("the disk has failed"));
 }
