@@ -174,13 +174,13 @@ impl Error {
 }
 
 /// Says what a failed system call was for.
-pub trait Context<T> {
+pub trait ErrorContext<T> {
     /// `verb` completes "cannot …".
-    fn to(self, verb: impl Display) -> Result<T>;
+    fn context(self, verb: impl Display) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
-    fn to(self, verb: impl Display) -> Result<T> {
+impl<T, E: Into<io::Error>> ErrorContext<T> for Result<T, E> {
+    fn context(self, verb: impl Display) -> Result<T> {
         self.map_err(|error| Error::io(verb, &error.into()))
     }
 }

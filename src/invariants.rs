@@ -6,7 +6,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::bound::{
-    Budget, Fitted, Fitter, Keeper, Kind, Limits, Measure, Name, Notice, Stream, Verdict, YamlSizes,
+    Budget, Fitted, Fitter, Kind, Limits, Measure, Name, Notice, Stream, TailBuffer, Verdict,
+    YamlSizes,
 };
 use crate::config::{Input, PREFIX, SPECS, Settings};
 use crate::refusal;
@@ -59,9 +60,11 @@ pub fn check(data: &[u8]) {
 
 fn text(input: &[u8], budget: Budget, compact: bool, piece: usize) {
     let bound = |input: &[u8], piece: usize| {
-        let mut keeper = Keeper::new(budget, compact);
-        input.chunks(piece).for_each(|piece| keeper.push(piece));
-        keeper.finish()
+        let mut tail_buffer = TailBuffer::new(budget, compact);
+        input
+            .chunks(piece)
+            .for_each(|piece| tail_buffer.push(piece));
+        tail_buffer.finish()
     };
     let bounded = bound(input, piece);
     assert!(budget.fits(&bounded));

@@ -1,6 +1,6 @@
 //! tailbound bounds a manifest generator's output and repairs its volume.
 //!
-//! Data flows one way: `config` gives settings, `daemon` turns events and sweeps into work, `tend`
+//! Data flows one way: `config` gives settings, `daemon` turns events and sweeps into work, `reconcile`
 //! finds what is wrong and acts through `volume` and `bound`, and `report` turns each outcome into
 //! a log line, a metric and an entry of `/status`.
 //!
@@ -10,13 +10,13 @@ mod bound;
 mod cli;
 mod config;
 mod daemon;
+mod display;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
+mod reconcile;
 mod refusal;
 mod report;
-mod show;
-mod tend;
 #[allow(unsafe_code)]
 mod volume;
 

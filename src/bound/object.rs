@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::show;
+use crate::display;
 
 /// All annotations of an object together. Client-side apply keeps a copy of the object in one.
 pub const ANNOTATION_LIMIT: usize = 256 << 10;
@@ -48,7 +48,7 @@ impl fmt::Display for Object {
             if text.is_empty() {
                 missing.into()
             } else {
-                show::bytes(text)
+                display::bytes(text)
             }
         };
         write!(

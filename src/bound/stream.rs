@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use super::measure::unfinished;
-use super::{Budget, HEAD, Keeper, Kind, Name};
+use super::{Budget, HEAD, Kind, Name, TailBuffer};
 
 enum State {
     /// It may still fit, or is too short to judge.
     Undecided,
-    Text(Box<Keeper>),
+    Text(Box<TailBuffer>),
     Whole(Kind),
 }
 
@@ -40,7 +40,7 @@ impl Stream {
 
     pub fn push(&mut self, piece: &[u8], out: &mut impl Write) -> io::Result<()> {
         match &mut self.state {
-            State::Text(keeper) => keeper.push(piece),
+            State::Text(tail_buffer) => tail_buffer.push(piece),
             State::Whole(_) => out.write_all(piece)?,
             State::Undecided => {
                 self.held.extend_from_slice(piece);
@@ -68,7 +68,7 @@ impl Stream {
             self.decide(out)?;
         }
         match std::mem::replace(&mut self.state, State::Undecided) {
-            State::Text(keeper) => out.write_all(&keeper.finish()).map(|()| None),
+            State::Text(tail_buffer) => out.write_all(&tail_buffer.finish()).map(|()| None),
             State::Whole(kind) => {
                 self.state = State::Whole(kind);
                 Ok(Some(kind))
@@ -107,15 +107,15 @@ impl Stream {
                     b""
                 };
                 let spent = self.budget.measure.cost(sent) + self.budget.measure.cost(newline);
-                let mut keeper = Keeper::new(
+                let mut tail_buffer = TailBuffer::new(
                     Budget {
                         limit: self.budget.limit - spent,
                         ..self.budget
                     },
                     self.compact,
                 );
-                keeper.push(rest);
-                self.state = State::Text(Box::new(keeper));
+                tail_buffer.push(rest);
+                self.state = State::Text(Box::new(tail_buffer));
                 out.write_all(newline)
             }
             kind => {

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::input::{Seekable, Source};
-use crate::bound::{Budget, HEAD, Keeper, Kind, Name, Notice, Stream};
+use crate::bound::{Budget, HEAD, Kind, Name, Notice, Stream, TailBuffer};
 use crate::config::Settings;
-use crate::error::{Context, Result};
+use crate::error::{ErrorContext, Result};
 
 pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitCode> {
     let source = Source::open(path)?;
@@ -20,7 +20,7 @@ pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitC
         .as_ref()
         .filter(|seekable| seekable.interrupted.is_none())
         && let Some(text) =
-            bound_text(seekable, name, budget, settings.compact).to("read the file")?
+            bound_text(seekable, name, budget, settings.compact).context("read the file")?
     {
         return super::print(text).map(|()| ExitCode::SUCCESS);
     }
@@ -32,12 +32,12 @@ pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitC
         stream
             .push(piece, &mut stdout)
             .map(|()| true)
-            .to("write to stdout")
+            .context("write to stdout")
     })?;
     let whole = stream
         .flush(&mut stdout)
         .and_then(|whole| stdout.flush().map(|()| whole))
-        .to("write to stdout")?;
+        .context("write to stdout")?;
     if let Some(kind) = whole {
         let what = match kind {
             Kind::Json => "JSON (--json shortens a status document)",
@@ -63,12 +63,12 @@ fn bound_text(
         return Ok(None);
     }
     if compact && !Notice::leads_a_hole(&head) {
-        let mut keeper = Keeper::new(budget, true);
+        let mut tail_buffer = TailBuffer::new(budget, true);
         file.scan(0..*size, |piece| {
-            keeper.push(piece);
+            tail_buffer.push(piece);
             true
         })?;
-        return Ok(Some(keeper.finish()));
+        return Ok(Some(tail_buffer.finish()));
     }
     let end = file.read(size - limit..*size)?;
     // A writer has truncated it meanwhile.

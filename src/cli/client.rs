@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
-use crate::error::{Context, Error, Reason, Result};
+use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::refusal;
 
 const MAX_REPLY: u64 = 64 << 20;
@@ -46,7 +46,7 @@ pub fn get(listen: SocketAddr, path: &str, timeout: Duration) -> Result<Vec<u8>>
                 format!("the daemon at {address} has not answered"),
             ));
         }
-        reply => reply.to(format!("reach the daemon at {address}"))?,
+        reply => reply.context(format!("reach the daemon at {address}"))?,
     };
     let Some(end) = memchr::memmem::find(&reply, b"\r\n\r\n") else {
         return Err(Error::new(

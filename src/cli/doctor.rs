@@ -8,42 +8,42 @@ use serde_json::{Value, json};
 
 use super::{client, once};
 use crate::config::{RootSpec, Settings};
-use crate::error::{Context, Result};
-use crate::show;
-use crate::tend::{Sight, Tender};
+use crate::display;
+use crate::error::{ErrorContext, Result};
+use crate::reconcile::{ProcVisibility, Reconciler};
 use crate::volume::{Abilities, own_uid};
 
 pub fn run(settings: Settings, json: bool) -> Result<ExitCode> {
     let is_dry_run = settings.dry_run;
-    let tender = Tender::new(
+    let reconciler = Reconciler::new(
         Settings {
             dry_run: true,
             ..settings
         },
         0,
     );
-    let (mut report, settings) = (once::pass(&tender)?, &tender.settings);
+    let (mut report, settings) = (once::pass(&reconciler)?, &reconciler.settings);
     for (index, root) in settings.roots.iter().enumerate() {
         report["directories"][index]["abilities"] =
-            match Abilities::probe(&root.path).to("test the filesystem") {
+            match Abilities::probe(&root.path).context("test the filesystem") {
                 Ok(abilities) => json!(abilities),
                 Err(error) => error.status(),
             };
-        if root.layout.is_sealed() {
+        if root.policy.is_sealed() {
             borrow_from_daemon(&mut report, settings, index, root);
         }
     }
-    let sight = Sight::now();
+    let visibility = ProcVisibility::now();
     report["dryRun"] = is_dry_run.into();
     report["version"] = env!("CARGO_PKG_VERSION").into();
     report["user"] = format!("{}:{}", own_uid(), nix::unistd::getegid()).into();
     report["settings"] = json!(settings.effective);
     report["warnings"] = json!(settings.warnings);
-    report["processes"] = json!(sight);
+    report["processes"] = json!(visibility);
     super::print(if json {
         format!("{report}\n")
     } else {
-        render(&report, sight)
+        render(&report, visibility)
     })?;
     Ok(ExitCode::from(u8::from(once::has_findings(&report))))
 }
@@ -55,7 +55,7 @@ fn borrow_from_daemon(report: &mut Value, settings: &Settings, index: usize, roo
     };
     let (status, path): (Value, _) = (
         serde_json::from_slice(&reply).unwrap_or_default(),
-        show::name(&root.path),
+        display::name(&root.path),
     );
     let Some(directory) = items(&status["directories"]).find(|directory| directory["path"] == path)
     else {
@@ -80,7 +80,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn render(report: &Value, sight: Sight) -> String {
+fn render(report: &Value, visibility: ProcVisibility) -> String {
     let settings = report["settings"]
         .as_object()
         .into_iter()
@@ -94,8 +94,8 @@ fn render(report: &Value, sight: Sight) -> String {
             format!("{name:<18} {}{origin}", text(&set["value"]))
         });
     let warnings = items(&report["warnings"]).map(|warning| format!("warning: {}", text(warning)));
-    let mut processes = vec![sight.describe().to_owned()];
-    if sight != Sight::Shared {
+    let mut processes = vec![visibility.describe().to_owned()];
+    if visibility != ProcVisibility::Shared {
         processes.push(
             "so an open file or cwd does not protect a directory: only its age and flock do".into(),
         );
@@ -172,7 +172,7 @@ fn directory(item: &Value) -> String {
                 })
                 .join(", ")
         });
-    let size = show::size(item["bytes"].as_u64().unwrap_or(0));
+    let size = display::size(item["bytes"].as_u64().unwrap_or(0));
     format!(
         "{} ({}): {size} allocated; {abilities}",
         text(&item["path"]),

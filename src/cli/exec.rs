@@ -14,7 +14,7 @@ use nix::unistd::{AccessFlags, access};
 
 use crate::bound::{Name, Notice, Stream};
 use crate::config::Settings;
-use crate::show;
+use crate::display;
 use crate::volume::{self, Running, Stat, Type};
 
 const PIECE: usize = 256 << 10;
@@ -80,7 +80,7 @@ fn launch(
     let fail = |code, why: String| {
         super::say(format!(
             "tailbound: cannot run {}: {why}",
-            show::name(program)
+            display::name(program)
         ));
         ExitCode::from(code)
     };

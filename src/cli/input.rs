@@ -6,9 +6,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::bound::{Fitted, Fitter, Limits, MAX_DOCUMENT, Name, Verdict};
-use crate::error::{Context, Error, Reason, Result};
-use crate::show;
-use crate::volume::{Claim, Dir, File, Interrupted, Node, Stat, Type, enlarge_pipe};
+use crate::display;
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::volume::{Dir, File, InodeLock, Interrupted, PathFd, Stat, Type, enlarge_pipe};
 
 const PIECE: usize = 256 << 10;
 /// How long a daemon gets to finish with the file. It needs milliseconds, unless it is frozen.
@@ -27,19 +27,19 @@ pub struct Seekable {
     pub size: u64,
     pub interrupted: Option<Interrupted>,
     /// Keeps a daemon from freeing the head under us.
-    _claim: Option<Claim>,
+    _lock: Option<InodeLock>,
 }
 
 impl Source {
     pub fn open(path: Option<&Path>) -> Result<Source> {
         let path = path.filter(|path| *path != Path::new("-"));
-        let label = path.map_or("stdin".into(), show::name);
+        let label = path.map_or("stdin".into(), display::name);
         let opened = path.map_or_else(
             || io::stdin().as_fd().try_clone_to_owned().map(Into::into),
             std::fs::File::open,
         );
-        let mut file = opened.to(format!("open {label}"))?;
-        let stat = Stat::of(&file).to(format!("open {label}"))?;
+        let mut file = opened.context(format!("open {label}"))?;
+        let stat = Stat::of(&file).context(format!("open {label}"))?;
         // Files of /proc and /sys have no true size.
         let is_seekable = stat.kind == Type::File
             && stat.allocated > 0
@@ -47,7 +47,7 @@ impl Source {
         let seekable = is_seekable
             .then(|| Seekable::new(&file, &stat))
             .transpose()
-            .to(format!("read {label}"))?;
+            .context(format!("read {label}"))?;
         let name = path
             .and_then(Path::file_name)
             .map_or(Name::Other, |name| Name::of(name.as_encoded_bytes()));
@@ -70,7 +70,7 @@ impl Source {
             take(&found.body)?;
             self.file
                 .seek(io::SeekFrom::Start(found.appended))
-                .to(format!("read {}", self.label))?;
+                .context(format!("read {}", self.label))?;
         }
         enlarge_pipe(self.file.as_fd());
         let mut buffer = vec![0; PIECE];
@@ -78,7 +78,7 @@ impl Source {
             match self.file.read(&mut buffer) {
                 Ok(count) if count == 0 || !take(&buffer[..count])? => return Ok(()),
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-                    return Err(error).to(format!("read {}", self.label));
+                    return Err(error).context(format!("read {}", self.label));
                 }
                 _ => {}
             }
@@ -117,12 +117,12 @@ impl Seekable {
             std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
         let dir: Option<Dir> = path
             .parent()
-            .and_then(|parent| Node::at(parent).ok()?.open_dir().ok());
+            .and_then(|parent| PathFd::at(parent).ok()?.open_dir().ok());
         let claim = dir
             .as_ref()
-            .and_then(|dir| Claim::to_read(dir, stat.id).ok());
+            .and_then(|dir| InodeLock::to_read(dir, stat.id).ok());
         let start = Instant::now();
-        while claim.as_ref().is_some_and(Claim::is_contested) && start.elapsed() < PATIENCE {
+        while claim.as_ref().is_some_and(InodeLock::is_contested) && start.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_millis(1));
         }
         let file = File::from(file.as_fd().try_clone_to_owned()?);
@@ -130,7 +130,7 @@ impl Seekable {
             size: file.stat()?.size,
             interrupted: Interrupted::read(&file, dir.as_ref())?,
             file,
-            _claim: claim,
+            _lock: claim,
         })
     }
 }

@@ -9,8 +9,8 @@ use std::process::ExitCode;
 
 use super::NAME;
 use crate::config::Settings;
-use crate::error::{Context, Error, Reason, Result};
-use crate::show;
+use crate::display;
+use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::volume::{OWN_PREFIX, Time};
 
 pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCode> {
@@ -18,7 +18,7 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
         if Path::new(name).file_name() != Some(name) || super::is_own_name(name) {
             let why = format!(
                 "--shim=\"{}\": expected the bare name of another program, such as kapp",
-                show::name(name)
+                display::name(name)
             );
             return Err(Error::new(Reason::InvalidSettings, why));
         }
@@ -28,7 +28,7 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
         {
             let why = format!(
                 "{} exists and is not a shim: install into a directory of its own",
-                show::name(&path)
+                display::name(&path)
             );
             return Err(Error::new(Reason::AlreadyExists, why));
         }
@@ -36,11 +36,11 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
     if settings.dry_run {
         super::say(format!(
             "{NAME}: dry run: nothing was installed in {}",
-            show::name(dir)
+            display::name(dir)
         ));
         return Ok(ExitCode::SUCCESS);
     }
-    fs::create_dir_all(dir).to(format!("create {}", show::name(dir)))?;
+    fs::create_dir_all(dir).context(format!("create {}", display::name(dir)))?;
     // A rename leaves a running shim its old binary. Every container may be PID 1, hence the time.
     let temporary = dir.join(format!(
         "{OWN_PREFIX}install-{}-{}",
@@ -50,11 +50,11 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
     let copied = copy_self(&temporary).and_then(|()| fs::rename(&temporary, dir.join(NAME)));
     copied
         .inspect_err(|_| _ = fs::remove_file(&temporary))
-        .to(format!("install into {}", show::name(dir)))?;
+        .context(format!("install into {}", display::name(dir)))?;
     for name in shims {
         match symlink(NAME, dir.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            linked => linked.to(format!("install the shim {}", show::name(name)))?,
+            linked => linked.context(format!("install the shim {}", display::name(name)))?,
         }
     }
     Ok(ExitCode::SUCCESS)

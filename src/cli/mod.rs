@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::ArgMatches;
 
 use crate::config::{Input, PREFIX, Settings};
-use crate::error::{Context, Error, Reason, Result};
+use crate::error::{Error, ErrorContext, Reason, Result};
 
 /// The binary's own name. Called by any other, it is a shim for the program of that name.
 const NAME: &str = "tailbound";
@@ -132,7 +132,7 @@ fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     stdout
         .write_all(bytes.as_ref())
         .and_then(|()| stdout.flush())
-        .to("write to stdout")
+        .context("write to stdout")
 }
 
 /// Writes a line to stderr.

@@ -7,23 +7,26 @@ use serde_json::Value;
 
 use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
+use crate::reconcile::{Reconciler, Scheduler, Trigger};
 use crate::report::log;
-use crate::tend::{Cause, Host, Tender};
 use crate::volume;
 
 const MAX_ACTIONS: usize = 10_000;
 
 struct UntilSigterm(&'static AtomicBool);
 
-impl Host for UntilSigterm {
-    fn go_on(&self) -> bool {
-        !self.0.load(Ordering::Relaxed)
+impl Scheduler for UntilSigterm {
+    fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
     }
 }
 
 pub fn run(settings: Settings, json: bool, strict: bool) -> Result<ExitCode> {
     log::start(&settings, false);
-    let status = pass(&Tender::new(settings, if json { MAX_ACTIONS } else { 0 }))?;
+    let status = pass(&Reconciler::new(
+        settings,
+        if json { MAX_ACTIONS } else { 0 },
+    ))?;
     if json {
         super::print(format!("{status}\n"))?;
     }
@@ -31,14 +34,14 @@ pub fn run(settings: Settings, json: bool, strict: bool) -> Result<ExitCode> {
 }
 
 /// Returns what `/status` would.
-pub fn pass(tender: &Tender) -> Result<Value> {
+pub fn pass(reconciler: &Reconciler) -> Result<Value> {
     let host = UntilSigterm(volume::stop_on_sigterm());
-    tender
+    reconciler
         .roots
         .iter()
-        .for_each(|root| tender.sweep(root, Cause::Start, &host));
-    match host.go_on() {
-        true => Ok(tender.report.status()),
+        .for_each(|root| reconciler.sweep(root, Trigger::Start, &host));
+    match !host.is_cancelled() {
+        true => Ok(reconciler.report.status()),
         false => Err(Error::new(
             Reason::ServiceUnavailable,
             "a signal ended the pass early",

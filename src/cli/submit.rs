@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
 use super::input::{Source, one_document};
-use crate::bound::{Budget, Fitted, Fitter, Keeper, Limits, Measure, Notice};
+use crate::bound::{Budget, Fitted, Fitter, Limits, Measure, Notice, TailBuffer};
 use crate::config::Settings;
-use crate::error::{Context, Error, Reason, Result};
-use crate::{refusal, show};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::{display, refusal};
 
 /// Each attempt is half the size of the last, so the final one is 1/128 of the first.
 const ATTEMPTS: usize = 8;
@@ -46,7 +46,7 @@ fn shrink(settings: &Settings, document: &Fitted) -> Option<Fitted> {
 
 fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
     let (program, arguments) = words.split_first().expect("a required argument");
-    let running = format!("run {}", show::name(program));
+    let running = format!("run {}", display::name(program));
     let mut command = Command::new(program);
     command
         .args(arguments)
@@ -55,7 +55,7 @@ fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
         .stderr(Stdio::piped());
     let mut child = crate::volume::tied_to_us(&mut command)
         .spawn()
-        .to(&running)?;
+        .context(&running)?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -72,8 +72,8 @@ fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
                 .unwrap_or_else(|_| Err(io::ErrorKind::Other.into())),
         )
     });
-    let status = child.wait().to(&running)?;
-    let (stdout, stderr) = (stdout.to(&running)?, stderr.to(&running)?);
+    let status = child.wait().context(&running)?;
+    let (stdout, stderr) = (stdout.context(&running)?, stderr.context(&running)?);
 
     // curl exits with 0 for a refusal unless told otherwise.
     if let Some(error) = refusal::from_status(&stdout).or_else(|| refusal::from_status(&stderr)) {
@@ -91,7 +91,7 @@ fn attempt(words: &[OsString], document: &[u8]) -> Result<ExitCode> {
     match refusal::from_text(&String::from_utf8_lossy(&said)) {
         silent if silent.message.is_empty() => Err(Error::new(
             silent.reason,
-            format!("{} failed: {status}", show::name(program)),
+            format!("{} failed: {status}", display::name(program)),
         )),
         error => Err(error),
     }
@@ -115,7 +115,7 @@ fn hold(mut from: impl Read) -> io::Result<Vec<u8>> {
 }
 
 fn tail(mut from: impl Read) -> io::Result<Vec<u8>> {
-    let mut keeper = Keeper::new(
+    let mut tail_buffer = TailBuffer::new(
         Budget {
             limit: MAX_REPLY,
             measure: Measure::Raw,
@@ -126,8 +126,8 @@ fn tail(mut from: impl Read) -> io::Result<Vec<u8>> {
     let mut buffer = [0; 16 << 10];
     loop {
         match from.read(&mut buffer)? {
-            0 => return Ok(keeper.finish()),
-            count => keeper.push(&buffer[..count]),
+            0 => return Ok(tail_buffer.finish()),
+            count => tail_buffer.push(&buffer[..count]),
         }
     }
 }

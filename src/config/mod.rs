@@ -1,6 +1,6 @@
 //! Settings. The environment is passed in, and the disk is never asked.
 
-mod layout;
+mod policy;
 mod presets;
 mod source;
 mod table;
@@ -15,7 +15,7 @@ use globset::{GlobBuilder, GlobSet};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
-pub use layout::{Care, Layout, Role, RootSpec};
+pub use policy::{Policy, Role, RootPolicy, RootSpec};
 use presets::{PRESETS, Preset};
 use source::Reader;
 pub use source::{Effective, Input};
@@ -23,7 +23,7 @@ pub use table::{PREFIX, SPECS, Spec};
 use units::Parsed;
 
 use crate::bound::{Budget, Limits, Measure, Notice};
-use crate::show;
+use crate::display;
 
 /// Holds either notice under either measure, and something more.
 const LEAST_LIMIT: u64 = 40;
@@ -162,12 +162,12 @@ fn roots(
     warnings: &mut Vec<String>,
 ) -> Vec<RootSpec> {
     let mut wanted: Vec<(&str, RootSpec)> = Vec::new();
-    let plain: [(&str, &Layout); 3] = [
-        ("OUTPUT_DIRS", &layout::OUTPUT),
-        ("CACHE_DIRS", &layout::CACHE),
-        ("WORK_DIRS", &layout::WORK),
+    let plain: [(&str, &RootPolicy); 3] = [
+        ("OUTPUT_DIRS", &policy::OUTPUT),
+        ("CACHE_DIRS", &policy::CACHE),
+        ("WORK_DIRS", &policy::WORK),
     ];
-    for (name, layout) in plain {
+    for (name, policy) in plain {
         let paths: Option<Vec<PathBuf>> = read.optional(name, |value| {
             units::list(value)
                 .map(|item| directory(item, cwd))
@@ -179,7 +179,7 @@ fn roots(
                 RootSpec {
                     path,
                     within: "",
-                    layout,
+                    policy,
                 },
             )
         }));
@@ -189,7 +189,7 @@ fn roots(
             continue;
         };
         let before = wanted.len();
-        for &(_, within, layout) in preset
+        for &(_, within, policy) in preset
             .iter()
             .flat_map(|preset| preset.roots)
             .filter(|root| root.0 == name)
@@ -199,7 +199,7 @@ fn roots(
                 RootSpec {
                     path: volume.join(within).components().collect(),
                     within,
-                    layout,
+                    policy,
                 },
             ));
         }
@@ -216,7 +216,7 @@ fn roots(
             Some((other, _)) if *other == name => {}
             Some((other, _)) => read.problems.push(format!(
                 "{} is in both {PREFIX}{other} and {PREFIX}{name}: expected one role for a directory",
-                show::name(&root.path)
+                display::name(&root.path)
             )),
         }
     }

@@ -1,6 +1,6 @@
 //! What each generator keeps on its volume. A name that no rule knows is left alone.
 
-use super::layout::{Care, Layout, Role, Rule, Stem};
+use super::policy::{Policy, Role, RootPolicy, Rule, Stem};
 
 #[derive(Debug)]
 pub struct Preset {
@@ -8,7 +8,7 @@ pub struct Preset {
     /// Values that replace the defaults.
     pub settings: &'static [(&'static str, &'static str)],
     /// The setting that names a volume, a path inside it, and what lies there.
-    pub roots: &'static [(&'static str, &'static str, &'static Layout)],
+    pub roots: &'static [(&'static str, &'static str, &'static RootPolicy)],
     /// Programs whose stdout is never a manifest, whatever it quotes.
     pub text_programs: &'static [&'static str],
 }
@@ -23,7 +23,7 @@ pub const PRESETS: &[Preset] = &[
             (
                 "HELM_ROOT",
                 "repository",
-                &Layout {
+                &RootPolicy {
                     optional: true,
                     ..scratch(HELM_INDEXES)
                 },
@@ -61,13 +61,13 @@ pub const PRESETS: &[Preset] = &[
 ];
 
 /// Leaked entries may hold keys, so they are not repaired: they go as they are, or stay.
-const LEAKED: Care = Care {
+const LEAKED: Policy = Policy {
     expires: true,
-    ..Care::NONE
+    ..Policy::NONE
 };
 
-const fn scratch(rules: &'static [Rule]) -> Layout {
-    Layout {
+const fn scratch(rules: &'static [Rule]) -> RootPolicy {
+    RootPolicy {
         role: Role::Work,
         rules,
         mode: Some(0o700),
@@ -81,7 +81,7 @@ const fn leaked_dir(prefix: &'static str, stem: Stem) -> Rule {
         stem,
         suffix: "",
         dir: LEAKED,
-        file: Care::NONE,
+        file: Policy::NONE,
     }
 }
 
@@ -90,7 +90,7 @@ const fn leaked_file(prefix: &'static str, stem: Stem, suffix: &'static str) -> 
         prefix,
         stem,
         suffix,
-        dir: Care::NONE,
+        dir: Policy::NONE,
         file: LEAKED,
     }
 }
@@ -108,22 +108,22 @@ const ARGO_REQUESTS: &[Rule] = &[
     leaked("kustomize-", Stem::Digits),
 ];
 
-const ARGO_REPOSITORIES: Layout = Layout {
+const ARGO_REPOSITORIES: RootPolicy = RootPolicy {
     role: Role::Cache,
     rules: &[Rule {
         prefix: "",
         stem: Stem::Uuid,
         suffix: "",
-        dir: Care {
+        dir: Policy {
             clone: true,
             git: true,
             evictable: true,
-            ..Care::NONE
+            ..Policy::NONE
         },
         // A Helm chart or an OCI artifact, which Argo CD downloads again.
-        file: Care {
+        file: Policy {
             evictable: true,
-            ..Care::NONE
+            ..Policy::NONE
         },
     }],
     mode: Some(0o300),
@@ -138,7 +138,7 @@ const HELM_INDEXES: &[Rule] = &[
 
 const fn process_cache(prefix: &'static str) -> Rule {
     Rule {
-        dir: Care {
+        dir: Policy {
             keep_newest: true,
             ..LEAKED
         },

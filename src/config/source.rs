@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::table::{PREFIX, SPECS, Spec};
 use super::units::Parsed;
-use crate::show;
+use crate::display;
 
 /// What the process was started with. Flags are keyed by the setting's name.
 #[derive(Default)]
@@ -87,7 +87,7 @@ impl<'a> Reader<'a> {
             let Some(written) = written else { continue };
             let parsed = match written.to_str().map(tidy) {
                 Some("") => continue,
-                Some(value) => parse(value).map(|parsed| (parsed, show::name(value))),
+                Some(value) => parse(value).map(|parsed| (parsed, display::name(value))),
                 None => Err("expected UTF-8".into()),
             };
             match parsed {
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
                     return Some(parsed);
                 }
                 Err(expected) => {
-                    let (label, value) = (label(spec, origin), show::name(&written));
+                    let (label, value) = (label(spec, origin), display::name(&written));
                     self.problems
                         .push(format!("{label}=\"{value}\": {expected}"));
                 }

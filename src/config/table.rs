@@ -79,7 +79,7 @@ pub fn unknown(variable: &str) -> Option<String> {
     let nearest = SPECS
         .iter()
         .min_by_key(|spec| strsim::damerau_levenshtein(spec.name, &name))?;
-    let variable = crate::show::name(variable);
+    let variable = crate::display::name(variable);
     Some(format!(
         "{variable} is not a setting; the nearest is {PREFIX}{}",
         nearest.name

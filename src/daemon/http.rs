@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use super::Daemon;
-use crate::error::{Context, Error, Reason, Result};
+use crate::error::{Error, ErrorContext, Reason, Result};
 
 const MAX_CONNECTIONS: u64 = 128;
 const MAX_REQUEST: usize = 16 << 10;
@@ -53,7 +53,7 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
         }
         bound => bound,
     }
-    .to(format!("listen on {address}"))
+    .context(format!("listen on {address}"))
 }
 
 /// Serves for ever. When connections run short the oldest goes, so idle ones cannot shut a probe out.
@@ -151,7 +151,7 @@ impl Server {
             }
             "/metrics" => Ok(reply(
                 "text/plain; version=0.0.4; charset=utf-8",
-                daemon.tender.report.exposition(),
+                daemon.reconciler.report.exposition(),
             )),
             "/healthz" if daemon.is_stalled() => refuse(
                 Reason::ServiceUnavailable,
@@ -169,7 +169,7 @@ impl Server {
                 Ok(reply(TEXT, "ok\n".into()))
             }
             "/status" => {
-                let mut status = daemon.tender.report.status();
+                let mut status = daemon.reconciler.report.status();
                 status["ready"] = daemon.is_ready().into();
                 Ok(reply(JSON, format!("{status}\n")))
             }

@@ -3,10 +3,10 @@
 //! Events, sweeps and long reads each have a thread, so that none waits behind another.
 
 mod http;
-mod inbox;
 mod queue;
 mod sweeper;
 mod watch;
+mod work_queues;
 mod worker;
 
 use std::sync::Arc;
@@ -17,25 +17,25 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
-use inbox::Inbox;
 use watch::Watches;
-use worker::{Pulse, Worker};
+use work_queues::WorkQueues;
+use worker::{Heartbeat, Worker};
 
 use crate::config::Settings;
-use crate::error::{Context, Result};
-use crate::tend::{Cause, Tender};
+use crate::error::{ErrorContext, Result};
+use crate::reconcile::{Reconciler, Trigger};
 
 const RECENT_ACTIONS: usize = 100;
 /// Long enough for a rewrite to end. Anything that is cut short is finished at the next start.
 const SHUTDOWN: Duration = Duration::from_secs(2);
 
 struct Daemon {
-    tender: Tender,
-    inbox: Arc<Inbox>,
+    reconciler: Reconciler,
+    work_queues: Arc<WorkQueues>,
     watches: Watches,
     /// The number of the last barrier that was passed. `None` until the first pass has ended.
     settled: tokio::sync::watch::Sender<Option<u64>>,
-    pulses: [Pulse; 3],
+    heartbeats: [Heartbeat; 3],
     started: Instant,
     is_stopping: AtomicBool,
     memory_to_release: AtomicBool,
@@ -43,14 +43,16 @@ struct Daemon {
 
 impl Daemon {
     fn new(settings: Settings) -> Daemon {
-        let tender = Tender::new(settings, RECENT_ACTIONS);
-        let inbox = Arc::new(Inbox::new(tender.report.metrics.watch_overflows.clone()));
+        let reconciler = Reconciler::new(settings, RECENT_ACTIONS);
+        let work_queues = Arc::new(WorkQueues::new(
+            reconciler.report.metrics.watch_overflows.clone(),
+        ));
         Daemon {
-            watches: Watches::new(tender.settings.roots.clone(), inbox.clone()),
-            tender,
-            inbox,
+            watches: Watches::new(reconciler.settings.roots.clone(), work_queues.clone()),
+            reconciler,
+            work_queues,
             settled: tokio::sync::watch::Sender::new(None),
-            pulses: std::array::from_fn(|_| Pulse::new()),
+            heartbeats: std::array::from_fn(|_| Heartbeat::new()),
             started: Instant::now(),
             is_stopping: AtomicBool::new(false),
             memory_to_release: AtomicBool::new(false),
@@ -62,13 +64,13 @@ impl Daemon {
     }
 
     fn is_stalled(&self) -> bool {
-        self.pulses
+        self.heartbeats
             .iter()
-            .any(|pulse| pulse.is_stalled(self.started.elapsed()))
+            .any(|heartbeat| heartbeat.is_stalled(self.started.elapsed()))
     }
 
     async fn settle(&self) {
-        let number = self.inbox.request_barrier();
+        let number = self.work_queues.request_barrier();
         let _ = self
             .settled
             .subscribe()
@@ -80,10 +82,10 @@ impl Daemon {
         type Work = fn(&Worker);
         let jobs: [(&str, Work); 3] = [
             ("events", |worker| {
-                worker.serve(&worker.daemon.inbox.events, Cause::Event)
+                worker.serve(&worker.daemon.work_queues.events, Trigger::Event)
             }),
             ("long-work", |worker| {
-                worker.serve(&worker.daemon.inbox.long_work, Cause::Handoff)
+                worker.serve(&worker.daemon.work_queues.long_work, Trigger::Handoff)
             }),
             ("sweeps", sweeper::run),
         ];
@@ -91,8 +93,8 @@ impl Daemon {
             let daemon = self.clone();
             let thread = std::thread::Builder::new().name(name.into());
             thread
-                .spawn(move || work(&Worker::new(&daemon, &daemon.pulses[index])))
-                .to("start a thread")
+                .spawn(move || work(&Worker::new(&daemon, &daemon.heartbeats[index])))
+                .context("start a thread")
         };
         jobs.into_iter().enumerate().map(spawn).collect()
     }
@@ -103,12 +105,12 @@ pub fn run(settings: Settings) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
-        .to("start the runtime")?;
+        .context("start the runtime")?;
     runtime.block_on(async {
-        let mut terminate = signal(SignalKind::terminate()).to("handle SIGTERM")?;
-        let mut interrupt = signal(SignalKind::interrupt()).to("handle SIGINT")?;
+        let mut terminate = signal(SignalKind::terminate()).context("handle SIGTERM")?;
+        let mut interrupt = signal(SignalKind::interrupt()).context("handle SIGINT")?;
         let listener = http::listen(settings.listen)?;
-        info!(address = %listener.local_addr().to("listen")?, "listening");
+        info!(address = %listener.local_addr().context("listen")?, "listening");
 
         let daemon = Arc::new(Daemon::new(settings));
         let workers = daemon.start()?;
@@ -119,7 +121,7 @@ pub fn run(settings: Settings) -> Result<()> {
         }
         info!("stopping");
         daemon.is_stopping.store(true, Relaxed);
-        daemon.inbox.close();
+        daemon.work_queues.close();
         let deadline = Instant::now() + SHUTDOWN;
         while !workers.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(1)).await;

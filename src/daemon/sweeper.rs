@@ -11,7 +11,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::worker::Worker;
 use crate::Locked;
-use crate::tend::{Cause, Host, Root};
+use crate::reconcile::{Root, Scheduler, Trigger};
 use crate::volume::{self, Time};
 
 /// After a sweep comes a rest this many times its processor time: sweeps take 5% of a core at most.
@@ -30,21 +30,21 @@ struct Sweeper<'a> {
 
 pub fn run(worker: &Worker) {
     let (daemon, now) = (worker.daemon, Instant::now());
-    let roots = &daemon.tender.roots;
+    let roots = &daemon.reconciler.roots;
     let mut sweeper = Sweeper {
         worker,
         next_full: now,
         next_barrier: now,
         next_requested: vec![now; roots.len()],
     };
-    sweeper.barrier(Cause::Start);
+    sweeper.barrier(Trigger::Start);
     tracing::info!("ready");
-    while worker.go_on() {
+    while !worker.is_cancelled() {
         roots
             .iter()
             .filter(|root| root.has_changed())
-            .for_each(|root| daemon.inbox.request_sweep(root.index));
-        let requests = daemon.inbox.requests.locked();
+            .for_each(|root| daemon.work_queues.request_sweep(root.index));
+        let requests = daemon.work_queues.requests.locked();
         let barrier =
             (Some(requests.barrier) > *daemon.settled.borrow()).then_some(sweeper.next_barrier);
         let requested = requests
@@ -56,11 +56,11 @@ pub fn run(worker: &Worker) {
 
         let now = Instant::now();
         if barrier.is_some_and(|due| due <= now) {
-            sweeper.barrier(Cause::Barrier);
+            sweeper.barrier(Trigger::Barrier);
         } else if sweeper.next_full <= now {
-            sweeper.all(Cause::Sweep);
+            sweeper.all(Trigger::Sweep);
         } else if let Some((_, root)) = requested.filter(|(due, _)| *due <= now) {
-            sweeper.one(&roots[root], Cause::Sweep);
+            sweeper.one(&roots[root], Trigger::Sweep);
         } else {
             if daemon.memory_to_release.swap(false, Relaxed) {
                 volume::release_memory();
@@ -70,59 +70,63 @@ pub fn run(worker: &Worker) {
                 .flatten()
                 .fold(sweeper.next_full, Instant::min);
             worker.rest();
-            daemon.inbox.wait((next - now).min(ROOT_CHECK));
+            daemon.work_queues.wait((next - now).min(ROOT_CHECK));
         }
     }
 }
 
 impl Sweeper<'_> {
-    fn barrier(&mut self, cause: Cause) {
+    fn barrier(&mut self, trigger: Trigger) {
         let daemon = self.worker.daemon;
-        let number = daemon.inbox.requests.locked().barrier;
-        let cost = self.all(cause);
+        let number = daemon.work_queues.requests.locked().barrier;
+        let cost = self.all(trigger);
         // Those workers have pulses of their own.
         self.worker.rest();
         // A walk can miss a file that is renamed under it.
-        daemon.inbox.events.drain();
-        daemon.inbox.long_work.drain();
-        if self.worker.go_on() {
+        daemon.work_queues.events.drain();
+        daemon.work_queues.long_work.drain();
+        if !self.worker.is_cancelled() {
             daemon.settled.send_replace(Some(number));
         }
         // A flood of requests gets half a core at most.
         self.next_barrier = Instant::now() + cost;
     }
 
-    fn all(&mut self, cause: Cause) -> Duration {
-        let (tender, start) = (&self.worker.daemon.tender, Instant::now());
-        let cost: Duration = tender.roots.iter().map(|root| self.one(root, cause)).sum();
-        tender
+    fn all(&mut self, trigger: Trigger) -> Duration {
+        let (reconciler, start) = (&self.worker.daemon.reconciler, Instant::now());
+        let cost: Duration = reconciler
+            .roots
+            .iter()
+            .map(|root| self.one(root, trigger))
+            .sum();
+        reconciler
             .report
             .metrics
             .sweep_duration
             .observe(start.elapsed().as_secs_f64());
-        tender
+        reconciler
             .report
             .metrics
             .last_sweep
             .set(Time::now().since(Time(0)).as_secs_f64());
         self.next_full =
-            (start + tender.settings.sweep_interval).max(Instant::now() + cost * REST_FACTOR);
+            (start + reconciler.settings.sweep_interval).max(Instant::now() + cost * REST_FACTOR);
         cost
     }
 
     /// Returns the processor time that it took.
-    fn one(&mut self, root: &Root, cause: Cause) -> Duration {
+    fn one(&mut self, root: &Root, trigger: Trigger) -> Duration {
         let (daemon, start) = (self.worker.daemon, processor_time());
-        let mut requests = daemon.inbox.requests.locked();
+        let mut requests = daemon.work_queues.requests.locked();
         requests.roots.remove(&root.index);
         requests.overflowed.remove(&root.index);
         drop(requests);
 
-        self.worker.is_polite.set(cause == Cause::Sweep);
+        self.worker.is_polite.set(trigger == Trigger::Sweep);
         self.worker.guarded(root, Path::new(""), || {
-            daemon.tender.sweep(root, cause, self.worker)
+            daemon.reconciler.sweep(root, trigger, self.worker)
         });
-        if self.worker.go_on() {
+        if !self.worker.is_cancelled() {
             daemon.watches.prune(root.index);
         }
         daemon.memory_to_release.store(true, Relaxed);

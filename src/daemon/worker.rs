@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::Daemon;
 use super::queue::Queue;
 use crate::error::{Error, Reason};
-use crate::report::{Outcome, What};
-use crate::tend::{Cause, Host, Root};
+use crate::reconcile::{Root, Scheduler, Trigger};
+use crate::report::{Outcome, OutcomeKind};
 use crate::volume::Id;
 
 /// A worker that shows no progress for this long is stuck.
@@ -18,11 +18,11 @@ const STALL: Duration = Duration::from_secs(120);
 const IDLE: u64 = u64::MAX;
 
 /// When a worker last made progress, in seconds since the daemon's start.
-pub struct Pulse(AtomicU64);
+pub struct Heartbeat(AtomicU64);
 
-impl Pulse {
-    pub fn new() -> Pulse {
-        Pulse(AtomicU64::new(IDLE))
+impl Heartbeat {
+    pub fn new() -> Heartbeat {
+        Heartbeat(AtomicU64::new(IDLE))
     }
 
     pub fn is_stalled(&self, uptime: Duration) -> bool {
@@ -32,7 +32,7 @@ impl Pulse {
 
 pub struct Worker<'a> {
     pub daemon: &'a Daemon,
-    pulse: &'a Pulse,
+    heartbeat: &'a Heartbeat,
     /// Whether it steps aside while events wait.
     pub is_polite: Cell<bool>,
     calls: Cell<u32>,
@@ -41,10 +41,10 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(daemon: &'a Daemon, pulse: &'a Pulse) -> Worker<'a> {
+    pub fn new(daemon: &'a Daemon, heartbeat: &'a Heartbeat) -> Worker<'a> {
         Worker {
             daemon,
-            pulse,
+            heartbeat,
             is_polite: Cell::new(false),
             calls: Cell::new(0),
             may_watch: Cell::new(true),
@@ -52,13 +52,13 @@ impl<'a> Worker<'a> {
     }
 
     /// Works through a queue until it is closed.
-    pub fn serve(&self, queue: &Queue, cause: Cause) {
-        let tender = &self.daemon.tender;
+    pub fn serve(&self, queue: &Queue, trigger: Trigger) {
+        let reconciler = &self.daemon.reconciler;
         while let Some(((root, path), due)) = queue.pop() {
-            let root = &tender.roots[root];
+            let root = &reconciler.roots[root];
             self.guarded(root, &path, || {
-                if tender.visit(root, &path, cause, self) {
-                    tender
+                if reconciler.visit(root, &path, trigger, self) {
+                    reconciler
                         .report
                         .metrics
                         .reaction
@@ -88,39 +88,39 @@ impl<'a> Worker<'a> {
 
     /// Until its next piece of work, it cannot be stuck.
     pub fn rest(&self) {
-        self.pulse.0.store(IDLE, Relaxed);
+        self.heartbeat.0.store(IDLE, Relaxed);
     }
 
     fn beat(&self) {
-        self.pulse
+        self.heartbeat
             .0
             .store(self.daemon.started.elapsed().as_secs(), Relaxed);
     }
 
     fn finding(&self, root: &Root, path: &Path, error: Error) {
         let path = root.spec.absolute(path);
-        self.daemon.tender.report.record(Outcome {
+        self.daemon.reconciler.report.record(Outcome {
             root: root.index,
             path,
             subject: String::new(),
-            what: What::Finding(error),
+            kind: OutcomeKind::Finding(error),
         });
     }
 }
 
-impl Host for Worker<'_> {
-    fn go_on(&self) -> bool {
+impl Scheduler for Worker<'_> {
+    fn is_cancelled(&self) -> bool {
         if self
             .calls
             .replace(self.calls.get().wrapping_add(1))
             .is_multiple_of(64)
         {
             self.beat();
-            if self.is_polite.get() && self.daemon.inbox.events.has_work_due() {
+            if self.is_polite.get() && self.daemon.work_queues.events.has_work_due() {
                 std::thread::sleep(Duration::from_micros(200));
             }
         }
-        !self.daemon.is_stopping.load(Relaxed)
+        self.daemon.is_stopping.load(Relaxed)
     }
 
     fn watch(&self, root: &Root, path: &Path, id: Id) -> bool {
@@ -135,19 +135,19 @@ impl Host for Worker<'_> {
     }
 
     fn later(&self, root: &Root, path: &Path, delay: Duration) {
-        if !self.daemon.inbox.events.push(root.index, path, delay) {
+        if !self.daemon.work_queues.events.push(root.index, path, delay) {
             self.sweep_soon(root);
         }
     }
 
     fn hand_off(&self, root: &Root, path: &Path) -> bool {
         self.daemon
-            .inbox
+            .work_queues
             .long_work
             .push(root.index, path, Duration::ZERO)
     }
 
     fn sweep_soon(&self, root: &Root) {
-        self.daemon.inbox.request_sweep(root.index);
+        self.daemon.work_queues.request_sweep(root.index);
     }
 }

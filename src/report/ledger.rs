@@ -6,9 +6,9 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::cure::cure;
-use super::{Outcome, What};
+use super::{Outcome, OutcomeKind};
+use crate::display;
 use crate::error::Reason;
-use crate::show;
 
 /// For each root and list. Beyond it findings are counted, and neither listed nor logged.
 const MAX_OPEN: usize = 1000;
@@ -24,23 +24,23 @@ pub enum List {
 
 /// An outcome as it is shown.
 #[derive(Clone)]
-pub struct Entry {
+pub struct Record {
     pub path: String,
-    pub what: What,
+    pub kind: OutcomeKind,
     time: SystemTime,
 }
 
-impl Entry {
-    pub fn new(outcome: &Outcome) -> Entry {
-        let mut path = show::name(&outcome.path);
+impl Record {
+    pub fn new(outcome: &Outcome) -> Record {
+        let mut path = display::name(&outcome.path);
         if path.len() > MAX_PATH {
             let middle = path.floor_char_boundary(MAX_PATH / 2)
                 ..path.ceil_char_boundary(path.len() - MAX_PATH / 2);
             path.replace_range(middle, "…");
         }
-        Entry {
+        Record {
             path,
-            what: outcome.what.clone(),
+            kind: outcome.kind.clone(),
             time: SystemTime::now(),
         }
     }
@@ -48,11 +48,11 @@ impl Entry {
     fn to_json(&self) -> Value {
         let time =
             humantime::format_rfc3339_seconds(self.time.max(SystemTime::UNIX_EPOCH)).to_string();
-        match &self.what {
-            What::Done(action) | What::Planned(action) => json!({
-                "action": action.deed, "path": self.path, "reason": action.reason, "bytes": action.bytes, "time": time,
+        match &self.kind {
+            OutcomeKind::Done(action) | OutcomeKind::Planned(action) => json!({
+                "action": action.kind, "path": self.path, "reason": action.reason, "bytes": action.bytes, "time": time,
             }),
-            What::Finding(error) | What::Note(error) => json!({
+            OutcomeKind::Finding(error) | OutcomeKind::Note(error) => json!({
                 "code": error.reason.code(), "reason": error.reason, "message": error.message,
                 "path": self.path, "cure": cure(error.reason), "since": time,
             }),
@@ -66,7 +66,7 @@ type Key = (String, &'static str, String);
 #[derive(Default)]
 struct Book {
     /// Each with the epoch in which it was last raised.
-    open: BTreeMap<Key, (Entry, u64)>,
+    open: BTreeMap<Key, (Record, u64)>,
     /// What found no room: in the sweep under way, and in the last one.
     unlisted: [BTreeMap<&'static str, usize>; 2],
 }
@@ -80,7 +80,7 @@ pub enum Novelty {
 
 pub struct Ledger {
     books: BTreeMap<(usize, List), Book>,
-    done: VecDeque<Entry>,
+    done: VecDeque<Record>,
     max_done: usize,
     epoch: u64,
 }
@@ -95,25 +95,25 @@ impl Ledger {
         }
     }
 
-    pub fn enter(&mut self, outcome: Outcome, entry: &Entry) -> Novelty {
-        let (list, kind) = match &outcome.what {
-            What::Finding(error) => (List::Findings, error.reason.name()),
-            What::Note(error) => (List::Notes, error.reason.name()),
-            What::Planned(action) => (List::Planned, action.deed.name()),
-            What::Done(_) => {
-                self.done.push_back(entry.clone());
+    pub fn enter(&mut self, outcome: Outcome, record: &Record) -> Novelty {
+        let (list, kind) = match &outcome.kind {
+            OutcomeKind::Finding(error) => (List::Findings, error.reason.name()),
+            OutcomeKind::Note(error) => (List::Notes, error.reason.name()),
+            OutcomeKind::Planned(action) => (List::Planned, action.kind.name()),
+            OutcomeKind::Done(_) => {
+                self.done.push_back(record.clone());
                 self.done
                     .drain(..self.done.len().saturating_sub(self.max_done));
                 return Novelty::New;
             }
         };
         let book = self.books.entry((outcome.root, list)).or_default();
-        let key = (entry.path.clone(), kind, outcome.subject);
+        let key = (record.path.clone(), kind, outcome.subject);
         if let Some((known, epoch)) = book.open.get_mut(&key) {
-            (known.what, *epoch) = (outcome.what, self.epoch);
+            (known.kind, *epoch) = (outcome.kind, self.epoch);
             Novelty::Known
         } else if book.open.len() < MAX_OPEN {
-            book.open.insert(key, (entry.clone(), self.epoch));
+            book.open.insert(key, (record.clone(), self.epoch));
             Novelty::New
         } else {
             let first = book.unlisted.iter().all(BTreeMap::is_empty);
@@ -135,13 +135,13 @@ impl Ledger {
     }
 
     /// The sweep that began in `epoch` is complete. Returns the findings that it did not raise.
-    pub fn end(&mut self, root: usize, epoch: u64) -> Vec<Entry> {
+    pub fn end(&mut self, root: usize, epoch: u64) -> Vec<Record> {
         let mut closed = Vec::new();
         for book in self.books_of(root) {
             closed.extend(
                 book.open
                     .extract_if(.., |_, (_, raised)| *raised < epoch)
-                    .map(|(_, (entry, _))| entry),
+                    .map(|(_, (record, _))| record),
             );
             book.unlisted[1] = std::mem::take(&mut book.unlisted[0]);
         }
@@ -176,7 +176,7 @@ impl Ledger {
         let list = |list| -> Vec<Value> {
             self.books(list)
                 .flat_map(|book| book.open.values())
-                .map(|(entry, _)| entry.to_json())
+                .map(|(record, _)| record.to_json())
                 .collect()
         };
         json!({
@@ -184,7 +184,7 @@ impl Ledger {
             "unlistedFindings": self.books(List::Findings).flat_map(|book| book.unlisted[1].values()).sum::<usize>(),
             "notes": list(List::Notes),
             "planned": list(List::Planned),
-            "actions": self.done.iter().map(Entry::to_json).collect::<Vec<_>>(),
+            "actions": self.done.iter().map(Record::to_json).collect::<Vec<_>>(),
         })
     }
 }

@@ -6,10 +6,10 @@ use prometheus::{
     Registry, TextEncoder,
 };
 
-use super::Deed;
+use super::ActionKind;
 use crate::config::RootSpec;
+use crate::display;
 use crate::error::Reason;
-use crate::show;
 
 pub struct Metrics {
     registry: Registry,
@@ -84,7 +84,8 @@ impl Metrics {
             dir_bytes: roots
                 .iter()
                 .map(|root| {
-                    dir_bytes.with_label_values(&[root.layout.role.name(), &show::name(&root.path)])
+                    dir_bytes
+                        .with_label_values(&[root.policy.role.name(), &display::name(&root.path)])
                 })
                 .collect(),
             log_lines_dropped: counter(
@@ -116,8 +117,8 @@ impl Metrics {
             ),
             registry,
         };
-        for deed in Deed::REPAIRS {
-            metrics.repairs.with_label_values(&[deed.name()]);
+        for kind in ActionKind::REPAIRS {
+            metrics.repairs.with_label_values(&[kind.name()]);
         }
         for reason in Reason::OF_FINDINGS {
             metrics.errors.with_label_values(&[reason.name()]);

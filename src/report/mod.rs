@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use tracing::{debug, info, warn};
 
 use cure::cure;
-use ledger::{Entry, Ledger, Novelty};
+use ledger::{Ledger, Novelty, Record};
 use metrics::Metrics;
-pub use outcome::{Action, Deed, Outcome, What};
+pub use outcome::{Action, ActionKind, Outcome, OutcomeKind};
 
 use crate::config::Settings;
 use crate::error::Reason;
-use crate::{Locked, show};
+use crate::{Locked, display};
 
 pub struct Report {
     settings: Arc<Settings>,
@@ -37,43 +37,43 @@ impl Report {
     }
 
     pub fn record(&self, outcome: Outcome) {
-        let entry = Entry::new(&outcome);
-        let novelty = self.ledger.locked().enter(outcome, &entry);
+        let record = Record::new(&outcome);
+        let novelty = self.ledger.locked().enter(outcome, &record);
         match novelty {
-            Novelty::New => self.announce(&entry),
+            Novelty::New => self.announce(&record),
             Novelty::Known => {}
             Novelty::Overflow => warn!(
-                path = entry.path,
+                path = record.path,
                 "too many to list: from here on they are only counted"
             ),
         }
     }
 
-    fn announce(&self, Entry { path, what, .. }: &Entry) {
+    fn announce(&self, Record { path, kind, .. }: &Record) {
         let metrics = &self.metrics;
-        match what {
-            What::Done(Action {
-                deed,
+        match kind {
+            OutcomeKind::Done(Action {
+                kind,
                 reason,
                 bytes,
             }) => {
-                if matches!(deed, Deed::Truncate | Deed::Free) {
+                if matches!(kind, ActionKind::Truncate | ActionKind::Free) {
                     metrics.truncations.inc();
                     metrics.dropped_bytes.inc_by(*bytes);
                 } else {
-                    metrics.repairs.with_label_values(&[deed.name()]).inc();
+                    metrics.repairs.with_label_values(&[kind.name()]).inc();
                     metrics.reclaimed_bytes.inc_by(*bytes);
                 }
-                info!(action = deed.name(), path, reason, bytes, "done");
+                info!(action = kind.name(), path, reason, bytes, "done");
             }
-            What::Planned(Action {
-                deed,
+            OutcomeKind::Planned(Action {
+                kind,
                 reason,
                 bytes,
             }) => {
-                info!(action = deed.name(), path, reason, bytes, "dry run")
+                info!(action = kind.name(), path, reason, bytes, "dry run")
             }
-            What::Finding(error) => {
+            OutcomeKind::Finding(error) => {
                 metrics
                     .errors
                     .with_label_values(&[error.reason.name()])
@@ -85,7 +85,7 @@ impl Report {
                     "{error}"
                 );
             }
-            What::Note(error) => info!(
+            OutcomeKind::Note(error) => info!(
                 path,
                 reason = error.reason.name(),
                 cure = cure(error.reason),
@@ -103,8 +103,8 @@ impl Report {
     pub fn swept(&self, root: usize, epoch: u64, allocated: u64) {
         self.metrics.dir_bytes[root].set(allocated as i64);
         let closed = self.ledger.locked().end(root, epoch);
-        for Entry { path, what, .. } in closed {
-            if let What::Finding(error) = what {
+        for Record { path, kind, .. } in closed {
+            if let OutcomeKind::Finding(error) = kind {
                 debug!(path, reason = error.reason.name(), "resolved");
             }
         }
@@ -112,7 +112,7 @@ impl Report {
 
     pub fn status(&self) -> Value {
         let directories = self.settings.roots.iter().zip(&self.metrics.dir_bytes).map(
-            |(root, bytes)| json!({ "path": show::name(&root.path), "role": root.layout.role, "bytes": bytes.get() }),
+            |(root, bytes)| json!({ "path": display::name(&root.path), "role": root.policy.role, "bytes": bytes.get() }),
         );
         let mut status = self.ledger.locked().to_json();
         status["directories"] = directories.collect();

@@ -8,7 +8,7 @@ use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Deed {
+pub enum ActionKind {
     /// A closed file was bounded.
     Truncate,
     /// The head of an open file was freed.
@@ -24,36 +24,36 @@ pub enum Deed {
     Recovery,
 }
 
-impl Deed {
+impl ActionKind {
     /// The values of `repairs_total{kind}`.
-    pub const REPAIRS: [Deed; 7] = [
-        Deed::Permissions,
-        Deed::Stale,
-        Deed::Git,
-        Deed::Eviction,
-        Deed::Clone,
-        Deed::Restart,
-        Deed::Recovery,
+    pub const REPAIRS: [ActionKind; 7] = [
+        ActionKind::Permissions,
+        ActionKind::Stale,
+        ActionKind::Git,
+        ActionKind::Eviction,
+        ActionKind::Clone,
+        ActionKind::Restart,
+        ActionKind::Recovery,
     ];
 
     pub fn name(self) -> &'static str {
         match self {
-            Deed::Truncate => "truncate",
-            Deed::Free => "free",
-            Deed::Permissions => "permissions",
-            Deed::Stale => "stale",
-            Deed::Git => "git",
-            Deed::Eviction => "eviction",
-            Deed::Clone => "clone",
-            Deed::Restart => "restart",
-            Deed::Recovery => "recovery",
+            ActionKind::Truncate => "truncate",
+            ActionKind::Free => "free",
+            ActionKind::Permissions => "permissions",
+            ActionKind::Stale => "stale",
+            ActionKind::Git => "git",
+            ActionKind::Eviction => "eviction",
+            ActionKind::Clone => "clone",
+            ActionKind::Restart => "restart",
+            ActionKind::Recovery => "recovery",
         }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Action {
-    pub deed: Deed,
+    pub kind: ActionKind,
     /// Why it is done.
     pub reason: String,
     /// Dropped from a file, or reclaimed from the volume.
@@ -61,7 +61,7 @@ pub struct Action {
 }
 
 #[derive(Clone, Debug)]
-pub enum What {
+pub enum OutcomeKind {
     Done(Action),
     /// A dry run would have done it.
     Planned(Action),
@@ -78,5 +78,5 @@ pub struct Outcome {
     pub path: PathBuf,
     /// Tells apart several outcomes of one kind for one path, such as the objects of a manifest.
     pub subject: String,
-    pub what: What,
+    pub kind: OutcomeKind,
 }

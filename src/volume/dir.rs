@@ -11,7 +11,7 @@ use nix::libc;
 use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, UnlinkatFlags, Whence, faccessat, lseek, unlinkat};
 
-use super::{Id, Node, Stat, own_uid};
+use super::{Id, PathFd, Stat, own_uid};
 use crate::Locked;
 
 pub struct Dir {
@@ -122,9 +122,9 @@ impl Dir {
     }
 
     /// Takes hold of a child without opening it, which needs no permission and cannot block.
-    pub fn pin(&self, name: &CStr, seen: &Stat) -> io::Result<Node> {
+    pub fn pin(&self, name: &CStr, seen: &Stat) -> io::Result<PathFd> {
         let (fd, stat) = self.open_checked(name, seen, OFlag::O_PATH)?;
-        Ok(Node::new(fd, stat))
+        Ok(PathFd::new(fd, stat))
     }
 
     pub fn unlink(&self, name: &CStr) -> io::Result<()> {

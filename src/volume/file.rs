@@ -17,7 +17,7 @@ pub struct File(pub(super) std::fs::File);
 
 /// Who else has a file open. A lease tells this across containers, where `/proc` cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
+pub enum OpenState {
     Closed,
     Readers,
     Writers,
@@ -93,15 +93,15 @@ impl File {
     }
 
     /// Needs a file that is open to read only, and no other descriptor of ours on it.
-    pub fn users(&self) -> Use {
+    pub fn users(&self) -> OpenState {
         let users = match self
             .lease(libc::F_RDLCK)
             .map(|()| self.lease(libc::F_WRLCK))
         {
-            Ok(Ok(())) => Use::Closed,
-            Ok(Err(_)) => Use::Readers,
-            Err(Errno::EAGAIN) => return Use::Writers,
-            Err(errno) => return Use::Unknown(errno),
+            Ok(Ok(())) => OpenState::Closed,
+            Ok(Err(_)) => OpenState::Readers,
+            Err(Errno::EAGAIN) => return OpenState::Writers,
+            Err(errno) => return OpenState::Unknown(errno),
         };
         let _ = self.lease(libc::F_UNLCK);
         users

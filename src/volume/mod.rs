@@ -5,12 +5,12 @@
 //! in between leads nowhere.
 
 mod child;
-mod claim;
 mod dir;
 mod file;
 mod holes;
+mod inode_lock;
 mod marker;
-mod node;
+mod path_fd;
 mod pipe;
 mod procs;
 mod remove;
@@ -20,12 +20,12 @@ mod stat;
 mod walk;
 
 pub use child::{Running, detach, end_as, spawn, tied_to_us};
-pub use claim::Claim;
 pub use dir::Dir;
-pub use file::{File, Use};
+pub use file::{File, OpenState};
 pub use holes::Abilities;
+pub use inode_lock::InodeLock;
 pub use marker::Interrupted;
-pub use node::Node;
+pub use path_fd::PathFd;
 pub use pipe::{enlarge_pipe, pipe_backlog};
 pub use procs::{Access, Process, Users};
 pub use remove::{Trash, delete};
@@ -34,7 +34,7 @@ pub use runtime::{
     exit_on_sigterm, ignore_lease_breaks, release_memory, stop_on_sigterm, tune_memory,
 };
 pub use stat::{Id, Stat, Time, Type, own_uid};
-pub use walk::{Place, Step, Walk};
+pub use walk::{Entry, Step, Walk};
 
 /// Every name that tailbound makes on a volume starts so.
 pub const OWN_PREFIX: &str = ".tailbound-";

@@ -18,7 +18,7 @@ use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use super::{Id, Stat, Time};
-use crate::show;
+use crate::display;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
@@ -234,7 +234,7 @@ impl Process {
 
 impl std::fmt::Display for Process {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} (pid {})", show::bytes(&self.name()), self.pid)
+        write!(f, "{} (pid {})", display::bytes(&self.name()), self.pid)
     }
 }
 

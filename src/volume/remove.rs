@@ -7,13 +7,13 @@ use nix::errno::Errno;
 use nix::fcntl::{RenameFlags, renameat, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::{Dir, Place, Stat, Step, Walk, own_name, own_number};
+use super::{Dir, Entry, Stat, Step, Walk, own_name, own_number};
 
 const TRASH: &str = "trash";
 
 /// An entry that was renamed away, and can still be put back.
 pub struct Trash<'a> {
-    from: Place<'a>,
+    from: Entry<'a>,
     name: CString,
 }
 
@@ -25,7 +25,7 @@ impl<'a> Trash<'a> {
     }
 
     /// The rename stays within the directory, which needs no permission on the entry itself.
-    pub fn put(from: Place<'a>, seen: &Stat) -> io::Result<Trash<'a>> {
+    pub fn put(from: Entry<'a>, seen: &Stat) -> io::Result<Trash<'a>> {
         let trash = Trash {
             from,
             name: own_name(TRASH, seen.id),
@@ -39,8 +39,8 @@ impl<'a> Trash<'a> {
     }
 
     /// Its new name, with its old path.
-    pub fn place(&self) -> Place<'_> {
-        Place {
+    pub fn entry(&self) -> Entry<'_> {
+        Entry {
             name: &self.name,
             ..self.from
         }
@@ -59,26 +59,26 @@ fn rename(dir: &Dir, from: &CStr, to: &CStr) -> io::Result<()> {
     }
 }
 
-/// Deletes a tree while `go_on` says so, and returns the bytes that it held.
-pub fn delete(place: Place, mut go_on: impl FnMut() -> bool) -> io::Result<u64> {
+/// Deletes a tree until `is_cancelled`, and returns the bytes that it held.
+pub fn delete(entry: Entry, mut is_cancelled: impl FnMut() -> bool) -> io::Result<u64> {
     let mut freed = 0;
     loop {
-        let (mut walk, mut failure, mut progress) = (Walk::from(place), None, false);
+        let (mut walk, mut failure, mut progress) = (Walk::from(entry), None, false);
         while let Some(step) = walk.step() {
-            if !go_on() {
+            if is_cancelled() {
                 return Err(io::ErrorKind::Interrupted.into());
             }
             let result = match step {
-                Step::Entry(stat) if stat.is_dir() => open_up(walk.place(), &stat)
+                Step::Entry(stat) if stat.is_dir() => open_up(walk.entry(), &stat)
                     .and_then(|()| walk.enter(&stat))
                     .map(|_| freed += stat.allocated),
-                Step::Entry(stat) => walk.place().dir.unlink(walk.place().name).map(|()| {
+                Step::Entry(stat) => walk.entry().dir.unlink(walk.entry().name).map(|()| {
                     progress = true;
                     freed += if stat.links == 1 { stat.allocated } else { 0 };
                 }),
                 Step::Left => unlinkat(
-                    walk.place().dir,
-                    walk.place().name,
+                    walk.entry().dir,
+                    walk.entry().name,
                     UnlinkatFlags::RemoveDir,
                 )
                 .map(|()| progress = true)
@@ -99,9 +99,9 @@ pub fn delete(place: Place, mut go_on: impl FnMut() -> bool) -> io::Result<u64> 
 }
 
 /// Makes a read-only or sealed directory deletable.
-fn open_up(place: Place, stat: &Stat) -> io::Result<()> {
+fn open_up(entry: Entry, stat: &Stat) -> io::Result<()> {
     if stat.mode & 0o700 == 0o700 || !stat.is_ours() {
         return Ok(());
     }
-    place.dir.pin(place.name, stat)?.chmod(stat.mode | 0o700)
+    entry.dir.pin(entry.name, stat)?.chmod(stat.mode | 0o700)
 }

@@ -14,7 +14,7 @@ use nix::sys::stat::{Mode, futimens};
 use nix::sys::time::TimeSpec;
 
 use super::marker::{Head, LENGTH, Marker, Phase};
-use super::{Dir, File, Id, Interrupted, Node, Stat, own_name, own_number};
+use super::{Dir, File, Id, Interrupted, PathFd, Stat, own_name, own_number};
 use crate::bound::Notice;
 
 const JOURNAL: &str = "redo";
@@ -43,7 +43,7 @@ pub struct Leased<'a> {
 
 impl<'a> Leased<'a> {
     /// Fails with `WouldBlock` if someone has the file open.
-    pub fn take(dir: &'a Dir, node: &Node) -> io::Result<Leased<'a>> {
+    pub fn take(dir: &'a Dir, node: &PathFd) -> io::Result<Leased<'a>> {
         let file = node.open_to_write()?;
         file.lease(libc::F_WRLCK)?;
         Ok(Leased {

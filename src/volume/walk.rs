@@ -13,16 +13,16 @@ const BUFFER: usize = 16 << 10;
 
 /// A name in a directory, and its path from the root.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct Entry<'a> {
     pub dir: &'a Dir,
     pub name: &'a CStr,
     pub path: &'a Path,
 }
 
 pub enum Step {
-    /// [`Walk::place`] is this entry.
+    /// [`Walk::entry`] is this entry.
     Entry(Stat),
-    /// [`Walk::place`] is a directory whose entries have all been seen.
+    /// [`Walk::entry`] is a directory whose entries have all been seen.
     Left,
     /// [`Walk::path`] could not be read. The walk goes on.
     Failed(io::Error),
@@ -69,16 +69,16 @@ impl<'a> Walk<'a> {
     }
 
     /// Over one entry.
-    pub fn from(place: Place<'a>) -> Walk<'a> {
+    pub fn from(entry: Entry<'a>) -> Walk<'a> {
         let top = Listing {
-            names: place.name.to_bytes_with_nul().into(),
+            names: entry.name.to_bytes_with_nul().into(),
             ended: true,
             ..Listing::default()
         };
         Walk {
             top,
-            alias: Some(place.path.as_os_str().as_bytes().into()),
-            ..Walk::inside(place.dir)
+            alias: Some(entry.path.as_os_str().as_bytes().into()),
+            ..Walk::inside(entry.dir)
         }
     }
 
@@ -91,7 +91,7 @@ impl<'a> Walk<'a> {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
-    pub fn place(&self) -> Place<'_> {
+    pub fn entry(&self) -> Entry<'_> {
         let (dir, listing) = match self.levels.last() {
             Some(level) => (
                 level.dir.as_ref().expect("the deepest level is open"),
@@ -101,7 +101,7 @@ impl<'a> Walk<'a> {
         };
         let name = CStr::from_bytes_with_nul(&listing.names[listing.current..listing.next])
             .expect("one name");
-        Place {
+        Entry {
             dir,
             name,
             path: self.path(),
@@ -110,7 +110,7 @@ impl<'a> Walk<'a> {
 
     /// Makes the children of the current entry come next, and returns their directory.
     pub fn enter(&mut self, seen: &Stat) -> io::Result<&Dir> {
-        let Place { dir, name, .. } = self.place();
+        let Entry { dir, name, .. } = self.entry();
         let dir = dir.open_dir(name, seen)?;
         if let Some(far) = self
             .levels
@@ -203,7 +203,7 @@ impl<'a> Walk<'a> {
 
 impl Dir {
     /// Calls `work` with the place of `path`, a relative path of plain names.
-    pub fn reach<T>(&self, path: &Path, work: impl FnOnce(Place) -> T) -> io::Result<T> {
+    pub fn reach<T>(&self, path: &Path, work: impl FnOnce(Entry) -> T) -> io::Result<T> {
         let mut names = path.iter().map(|name| match name.as_bytes() {
             b"/" | b"." | b".." => Err(io::Error::from(io::ErrorKind::InvalidInput)),
             name => Ok(CString::new(name)?),
@@ -213,7 +213,7 @@ impl Dir {
         for step in names {
             parent = Some(parent.as_ref().unwrap_or(self).child(&step?)?);
         }
-        Ok(work(Place {
+        Ok(work(Entry {
             dir: parent.as_ref().unwrap_or(self),
             name: &name,
             path,

@@ -1,7 +1,7 @@
 //! One string of a document that may have to be shortened.
 
 use super::lexer::{Token, decode};
-use crate::bound::{Budget, Keeper, Measure, Notice};
+use crate::bound::{Budget, Measure, Notice, TailBuffer};
 
 pub fn budget(limit: usize) -> Budget {
     Budget {
@@ -15,7 +15,7 @@ enum Held {
     /// As the input spelled it.
     Whole(Vec<u8>),
     /// Too long already, and still arriving.
-    Arriving(Box<Keeper>),
+    Arriving(Box<TailBuffer>),
     /// Decoded and bounded.
     Cut(Vec<u8>),
 }
@@ -46,14 +46,14 @@ impl Field {
         self.full_cost += cost;
         self.cost = self.full_cost;
         if self.is_whole() && self.cost > limit {
-            self.held = Held::Arriving(Box::new(self.keeper(limit, compact)));
+            self.held = Held::Arriving(Box::new(self.tail_buffer(limit, compact)));
         }
         match (&mut self.held, token) {
             (Held::Whole(held), _) => held.extend_from_slice(raw),
-            (Held::Arriving(keeper), Token::Escape(c)) => {
-                keeper.push(c.encode_utf8(&mut [0; 4]).as_bytes())
+            (Held::Arriving(tail_buffer), Token::Escape(c)) => {
+                tail_buffer.push(c.encode_utf8(&mut [0; 4]).as_bytes())
             }
-            (Held::Arriving(keeper), _) => keeper.push(raw),
+            (Held::Arriving(tail_buffer), _) => tail_buffer.push(raw),
             (Held::Cut(_), _) => unreachable!("a string goes on after its end"),
         }
     }
@@ -61,9 +61,9 @@ impl Field {
     /// The string has ended.
     pub fn ended(mut self) -> Field {
         match self.held {
-            Held::Arriving(keeper) => {
+            Held::Arriving(tail_buffer) => {
                 self.held = Held::Cut(Vec::new());
-                self.hold(keeper.finish());
+                self.hold(tail_buffer.finish());
                 self
             }
             _ => self,
@@ -72,7 +72,7 @@ impl Field {
 
     pub fn shorten(&mut self, limit: usize, compact: bool) {
         if self.cost > limit {
-            self.hold(self.keeper(limit, compact).finish());
+            self.hold(self.tail_buffer(limit, compact).finish());
         }
     }
 
@@ -82,14 +82,14 @@ impl Field {
         self.held = Held::Cut(text);
     }
 
-    fn keeper(&self, limit: usize, compact: bool) -> Keeper {
-        let mut keeper = Keeper::new(budget(limit), compact);
+    fn tail_buffer(&self, limit: usize, compact: bool) -> TailBuffer {
+        let mut tail_buffer = TailBuffer::new(budget(limit), compact);
         match &self.held {
-            Held::Whole(raw) => decode(raw, &mut |text| keeper.push(text)),
-            Held::Cut(text) => keeper.push(text),
+            Held::Whole(raw) => decode(raw, &mut |text| tail_buffer.push(text)),
+            Held::Cut(text) => tail_buffer.push(text),
             Held::Arriving(_) => unreachable!("a string is shortened before its end"),
         }
-        keeper
+        tail_buffer
     }
 
     /// Writes the inside of the string.

@@ -19,7 +19,7 @@ use nix::sys::inotify::{
 use super::{NAP, Shared};
 use crate::Locked;
 use crate::daemon::queue::Item;
-use crate::tend::WRITE_DELAY;
+use crate::reconcile::WRITE_DELAY;
 use crate::volume::Stat;
 
 const ALL: Flags = BUT_WRITES.union(Flags::IN_MODIFY);
@@ -168,7 +168,7 @@ impl Files {
     /// Queues the path of an event. For a write, returns it and its directory.
     fn hear(&self, event: &InotifyEvent) -> Option<(Item, PathBuf)> {
         if event.mask.contains(Flags::IN_Q_OVERFLOW) {
-            self.shared.inbox.overflow(0..self.shared.roots.len());
+            self.shared.work_queues.overflow(0..self.shared.roots.len());
         }
         let dir = self
             .dirs
@@ -210,6 +210,6 @@ impl Files {
         self.change(dir, ALL);
         // It may have been closed just now, unheard.
         self.shared.enqueue(dir.0, written, WRITE_DELAY);
-        self.shared.inbox.request_sweep(dir.0);
+        self.shared.work_queues.request_sweep(dir.0);
     }
 }

@@ -9,7 +9,7 @@ use notify::{Event, EventKind};
 
 use super::{NAP, Shared};
 use crate::Locked;
-use crate::tend::WRITE_DELAY;
+use crate::reconcile::WRITE_DELAY;
 
 pub struct Handler {
     shared: Arc<Shared>,
@@ -81,6 +81,6 @@ impl Handler {
         {
             watch.id = None;
         }
-        self.shared.inbox.overflow(0..self.shared.roots.len());
+        self.shared.work_queues.overflow(0..self.shared.roots.len());
     }
 }

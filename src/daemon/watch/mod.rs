@@ -20,7 +20,7 @@ use files::Files;
 use handler::Handler;
 use notifier::{Change, Notifier};
 
-use super::inbox::Inbox;
+use super::work_queues::WorkQueues;
 use crate::Locked;
 use crate::config::{Role, RootSpec};
 use crate::error::{Error, Reason, Result};
@@ -41,7 +41,7 @@ struct Watch {
 /// What the threads that listen for events need.
 struct Shared {
     roots: Vec<RootSpec>,
-    inbox: Arc<Inbox>,
+    work_queues: Arc<WorkQueues>,
     /// The watched directories by root and relative path.
     watched: Mutex<BTreeMap<(usize, PathBuf), Watch>>,
 }
@@ -51,8 +51,8 @@ impl Shared {
         let is_own = path
             .file_name()
             .is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
-        if !is_own && !self.inbox.events.push(root, path, delay) {
-            self.inbox.overflow(root..root + 1);
+        if !is_own && !self.work_queues.events.push(root, path, delay) {
+            self.work_queues.overflow(root..root + 1);
         }
     }
 
@@ -77,10 +77,10 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn new(roots: Vec<RootSpec>, inbox: Arc<Inbox>) -> Watches {
+    pub fn new(roots: Vec<RootSpec>, work_queues: Arc<WorkQueues>) -> Watches {
         let shared = Arc::new(Shared {
             roots,
-            inbox,
+            work_queues,
             watched: Mutex::default(),
         });
         Watches {
@@ -134,7 +134,7 @@ impl Watches {
                         seen: true,
                     },
                 );
-                self.shared.inbox.overflow(root..root + 1);
+                self.shared.work_queues.overflow(root..root + 1);
                 Ok(true)
             }
             Some(Err(error)) => {
@@ -190,7 +190,7 @@ impl Watches {
     }
 
     fn is_output(&self, root: usize) -> bool {
-        self.shared.roots[root].layout.role == Role::Output
+        self.shared.roots[root].policy.role == Role::Output
     }
 
     fn watch_files(&self, root: usize, path: &Path) -> notify::Result<()> {

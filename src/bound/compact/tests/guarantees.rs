@@ -169,7 +169,7 @@ fn an_endless_line_that_is_overwritten_takes_nothing_with_it() {
 fn a_small_limit_gives_the_plain_tail() {
     let input = format!("error: first\n{}", chatter(100));
     for limit in 20..super::super::LEAST_LIMIT {
-        let mut plain = Keeper::new(budget(limit), false);
+        let mut plain = TailBuffer::new(budget(limit), false);
         plain.push(input.as_bytes());
         assert_eq!(compact(&input, limit).as_bytes(), plain.finish());
     }

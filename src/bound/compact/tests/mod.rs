@@ -1,11 +1,11 @@
-//! Compaction as a whole, through [`Keeper`].
+//! Compaction as a whole, through [`TailBuffer`].
 
 mod guarantees;
 mod recall;
 mod shapes;
 
 use super::marks::{Mark, Tally};
-use crate::bound::{Budget, Keeper, Measure, Notice};
+use crate::bound::{Budget, Measure, Notice, TailBuffer};
 
 fn budget(limit: usize) -> Budget {
     Budget {
@@ -16,7 +16,7 @@ fn budget(limit: usize) -> Budget {
 }
 
 fn in_pieces(input: &[u8], budget: Budget, piece: usize) -> Vec<u8> {
-    let mut keeper = Keeper::new(budget, true);
+    let mut keeper = TailBuffer::new(budget, true);
     input.chunks(piece).for_each(|piece| keeper.push(piece));
     keeper.finish()
 }

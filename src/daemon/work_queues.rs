@@ -21,7 +21,7 @@ pub struct Requests {
     news: bool,
 }
 
-pub struct Inbox {
+pub struct WorkQueues {
     pub events: Queue,
     pub long_work: Queue,
     pub requests: Mutex<Requests>,
@@ -29,9 +29,9 @@ pub struct Inbox {
     overflows: IntCounter,
 }
 
-impl Inbox {
-    pub fn new(overflows: IntCounter) -> Inbox {
-        Inbox {
+impl WorkQueues {
+    pub fn new(overflows: IntCounter) -> WorkQueues {
+        WorkQueues {
             events: Queue::default(),
             long_work: Queue::default(),
             requests: Mutex::default(),

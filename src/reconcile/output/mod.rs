@@ -12,15 +12,15 @@ use std::time::{Duration, Instant};
 
 pub use recovery::settle_journal;
 
-use super::memo::{Memo, Outcomes, Stamp};
-use super::pass::Pass;
+use super::context::Context;
+use super::file_state::{ChangeToken, FileState, Outcomes};
 use super::permissions::explain;
-use super::{Cause, WRITE_DELAY};
+use super::{Trigger, WRITE_DELAY};
 use crate::bound::{ANNOTATION_LIMIT, Budget, HEAD, Kind, Measure, Name, Notice};
-use crate::error::{Context, Error, Reason, Result};
-use crate::report::What;
-use crate::show;
-use crate::volume::{Claim, File, Interrupted, Leased, Node, Place, Stat, Time, Use};
+use crate::display;
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::report::OutcomeKind;
+use crate::volume::{Entry, File, InodeLock, Interrupted, Leased, OpenState, PathFd, Stat, Time};
 
 /// Reading more than this is long work, which goes to a thread of its own.
 const LONG_READ: u64 = 16 << 20;
@@ -38,7 +38,7 @@ enum End {
     /// It was changed, or its events will bring us back.
     Done,
     /// Others have it open.
-    Held(Use),
+    Held(OpenState),
     /// Another thread takes it from here.
     HandedOff,
     Again,
@@ -46,65 +46,65 @@ enum End {
 
 /// One look at one file.
 struct Job<'a> {
-    pass: &'a Pass<'a>,
-    place: Place<'a>,
+    cx: &'a Context<'a>,
+    entry: Entry<'a>,
     name: Name,
     budget: Budget,
-    node: Node,
+    node: PathFd,
     /// As it was when it was last read.
     stat: Stat,
     /// `stat` was a tick old before the reading began, so any later write shows in it.
     is_quiet: bool,
     /// Its start looks like a document, but a full reading showed several values.
     is_json_lines: bool,
-    memo: &'a mut Memo,
+    state: &'a mut FileState,
 }
 
 /// Returns whether the file may have been changed.
-pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> bool {
-    let name = Name::of(place.name.to_bytes());
-    if stat.size <= harmless_size(pass, name)
-        && !(pass.cause == Cause::Start
+pub fn reconcile(cx: &Context, entry: Entry, stat: &Stat) -> bool {
+    let name = Name::of(entry.name.to_bytes());
+    if stat.size <= harmless_size(cx, name)
+        && !(cx.trigger == Trigger::Start
             && stat.size >= MAY_BE_MARKED
-            && recovery::is_marked(place, stat) == Some(true))
+            && recovery::is_marked(entry, stat) == Some(true))
     {
         return false;
     }
-    let mut memo = pass.root.memos.get(stat);
-    if let Some((_, _, outcomes)) = memo
+    let mut state = cx.root.states.get(stat);
+    if let Some((_, _, outcomes)) = state
         .verdict
         .take()
-        .filter(|known| (known.0, known.1) == (Stamp::of(stat), name))
+        .filter(|known| (known.0, known.1) == (ChangeToken::of(stat), name))
     {
         outcomes
             .into_iter()
-            .for_each(|(subject, what)| pass.record(place.path, &subject, what));
+            .for_each(|(subject, what)| cx.record(entry.path, &subject, what));
         return false;
     }
-    if pass.cause == Cause::Event {
-        if memo
+    if cx.trigger == Trigger::Event {
+        if state
             .failed
             .as_ref()
-            .is_some_and(|(stamp, _)| *stamp == Stamp::of(stat))
+            .is_some_and(|(stamp, _)| *stamp == ChangeToken::of(stat))
         {
             return false;
         }
         // A writer that reopens for each line must not wait for a rewrite after each line.
-        if let Some(rest) = memo
+        if let Some(rest) = state
             .rest()
-            .filter(|_| memo.was_read || stat.size < 2 * pass.settings.max_bytes as u64)
+            .filter(|_| state.was_read || stat.size < 2 * cx.settings.max_bytes as u64)
         {
-            pass.host.later(pass.root, place.path, rest);
+            cx.scheduler.later(cx.root, entry.path, rest);
             return false;
         }
     }
-    examine(pass, place, stat, memo);
+    examine(cx, entry, stat, state);
     true
 }
 
 /// Up to this size, a file is within every limit whatever it holds.
-fn harmless_size(pass: &Pass, name: Name) -> u64 {
-    let settings = pass.settings;
+fn harmless_size(cx: &Context, name: Name) -> u64 {
+    let settings = cx.settings;
     // A kill can leave a file cut, and so at least half of the limit long, but without its notice.
     let text = settings.measure.surely_within(settings.max_bytes) / 2 - 1;
     let json = Measure::Json.surely_within(
@@ -120,12 +120,12 @@ fn harmless_size(pass: &Pass, name: Name) -> u64 {
     }) as u64
 }
 
-fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
+fn examine(cx: &Context, entry: Entry, seen: &Stat, mut state: FileState) {
     let start = Instant::now();
     let ended = loop {
-        let ended = match Claim::to_change(place.dir, seen.id).to("claim it") {
-            Ok(Some(_claim)) => look(pass, place, seen, &mut memo),
-            Ok(None) if pass.cause != Cause::Event && hand_off(pass, place) => Ok(End::HandedOff),
+        let ended = match InodeLock::to_change(entry.dir, seen.id).context("claim it") {
+            Ok(Some(_lock)) => look(cx, entry, seen, &mut state),
+            Ok(None) if cx.trigger != Trigger::Event && hand_off(cx, entry) => Ok(End::HandedOff),
             Ok(None) => Err(Error::new(
                 Reason::Busy,
                 "another tailbound is working on it",
@@ -140,51 +140,51 @@ fn examine(pass: &Pass, place: Place, seen: &Stat, mut memo: Memo) {
         if !raced {
             break ended;
         }
-        if !pass.cause.is_patient() {
+        if !cx.trigger.is_patient() {
             break Ok(End::Again);
         }
-        if start.elapsed() > Duration::from_secs(5) || !pass.host.go_on() {
+        if start.elapsed() > Duration::from_secs(5) || cx.scheduler.is_cancelled() {
             break Err(ended.err().unwrap_or_else(|| {
                 Error::new(Reason::Busy, "it changes faster than it can be read")
             }));
         }
         std::thread::sleep(start.elapsed().min(TICK));
     };
-    let failed = memo.failed.take();
+    let failed = state.failed.take();
     match ended {
         // The sweep may end before that thread does, and must not take its last failure for over.
         Ok(End::HandedOff) => {
             return failed
                 .into_iter()
-                .for_each(|(_, error)| pass.failed(place.path, error));
+                .for_each(|(_, error)| cx.failed(entry.path, error));
         }
         Ok(End::Verdict(outcomes)) => outcomes
             .into_iter()
-            .for_each(|(subject, what)| pass.record(place.path, &subject, what)),
+            .for_each(|(subject, what)| cx.record(entry.path, &subject, what)),
         Ok(End::Done) => {}
-        Ok(End::Again) => pass.host.later(pass.root, place.path, TICK),
+        Ok(End::Again) => cx.scheduler.later(cx.root, entry.path, TICK),
         Ok(End::Held(users)) => {
             // A reader's close is no event, and a writer's event comes just before its close counts.
-            let held = memo.held_since.get_or_insert(start).elapsed();
-            if users == Use::Readers || held < Duration::from_secs(1) {
-                pass.host.later(
-                    pass.root,
-                    place.path,
+            let held = state.held_since.get_or_insert(start).elapsed();
+            if users == OpenState::Readers || held < Duration::from_secs(1) {
+                cx.scheduler.later(
+                    cx.root,
+                    entry.path,
                     held.clamp(TICK, Duration::from_secs(2)),
                 );
             }
         }
         Err(error) => {
             let error = explain(error, seen);
-            memo.failed = place
+            state.failed = entry
                 .dir
-                .stat(place.name)
+                .stat(entry.name)
                 .ok()
-                .map(|stat| (Stamp::of(&stat), error.clone()));
-            pass.failed(place.path, error);
+                .map(|stat| (ChangeToken::of(&stat), error.clone()));
+            cx.failed(entry.path, error);
         }
     }
-    pass.root.memos.put(seen.id, memo);
+    cx.root.states.put(seen.id, state);
 }
 
 /// A writer came between two of our steps. The look starts over.
@@ -192,33 +192,33 @@ fn raced() -> Error {
     Error::new(Reason::Busy, "it was changed meanwhile")
 }
 
-fn hand_off(pass: &Pass, place: Place) -> bool {
-    pass.cause != Cause::Handoff && pass.host.hand_off(pass.root, place.path)
+fn hand_off(cx: &Context, entry: Entry) -> bool {
+    cx.trigger != Trigger::Handoff && cx.scheduler.hand_off(cx.root, entry.path)
 }
 
-fn look(pass: &Pass, place: Place, seen: &Stat, memo: &mut Memo) -> Result<End> {
-    let name = Name::of(place.name.to_bytes());
-    let node = place.dir.pin(place.name, seen).to("open it")?;
-    let file = node.open_to_read().to("open it")?;
-    let stat = file.stat().to("look at it")?;
+fn look(cx: &Context, entry: Entry, seen: &Stat, state: &mut FileState) -> Result<End> {
+    let name = Name::of(entry.name.to_bytes());
+    let node = entry.dir.pin(entry.name, seen).context("open it")?;
+    let file = node.open_to_read().context("open it")?;
+    let stat = file.stat().context("look at it")?;
     let is_quiet = Time::now().since(stat.changed) >= TICK;
     let mut job = Job {
-        pass,
-        place,
+        cx,
+        entry,
         name,
-        budget: pass.settings.budget(name.notice()),
+        budget: cx.settings.budget(name.notice()),
         node,
         stat,
         is_quiet,
         is_json_lines: false,
-        memo,
+        state,
     };
     let ended = job.run(file)?;
-    job.memo.size = job.node.restat().ok().map(|stat| stat.size);
+    job.state.size = job.node.restat().ok().map(|stat| stat.size);
     if let End::Verdict(outcomes) = &ended
         && job.is_quiet
     {
-        job.memo.verdict = Some((Stamp::of(&job.stat), name, outcomes.clone()));
+        job.state.verdict = Some((ChangeToken::of(&job.stat), name, outcomes.clone()));
     }
     Ok(ended)
 }
@@ -229,7 +229,7 @@ impl Job<'_> {
         if Interrupted::is_marked(&head)
             && let Some(found) = recovery::find(self, &file)?
         {
-            return recovery::tend(self, file, &found);
+            return recovery::reconcile(self, file, &found);
         }
         match Kind::of(self.name, &head) {
             Kind::Text => self.text(file),
@@ -248,7 +248,7 @@ impl Job<'_> {
                 HEAD as u64
             },
         )
-        .to("read it")
+        .context("read it")
     }
 
     fn text(&mut self, file: File) -> Result<End> {
@@ -256,9 +256,9 @@ impl Job<'_> {
             || (self.stat.size > self.budget.measure.surely_within(self.budget.limit) as u64
                 && !self
                     .budget
-                    .fits(&file.read(0..self.stat.size).to("read it")?));
+                    .fits(&file.read(0..self.stat.size).context("read it")?));
         if !is_over {
-            self.memo.held_since = None;
+            self.state.held_since = None;
             return Ok(End::Verdict(Vec::new()));
         }
         if self.name != Name::Log
@@ -269,8 +269,8 @@ impl Job<'_> {
         }
         self.refuse_links()?;
         match self.users(&file) {
-            Use::Closed => closed::bound(self, file),
-            users => open::tend(self, file, users),
+            OpenState::Closed => closed::bound(self, file),
+            users => open::reconcile(self, file, users),
         }
     }
 
@@ -278,18 +278,18 @@ impl Job<'_> {
     fn ends_in_nuls(&self, file: &File, least: usize) -> Result<bool> {
         let end = file
             .read(self.stat.size.saturating_sub(END)..self.stat.size)
-            .to("read it")?;
+            .context("read it")?;
         Ok(memchr::memchr_iter(0, &end).count() >= least)
     }
 
     fn binary(&self) -> End {
         let why = format!(
             "it is binary, so its {} are left whole",
-            show::size(self.stat.size)
+            display::size(self.stat.size)
         );
         let finding = (
             String::new(),
-            What::Finding(Error::new(Reason::Oversized, why)),
+            OutcomeKind::Finding(Error::new(Reason::Oversized, why)),
         );
         End::Verdict(Vec::from_iter(
             (self.stat.size > self.budget.limit as u64).then_some(finding),
@@ -307,23 +307,23 @@ impl Job<'_> {
     }
 
     /// Who else has it open, after a brief wait for those who are about to close it.
-    fn users(&mut self, file: &File) -> Use {
+    fn users(&mut self, file: &File) -> OpenState {
         let start = Instant::now();
         let long_held = self
-            .memo
+            .state
             .held_since
             .is_some_and(|since| since.elapsed() > Duration::from_secs(1));
         loop {
             let users = file.users();
-            let patience = match (users, self.pass.cause.is_patient()) {
-                (Use::Closed | Use::Unknown(_), _) => 0,
-                (Use::Readers, true) if !long_held => 500,
+            let patience = match (users, self.cx.trigger.is_patient()) {
+                (OpenState::Closed | OpenState::Unknown(_), _) => 0,
+                (OpenState::Readers, true) if !long_held => 500,
                 (_, true) => 20,
-                (_, false) => u64::from(self.memo.held_since.is_none()),
+                (_, false) => u64::from(self.state.held_since.is_none()),
             };
             if start.elapsed() >= Duration::from_millis(patience) {
-                if users == Use::Closed {
-                    (self.memo.held_since, self.memo.was_read) = (None, false);
+                if users == OpenState::Closed {
+                    (self.state.held_since, self.state.was_read) = (None, false);
                 }
                 return users;
             }
@@ -333,7 +333,7 @@ impl Job<'_> {
 
     /// Whether a read of the whole file goes to another thread.
     fn is_handed_off(&self) -> bool {
-        self.stat.allocated > LONG_READ && hand_off(self.pass, self.place)
+        self.stat.allocated > LONG_READ && hand_off(self.cx, self.entry)
     }
 
     /// Feeds part of the file to `take`, until it has had enough.
@@ -343,9 +343,11 @@ impl Job<'_> {
         range: Range<u64>,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result<()> {
-        file.scan(range, |piece| self.pass.host.go_on() && take(piece))
-            .to("read it")?;
-        match self.pass.host.go_on() {
+        file.scan(range, |piece| {
+            !self.cx.scheduler.is_cancelled() && take(piece)
+        })
+        .context("read it")?;
+        match !self.cx.scheduler.is_cancelled() {
             true => Ok(()),
             false => Err(Error::new(
                 Reason::ServiceUnavailable,
@@ -357,7 +359,7 @@ impl Job<'_> {
     /// Takes the lease, which no descriptor of ours may stand in the way of.
     fn lease(&self, file: File) -> Result<Leased<'_>> {
         drop(file);
-        let leased = Leased::take(self.place.dir, &self.node).to("rewrite it")?;
+        let leased = Leased::take(self.entry.dir, &self.node).context("rewrite it")?;
         match leased.stat.links {
             1 => Ok(leased),
             _ => Err(raced()),
@@ -373,17 +375,17 @@ impl Job<'_> {
             .filter(|&born| born <= Time::now())
             .and_then(|born| WRITE_DELAY.checked_sub(Time::now().since(born)));
         let wait = self
-            .memo
+            .state
             .rest()
             .or(youth)
-            .filter(|_| !self.pass.cause.is_patient() && self.memo.failed.is_none());
-        wait.inspect(|&wait| self.pass.host.later(self.pass.root, self.place.path, wait))
+            .filter(|_| !self.cx.trigger.is_patient() && self.state.failed.is_none());
+        wait.inspect(|&wait| self.cx.scheduler.later(self.cx.root, self.entry.path, wait))
             .is_some()
     }
 
     /// Lets its writer have it for some times as long as our work since `start` took.
     fn rest(&mut self, start: Instant) {
-        self.memo.rest_until =
+        self.state.rest_until =
             Some(Instant::now() + (start.elapsed() * 20).min(Duration::from_millis(250)));
     }
 }

@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::context::{Context, action};
 use super::git_users;
-use super::pass::{Pass, action};
 use super::permissions::explain;
-use crate::error::{Context, Error, Reason, Result};
-use crate::report::Deed;
-use crate::volume::{Dir, Id, Place, Stat, Step, Time, Type, Use, Walk};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::report::ActionKind;
+use crate::volume::{Dir, Entry, Id, OpenState, Stat, Step, Time, Type, Walk};
 
 const LOCKS: [&[u8]; 4] = [
     b"index.lock",
@@ -29,49 +29,49 @@ enum Debris {
 }
 
 /// Returns whether the file went.
-pub fn clear_if_debris(pass: &Pass, root: &Dir, place: Place, stat: &Stat) -> bool {
-    let name = place.name.to_bytes();
+pub fn clear_if_debris(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) -> bool {
+    let name = entry.name.to_bytes();
     let debris = match name {
         b"index" if stat.size == 0 => Debris::EmptyIndex,
         _ if name.ends_with(b".lock") => Debris::Lock,
         _ if is_temporary(name) => Debris::TemporaryPack,
         _ => return false,
     };
-    let cutoff = pass.cutoff(pass.settings.lock_stale_after);
+    let cutoff = cx.cutoff(cx.settings.lock_stale_after);
     let git_dir = (stat.touched() <= cutoff)
-        .then(|| owner(root, place.path, debris))
+        .then(|| owner(root, entry.path, debris))
         .flatten();
     git_dir.is_some_and(|git_dir| {
-        pass.check(
-            place.path,
-            clear(pass, root, git_dir, place, stat, debris, cutoff),
+        cx.check(
+            entry.path,
+            clear(cx, root, git_dir, entry, stat, debris, cutoff),
         ) == Some(true)
     })
 }
 
 /// Clears the two directories of a clone where debris is most often left, without a walk of it all.
 /// The clone is a child of the root.
-pub fn clear_top(pass: &Pass, clone: Place) {
+pub fn clear_top(cx: &Context, clone: Entry) {
     for below in [".git", ".git/objects/pack"] {
         let path = clone.path.join(below);
         if path
             .ancestors()
             .take_while(|&above| above != clone.path)
-            .any(|above| pass.is_fenced(above))
+            .any(|above| cx.is_skipped(above))
         {
             continue;
         }
         // It may be sealed again at any moment. What is missed then is found at its next use.
-        let _ = clone.dir.reach(&path, |place| {
-            let mut walk = Walk::from(place);
+        let _ = clone.dir.reach(&path, |entry| {
+            let mut walk = Walk::from(entry);
             while let Some(step) = walk.step() {
                 match step {
-                    Step::Entry(stat) if pass.fence(walk.place(), &stat).is_some() => {}
+                    Step::Entry(stat) if cx.skip_reason(walk.entry(), &stat).is_some() => {}
                     Step::Entry(stat) if walk.depth() == 0 && stat.is_dir() => {
                         _ = walk.enter(&stat)
                     }
                     Step::Entry(stat) if stat.kind == Type::File => {
-                        clear_if_debris(pass, clone.dir, walk.place(), &stat);
+                        clear_if_debris(cx, clone.dir, walk.entry(), &stat);
                     }
                     _ => {}
                 }
@@ -81,10 +81,10 @@ pub fn clear_top(pass: &Pass, clone: Place) {
 }
 
 fn clear(
-    pass: &Pass,
+    cx: &Context,
     root: &Dir,
     git_dir: &Path,
-    place: Place,
+    entry: Entry,
     stat: &Stat,
     debris: Debris,
     cutoff: Time,
@@ -98,22 +98,22 @@ fn clear(
     let repository: Id = match look(root, outermost) {
         // Its generator has sealed it just now.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(false),
-        stat => stat.to("look at the repository")?.id,
+        stat => stat.context("look at the repository")?.id,
     };
     // Only a git that is older than a temporary pack can be its author.
     let any_age = debris != Debris::TemporaryPack;
-    let user =
-        git_users::at_work(repository, stat.touched(), any_age).to("see which gits are at work")?;
+    let user = git_users::at_work(repository, stat.touched(), any_age)
+        .context("see which gits are at work")?;
     let is_fetching = debris == Debris::Lock && is_fetching(root, git_dir, cutoff);
     if user.is_some()
         || is_fetching
-        || is_open(place, stat)
-            .to("see who has it open")
+        || is_open(entry, stat)
+            .context("see who has it open")
             .map_err(|error| explain(error, stat))?
     {
         let who = user.map_or("a git".into(), |process| process.to_string());
-        pass.note(
-            place.path,
+        cx.note(
+            entry.path,
             Error::new(
                 Reason::Busy,
                 format!("it is old, but stays: {who} may still be working"),
@@ -128,19 +128,23 @@ fn clear(
     };
     let why = format!(
         "{what}, unchanged for {}",
-        humantime::format_duration(pass.settings.lock_stale_after)
+        humantime::format_duration(cx.settings.lock_stale_after)
     );
-    pass.act(place.path, action(Deed::Git, stat.allocated, why), || {
-        let now = place.dir.stat(place.name).to("look at it")?;
-        if (now.id, now.changed) != (stat.id, stat.changed) {
-            return Err(Error::new(Reason::NotFound, "it was replaced"));
-        }
-        place
-            .dir
-            .unlink(place.name)
-            .map(|()| stat.allocated)
-            .to("remove it")
-    })?;
+    cx.act(
+        entry.path,
+        action(ActionKind::Git, stat.allocated, why),
+        || {
+            let now = entry.dir.stat(entry.name).context("look at it")?;
+            if (now.id, now.changed) != (stat.id, stat.changed) {
+                return Err(Error::new(Reason::NotFound, "it was replaced"));
+            }
+            entry
+                .dir
+                .unlink(entry.name)
+                .map(|()| stat.allocated)
+                .context("remove it")
+        },
+    )?;
     Ok(true)
 }
 
@@ -173,7 +177,7 @@ fn look(root: &Dir, path: &Path) -> io::Result<Stat> {
     if path.as_os_str().is_empty() {
         Stat::of(root)
     } else {
-        root.reach(path, |place| place.dir.stat(place.name))?
+        root.reach(path, |entry| entry.dir.stat(entry.name))?
     }
 }
 
@@ -197,24 +201,24 @@ pub fn is_repository(dir: &Dir) -> bool {
     dir.stat(c".git").is_ok() || is_git_dir(dir, Path::new(""))
 }
 
-fn is_open(place: Place, stat: &Stat) -> io::Result<bool> {
-    let file = place.dir.pin(place.name, stat)?.open_to_read()?;
-    Ok(matches!(file.users(), Use::Readers | Use::Writers) || file.is_flocked())
+fn is_open(entry: Entry, stat: &Stat) -> io::Result<bool> {
+    let file = entry.dir.pin(entry.name, stat)?.open_to_read()?;
+    Ok(matches!(file.users(), OpenState::Readers | OpenState::Writers) || file.is_flocked())
 }
 
 /// A fetch holds `shallow.lock` untouched for as long as its pack takes to arrive. This sign of
 /// life shows even if the process cannot be seen.
 fn is_fetching(root: &Dir, git_dir: &Path, cutoff: Time) -> bool {
-    let Ok(Ok(packs)) = root.reach(&git_dir.join("objects/pack"), |place| {
-        place.dir.child(place.name)
+    let Ok(Ok(packs)) = root.reach(&git_dir.join("objects/pack"), |entry| {
+        entry.dir.child(entry.name)
     }) else {
         return false;
     };
     let mut walk = Walk::inside(&packs);
     while let Some(step) = walk.step() {
         if let Step::Entry(stat) = step
-            && is_temporary(walk.place().name.to_bytes())
-            && (stat.touched() > cutoff || is_open(walk.place(), &stat).unwrap_or(false))
+            && is_temporary(walk.entry().name.to_bytes())
+            && (stat.touched() > cutoff || is_open(walk.entry(), &stat).unwrap_or(false))
         {
             return true;
         }

@@ -6,12 +6,12 @@ use super::{End, Job, TICK, raced};
 use crate::bound::{
     ANNOTATION_LIMIT, Fitted, Fitter, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes,
 };
-use crate::error::{Context, Error, Reason, Result};
-use crate::report::{Deed, What};
-use crate::show;
-use crate::tend::memo::Stamp;
-use crate::tend::pass::action;
-use crate::volume::{File, Time, Use};
+use crate::display;
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::reconcile::context::action;
+use crate::reconcile::file_state::ChangeToken;
+use crate::report::{ActionKind, OutcomeKind};
+use crate::volume::{File, OpenState, Time};
 
 /// A writer that takes longer than this may never close its file.
 const SLOW: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ pub fn yaml(job: &mut Job, file: File) -> Result<End> {
         return Ok(end);
     }
     let mut sizes =
-        YamlSizes::listing_over(job.pass.settings.max_manifest_object.min(ANNOTATION_LIMIT));
+        YamlSizes::listing_over(job.cx.settings.max_manifest_object.min(ANNOTATION_LIMIT));
     job.scan(&file, 0..job.stat.size, |piece| {
         sizes.push(piece);
         true
@@ -48,12 +48,12 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
     } else {
         job.stat.size
     };
-    let mut fitter = Fitter::new(job.pass.settings.limits());
+    let mut fitter = Fitter::new(job.cx.settings.limits());
     job.scan(&file, 0..upto, |piece| fitter.push(piece))?;
-    if Stamp::of(&file.stat().to("look at it")?) != Stamp::of(&job.stat) {
+    if ChangeToken::of(&file.stat().context("look at it")?) != ChangeToken::of(&job.stat) {
         return Err(raced());
     }
-    let refused = |error| End::Verdict(vec![(String::new(), What::Finding(error))]);
+    let refused = |error| End::Verdict(vec![(String::new(), OutcomeKind::Finding(error))]);
     match fitter.finish() {
         Verdict::Document(_) if upto < job.stat.size => Ok(refused(Fitter::beyond_limit())),
         Verdict::Document(Ok(fitted)) if fitted.changed => shorten(job, file, &fitted),
@@ -84,7 +84,7 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
 
 /// A first record that is longer than the head looks like a document.
 fn has_second_record(job: &mut Job, file: &File) -> Result<bool> {
-    let (start, mut fitter) = (Instant::now(), Fitter::new(job.pass.settings.limits()));
+    let (start, mut fitter) = (Instant::now(), Fitter::new(job.cx.settings.limits()));
     job.scan(file, 0..job.stat.size.min(super::LONG_READ), |piece| {
         fitter.push(piece)
     })?;
@@ -98,19 +98,19 @@ fn fits_anyway(job: &Job) -> bool {
 
 /// `None` once the file can be read through: it is finished, and any write from now on would show.
 fn await_whole(job: &mut Job, file: &File) -> Option<End> {
-    if job.users(file) == Use::Writers {
+    if job.users(file) == OpenState::Writers {
         if job.stat.size > job.budget.limit as u64
             && job
-                .memo
+                .state
                 .held_since
                 .is_some_and(|since| since.elapsed() > SLOW)
         {
             let why =
                 "it is oversized, but is no plain text, and so waits until its writer closes it";
-            job.pass
-                .finding(job.place.path, Error::new(Reason::Busy, why));
+            job.cx
+                .finding(job.entry.path, Error::new(Reason::Busy, why));
         }
-        return Some(End::Held(Use::Writers));
+        return Some(End::Held(OpenState::Writers));
     }
     if job.is_handed_off() {
         return Some(End::HandedOff);
@@ -125,8 +125,8 @@ fn await_whole(job: &mut Job, file: &File) -> Option<End> {
 fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
     job.refuse_links()?;
     match job.users(&file) {
-        Use::Closed => {}
-        Use::Writers => return Ok(End::Held(Use::Writers)),
+        OpenState::Closed => {}
+        OpenState::Writers => return Ok(End::Held(OpenState::Writers)),
         users => return Ok(super::open::wait_for(job, users)),
     }
     let (start, dropped) = (
@@ -135,13 +135,15 @@ fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
     );
     let why = format!(
         "a JSON document of {} is over its limits",
-        show::size(job.stat.size)
+        display::size(job.stat.size)
     );
-    job.pass
-        .act(job.place.path, action(Deed::Truncate, dropped, why), || {
-            let before = Stamp::of(&file.stat().to("look at it")?);
+    job.cx.act(
+        job.entry.path,
+        action(ActionKind::Truncate, dropped, why),
+        || {
+            let before = ChangeToken::of(&file.stat().context("look at it")?);
             let leased = job.lease(file)?;
-            if before != Stamp::of(&job.stat)
+            if before != ChangeToken::of(&job.stat)
                 || (leased.stat.size, leased.stat.modified) != (before.size, before.modified)
             {
                 return Err(raced());
@@ -149,23 +151,24 @@ fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
             leased
                 .replace(&fitted.bytes)
                 .map(|()| dropped)
-                .to("rewrite it")
-        })?;
+                .context("rewrite it")
+        },
+    )?;
     job.rest(start);
     Ok(End::Done)
 }
 
 fn manifest(job: &Job, objects: Vec<Object>) -> End {
-    let mut outcomes: Vec<(String, What)> = Vec::new();
+    let mut outcomes: Vec<(String, OutcomeKind)> = Vec::new();
     for object in objects {
         outcomes.extend(
-            match object.excess(job.pass.settings.max_manifest_object as u64) {
+            match object.excess(job.cx.settings.max_manifest_object as u64) {
                 Some((size, limit)) => {
                     let why =
                         format!("{object} is about {size} bytes, and the limit for it is {limit}");
                     Some((
                         object.to_string(),
-                        What::Finding(Error::new(Reason::RequestEntityTooLarge, why)),
+                        OutcomeKind::Finding(Error::new(Reason::RequestEntityTooLarge, why)),
                     ))
                 }
                 None => too_large_to_apply(&object),
@@ -175,21 +178,21 @@ fn manifest(job: &Job, objects: Vec<Object>) -> End {
     if job.stat.size > job.budget.limit as u64 {
         let why = format!(
             "it is a manifest, so its {} are left whole",
-            show::size(job.stat.size)
+            display::size(job.stat.size)
         );
         outcomes.push((
             String::new(),
-            What::Note(Error::new(Reason::Oversized, why)),
+            OutcomeKind::Note(Error::new(Reason::Oversized, why)),
         ));
     }
     End::Verdict(outcomes)
 }
 
-fn too_large_to_apply(object: &Object) -> Option<(String, What)> {
+fn too_large_to_apply(object: &Object) -> Option<(String, OutcomeKind)> {
     let why = format!(
         "{object} is about {} bytes, too large for client-side apply's annotation",
         object.encoded
     );
-    let note = What::Note(Error::new(Reason::AnnotationTooLarge, why));
+    let note = OutcomeKind::Note(Error::new(Reason::AnnotationTooLarge, why));
     (object.encoded > ANNOTATION_LIMIT as u64).then(|| (object.to_string(), note))
 }

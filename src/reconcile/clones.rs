@@ -9,15 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::context::{Context, action};
 use super::idle::{Idle, Obstacle};
-use super::pass::{Pass, action};
 use super::sweep::{Usage, as_path};
-use super::{Cause, git, permissions, removal};
+use super::{Trigger, git, permissions, removal};
 use crate::Locked;
-use crate::config::Care;
-use crate::error::{Context, Result};
-use crate::report::Deed;
-use crate::volume::{Dir, Id, Place, Process, Stat, Time};
+use crate::config::Policy;
+use crate::error::{ErrorContext, Result};
+use crate::report::ActionKind;
+use crate::volume::{Dir, Entry, Id, Process, Stat, Time};
 
 /// The generator's own mode for a clone in use.
 const OPEN: u32 = 0o700;
@@ -47,14 +47,14 @@ pub fn is_sealed(stat: &Stat) -> bool {
 }
 
 /// A sweep has come to a clone. `walk` does the duties inside it.
-pub fn tend(pass: &Pass, place: Place, stat: &Stat, walk: impl FnOnce() -> Usage) -> Usage {
-    if is_sealed(stat) && pass.settings.open_clones {
-        open(pass, place, stat, "OPEN_CLONES is set");
+pub fn reconcile(cx: &Context, entry: Entry, stat: &Stat, walk: impl FnOnce() -> Usage) -> Usage {
+    if is_sealed(stat) && cx.settings.open_clones {
+        open(cx, entry, stat, "OPEN_CLONES is set");
     }
     if !is_sealed(stat) {
-        return measure(pass, place.name, stat, walk);
+        return measure(cx, entry.name, stat, walk);
     }
-    let known = last_seen(pass, place.name, stat);
+    let known = last_seen(cx, entry.name, stat);
     Usage {
         allocated: known.map_or(0, |size| size.allocated),
         last_used: stat.changed,
@@ -63,33 +63,31 @@ pub fn tend(pass: &Pass, place: Place, stat: &Stat, walk: impl FnOnce() -> Usage
 }
 
 /// An event named a clone.
-pub fn changed(pass: &Pass, place: Place, stat: &Stat, walk: impl FnOnce() -> Usage) {
+pub fn changed(cx: &Context, entry: Entry, stat: &Stat, walk: impl FnOnce() -> Usage) {
     if is_sealed(stat) {
-        if pass.settings.open_clones {
-            open(pass, place, stat, "OPEN_CLONES is set");
-        } else if let Some(Some(process)) = pass.check(place.path, occupant(pass, place.name, stat))
-        {
-            open(pass, place, stat, &format!("{process} has its cwd in it"));
+        if cx.settings.open_clones {
+            open(cx, entry, stat, "OPEN_CLONES is set");
+        } else if let Some(Some(process)) = cx.check(entry.path, occupant(cx, entry.name, stat)) {
+            open(cx, entry, stat, &format!("{process} has its cwd in it"));
         }
         return;
     }
     // Its debris and its size can be seen only now, while it is open: a sweep seldom finds it so.
-    let has_budget = pass.settings.cache_max_bytes.is_some();
-    if pass.cause == Cause::Handoff {
-        git::clear_top(pass, place);
+    let has_budget = cx.settings.cache_max_bytes.is_some();
+    if cx.trigger == Trigger::Handoff {
+        git::clear_top(cx, entry);
         if has_budget
-            && last_seen(pass, place.name, stat)
-                .is_none_or(|size| size.rest_until <= Instant::now())
+            && last_seen(cx, entry.name, stat).is_none_or(|size| size.rest_until <= Instant::now())
         {
-            measure(pass, place.name, stat, walk);
+            measure(cx, entry.name, stat, walk);
         }
     } else {
-        pass.host.hand_off(pass.root, place.path);
+        cx.scheduler.hand_off(cx.root, entry.path);
         let open_for = Time::now().since(stat.changed);
         if has_budget && open_for < LONGEST_USE {
-            pass.host.later(
-                pass.root,
-                place.path,
+            cx.scheduler.later(
+                cx.root,
+                entry.path,
                 (open_for / 4).max(Duration::from_millis(10)),
             );
         }
@@ -97,53 +95,53 @@ pub fn changed(pass: &Pass, place: Place, stat: &Stat, walk: impl FnOnce() -> Us
 }
 
 /// Opens each sealed clone that a process stands in. This needs no listing of the root.
-pub fn open_occupied(pass: &Pass, dir: &Dir) {
-    let layout = pass.root.spec.layout;
-    if !layout.has_clones() {
+pub fn open_occupied(cx: &Context, dir: &Dir) {
+    let policy = cx.root.spec.policy;
+    if !policy.has_clones() {
         return;
     }
-    pass.root
+    cx.root
         .clones
         .sizes
         .locked()
         .retain(|name, size| dir.stat(name).is_ok_and(|stat| stat.id == size.id));
-    pass.root
+    cx.root
         .clones
         .kept
         .locked()
         .retain(|_, since| since.elapsed() < RETRY_EVICTION);
-    for process in pass
-        .check(as_path(c""), Process::others().to("list processes"))
+    for process in cx
+        .check(as_path(c""), Process::others().context("list processes"))
         .unwrap_or_default()
     {
         let cwd = process.cwd().unwrap_or_default();
         let clones = cwd
             .iter()
-            .filter(|part| layout.care(part.as_bytes(), true).clone);
+            .filter(|part| policy.policy(part.as_bytes(), true).clone);
         for name in clones.filter_map(|part| CString::new(part.as_bytes()).ok()) {
-            let place = Place {
+            let entry = Entry {
                 dir,
                 name: &name,
                 path: as_path(&name),
             };
             let Ok(stat) = dir.stat(&name) else { continue };
             if is_sealed(&stat)
-                && pass.fence(place, &stat).is_none()
+                && cx.skip_reason(entry, &stat).is_none()
                 && stands_in(process, &name, stat.id)
             {
-                open(pass, place, &stat, &format!("{process} has its cwd in it"));
+                open(cx, entry, &stat, &format!("{process} has its cwd in it"));
             }
         }
     }
 }
 
-fn occupant(pass: &Pass, name: &CStr, stat: &Stat) -> Result<Option<Process>> {
-    let mut last = pass.root.clones.occupant.locked();
+fn occupant(cx: &Context, name: &CStr, stat: &Stat) -> Result<Option<Process>> {
+    let mut last = cx.root.clones.occupant.locked();
     if last.is_some_and(|process| stands_in(process, name, stat.id)) {
         return Ok(*last);
     }
     let found = Process::others()
-        .to("list processes")?
+        .context("list processes")?
         .into_iter()
         .find(|&process| stands_in(process, name, stat.id));
     *last = found.or(*last);
@@ -157,26 +155,26 @@ fn stands_in(process: Process, name: &CStr, clone: Id) -> bool {
         .is_ok_and(|cwd| cwd.iter().any(|part| part == name) && process.finds_within(&cwd, clone))
 }
 
-fn open(pass: &Pass, place: Place, stat: &Stat, why: &str) {
-    let opened = place
+fn open(cx: &Context, entry: Entry, stat: &Stat, why: &str) {
+    let opened = entry
         .dir
-        .pin(place.name, stat)
-        .to("open the clone")
+        .pin(entry.name, stat)
+        .context("open the clone")
         .and_then(|node| {
             permissions::grant_as(
-                pass,
-                place.path,
+                cx,
+                entry.path,
                 &node,
                 OPEN,
-                Deed::Clone,
+                ActionKind::Clone,
                 &format!("{why}: "),
             )
         });
-    pass.check(place.path, opened);
+    cx.check(entry.path, opened);
 }
 
-fn last_seen(pass: &Pass, name: &CStr, stat: &Stat) -> Option<Size> {
-    pass.root
+fn last_seen(cx: &Context, name: &CStr, stat: &Stat) -> Option<Size> {
+    cx.root
         .clones
         .sizes
         .locked()
@@ -185,9 +183,9 @@ fn last_seen(pass: &Pass, name: &CStr, stat: &Stat) -> Option<Size> {
         .filter(|size| size.id == stat.id)
 }
 
-fn measure(pass: &Pass, name: &CStr, stat: &Stat, walk: impl FnOnce() -> Usage) -> Usage {
+fn measure(cx: &Context, name: &CStr, stat: &Stat, walk: impl FnOnce() -> Usage) -> Usage {
     let start = Instant::now();
-    let (mut usage, known) = (walk(), last_seen(pass, name, stat));
+    let (mut usage, known) = (walk(), last_seen(cx, name, stat));
     if usage.partial {
         // It was sealed under the walk.
         let Some(known) = known else { return usage };
@@ -198,59 +196,57 @@ fn measure(pass: &Pass, name: &CStr, stat: &Stat, walk: impl FnOnce() -> Usage) 
         allocated: usage.allocated,
         rest_until: Instant::now() + start.elapsed() * 9,
     };
-    pass.root.clones.sizes.locked().insert(name.into(), size);
+    cx.root.clones.sizes.locked().insert(name.into(), size);
     usage
 }
 
 /// The generator never mends a clone that a kill left without its basics, but it clones again if
 /// the directory is gone.
-pub fn remove_if_broken(pass: &Pass, place: Place, stat: &Stat, care: Care) -> bool {
+pub fn remove_if_broken(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> bool {
     let idle = Idle {
         ignore_retries: true,
-        ..Idle::since(pass.cutoff(pass.settings.lock_stale_after))
+        ..Idle::since(cx.cutoff(cx.settings.lock_stale_after))
     };
     if is_sealed(stat) || stat.modified > idle.since {
         return false;
     }
-    let fault = place
+    let fault = entry
         .dir
-        .open_dir(place.name, stat)
+        .open_dir(entry.name, stat)
         .ok()
         .and_then(|clone| git::fault(&clone));
     fault.is_some_and(|fault| {
-        removal::if_idle(pass, place, stat, care, idle, Deed::Git, fault).is_some()
+        removal::if_idle(cx, entry, stat, policy, idle, ActionKind::Git, fault).is_some()
     })
 }
 
 /// The seal itself says that the clone is idle.
-pub fn evict_sealed(pass: &Pass, place: Place, stat: &Stat, allocated: u64, why: &str) -> bool {
-    if pass.cause == Cause::Sweep && pass.root.clones.kept.locked().contains_key(&stat.id) {
+pub fn evict_sealed(cx: &Context, entry: Entry, stat: &Stat, allocated: u64, why: &str) -> bool {
+    if cx.trigger == Trigger::Sweep && cx.root.clones.kept.locked().contains_key(&stat.id) {
         return false;
     }
-    let name = OsStr::from_bytes(place.name.to_bytes());
+    let name = OsStr::from_bytes(entry.name.to_bytes());
     let is_held = Process::others().and_then(|others| {
         others.into_iter().try_fold(
             false,
             |held, process| Ok(held || process.holds_below(name)?),
         )
     });
-    if pass.check(place.path, is_held.to("see what other processes hold")) != Some(false) {
+    if cx.check(entry.path, is_held.context("see what other processes hold")) != Some(false) {
         return false;
     }
-    let evicted = pass.act(place.path, action(Deed::Eviction, allocated, why), || {
-        removal::remove(pass, place, stat, |trash| {
-            match trash.dir.stat(trash.name) {
-                Ok(now) if is_sealed(&now) => removal::recheck_trash(pass, trash, stat, true),
+    let evicted = cx.act(
+        entry.path,
+        action(ActionKind::Eviction, allocated, why),
+        || {
+            removal::remove(cx, entry, stat, |trash| match trash.dir.stat(trash.name) {
+                Ok(now) if is_sealed(&now) => removal::recheck_trash(cx, trash, stat, true),
                 _ => Err(Obstacle::Recent),
-            }
-        })
-    });
+            })
+        },
+    );
     if evicted.is_err() {
-        pass.root
-            .clones
-            .kept
-            .locked()
-            .insert(stat.id, Instant::now());
+        cx.root.clones.kept.locked().insert(stat.id, Instant::now());
     }
-    pass.check(place.path, evicted).is_some()
+    cx.check(entry.path, evicted).is_some()
 }

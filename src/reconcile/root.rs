@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::clones::Clones;
-use super::memo::Memos;
-use super::pass::Pass;
-use super::{Cause, permissions};
+use super::context::Context;
+use super::file_state::FileStates;
+use super::{Trigger, permissions};
 use crate::config::RootSpec;
-use crate::error::{Context, Error, Reason, Result};
-use crate::volume::{Dir, Id, Node, Stat};
-use crate::{Locked, show};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::volume::{Dir, Id, PathFd, Stat};
+use crate::{Locked, display};
 
 /// A generator that removes its directory to make it anew must not find ours in its way.
 const LEAVE_MISSING: Duration = Duration::from_secs(2);
@@ -38,7 +38,7 @@ pub struct Root {
     pub index: usize,
     pub spec: RootSpec,
     state: Mutex<State>,
-    pub(super) memos: Memos,
+    pub(super) states: FileStates,
     pub(super) clones: Clones,
 }
 
@@ -48,7 +48,7 @@ impl Root {
             index,
             spec,
             state: Mutex::default(),
-            memos: Memos::default(),
+            states: FileStates::default(),
             clones: Clones::default(),
         }
     }
@@ -63,11 +63,11 @@ impl Root {
     }
 
     /// The operator's part of the path may lead through symlinks. A preset's part lies on the volume.
-    fn locate(&self) -> std::io::Result<Node> {
+    fn locate(&self) -> std::io::Result<PathFd> {
         if self.spec.within.is_empty() {
-            Node::at(&self.spec.path)
+            PathFd::at(&self.spec.path)
         } else {
-            Node::at_link(&self.spec.path)
+            PathFd::at_link(&self.spec.path)
         }
     }
 
@@ -88,39 +88,39 @@ impl Root {
 }
 
 /// The root as it is now, repaired and watched. What stands in the way is a finding.
-pub fn open(pass: &Pass) -> Option<Arc<Open>> {
+pub fn open(cx: &Context) -> Option<Arc<Open>> {
     // An outer root must know the inner ones before their own first sweep.
-    for other in &pass.tender.roots {
-        if other.index != pass.root.index && other.id().is_none() && pass.cause == Cause::Start {
+    for other in &cx.reconciler.roots {
+        if other.index != cx.root.index && other.id().is_none() && cx.trigger == Trigger::Start {
             other.state.locked().seen = other.id_now();
         }
     }
-    let node = find(pass);
-    pass.root.state.locked().seen = node
+    let node = find(cx);
+    cx.root.state.locked().seen = node
         .as_ref()
         .ok()
         .and_then(|node| Some(node.as_ref()?.stat.id));
-    let opened = node.and_then(|node| node.map(|node| hold(pass, node)).transpose());
+    let opened = node.and_then(|node| node.map(|node| hold(cx, node)).transpose());
     let opened = opened.unwrap_or_else(|error| {
-        pass.finding(Path::new(""), error);
+        cx.finding(Path::new(""), error);
         None
     });
-    pass.root.state.locked().open.clone_from(&opened);
+    cx.root.state.locked().open.clone_from(&opened);
     opened
 }
 
-fn find(pass: &Pass) -> Result<Option<Node>> {
-    let (spec, mut state) = (&pass.root.spec, pass.root.state.locked());
+fn find(cx: &Context) -> Result<Option<PathFd>> {
+    let (spec, mut state) = (&cx.root.spec, cx.root.state.locked());
     let missing_since = state.missing_since.take();
-    match pass.root.locate() {
+    match cx.root.locate() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-        found => return found.map(Some).to("open the directory"),
+        found => return found.map(Some).context("open the directory"),
     }
-    if spec.layout.optional {
+    if spec.policy.optional {
         return Ok(None);
     }
-    if pass.settings.dry_run {
-        pass.note(
+    if cx.settings.dry_run {
+        cx.note(
             Path::new(""),
             Error::new(
                 Reason::NotFound,
@@ -135,32 +135,32 @@ fn find(pass: &Pass) -> Result<Option<Node>> {
         return Ok(None);
     }
     drop(state);
-    let mode = spec.layout.mode.map_or(0o777, |_| 0o700);
+    let mode = spec.policy.mode.map_or(0o777, |_| 0o700);
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(mode)
         .create(&spec.path)
-        .to("create it")
+        .context("create it")
         .map_err(|error| {
             Error::new(
                 Reason::NotFound,
                 format!("the directory is missing, and is awaited: {error}"),
             )
         })?;
-    tracing::info!(path = show::name(&spec.path), "created");
-    let node = pass.root.locate().to("open the directory")?;
-    match spec.layout.mode.filter(|_| spec.layout.is_sealed()) {
+    tracing::info!(path = display::name(&spec.path), "created");
+    let node = cx.root.locate().context("open the directory")?;
+    match spec.policy.mode.filter(|_| spec.policy.is_sealed()) {
         Some(sealed) => node
             .chmod(sealed)
-            .and_then(|()| pass.root.locate())
+            .and_then(|()| cx.root.locate())
             .map(Some)
-            .to("seal the directory"),
+            .context("seal the directory"),
         None => Ok(Some(node)),
     }
 }
 
-fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
-    let (layout, here, id) = (pass.root.spec.layout, Path::new(""), node.stat.id);
+fn hold(cx: &Context, node: PathFd) -> Result<Arc<Open>> {
+    let (policy, here, id) = (cx.root.spec.policy, Path::new(""), node.stat.id);
     let refuse = |why: String| Err(Error::new(Reason::BadRequest, why));
     if !node.stat.is_dir() {
         return refuse("it is not a directory".into());
@@ -169,36 +169,36 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
         return refuse("it leads to /".into());
     }
     // Neither role can be trusted with a directory that has both.
-    let twin = pass.tender.roots.iter().find(|other| {
-        let yields = other.index < pass.root.index || other.spec.layout.role != layout.role;
-        other.index != pass.root.index && yields && other.id_now() == Some(id)
+    let twin = cx.reconciler.roots.iter().find(|other| {
+        let yields = other.index < cx.root.index || other.spec.policy.role != policy.role;
+        other.index != cx.root.index && yields && other.id_now() == Some(id)
     });
     if let Some(twin) = twin {
         return refuse(format!(
             "it is the same directory as {}",
-            show::name(&twin.spec.path)
+            display::name(&twin.spec.path)
         ));
     }
-    let wanted = layout.mode.unwrap_or(pass.settings.dir_mode);
-    let mode = pass
-        .check(here, permissions::grant(pass, here, &node, wanted))
+    let wanted = policy.mode.unwrap_or(cx.settings.dir_mode);
+    let mode = cx
+        .check(here, permissions::grant(cx, here, &node, wanted))
         .unwrap_or(node.stat.mode);
 
-    if let Some(open) = pass
+    if let Some(open) = cx
         .root
         .current()
         .filter(|open| open.dir.id == id && open.listable)
     {
-        pass.host.watch(pass.root, here, id);
+        cx.scheduler.watch(cx.root, here, id);
         return Ok(open);
     }
     // A descriptor and a watch that were taken while a directory was readable keep working.
     let take = || {
         let dir = node.open_dir()?;
-        pass.host.watch(pass.root, here, id);
+        cx.scheduler.watch(cx.root, here, id);
         Ok(dir)
     };
-    let sealed = layout.is_sealed() && (mode & 0o400 == 0 || mode & PEEK == PEEK);
+    let sealed = policy.is_sealed() && (mode & 0o400 == 0 || mode & PEEK == PEEK);
     if sealed && node.would_lose_setgid() {
         let why = format!(
             "it would lose its setgid bit, as tailbound is not in group {}",
@@ -209,7 +209,7 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
             format!("cannot list the sealed directory: {why}"),
         ));
     }
-    let dir: std::io::Result<Dir> = if sealed && !pass.settings.dry_run && node.stat.is_ours() {
+    let dir: std::io::Result<Dir> = if sealed && !cx.settings.dry_run && node.stat.is_ours() {
         node.chmod(mode | PEEK).and_then(|()| {
             let dir = take();
             // If the generator set a mode of its own meanwhile, that one stands.
@@ -221,17 +221,15 @@ fn hold(pass: &Pass, node: Node) -> Result<Arc<Open>> {
     } else {
         take()
     };
-    match dir.to("list the directory") {
+    match dir.context("list the directory") {
         Ok(dir) => Ok(Arc::new(Open {
             dir,
             listable: true,
         })),
         Err(error)
-            if error.reason == Reason::Forbidden
-                && pass.settings.dry_run
-                && node.stat.is_ours() =>
+            if error.reason == Reason::Forbidden && cx.settings.dry_run && node.stat.is_ours() =>
         {
-            pass.note(
+            cx.note(
                 here,
                 Error::new(
                     Reason::SizeUnknown,

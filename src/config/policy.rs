@@ -24,7 +24,7 @@ impl Role {
 
 /// The duties that apply to one child of a root, and to all below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Care {
+pub struct Policy {
     /// Oversized files are bounded.
     pub bound: bool,
     /// Lost permissions are given back.
@@ -41,9 +41,9 @@ pub struct Care {
     pub clone: bool,
 }
 
-impl Care {
+impl Policy {
     /// Measured, and otherwise left alone.
-    pub const NONE: Care = Care {
+    pub const NONE: Policy = Policy {
         bound: false,
         repair: false,
         git: false,
@@ -93,9 +93,9 @@ pub struct Rule {
     pub stem: Stem,
     pub suffix: &'static str,
     /// For a directory of that name.
-    pub dir: Care,
+    pub dir: Policy,
     /// For anything else of that name.
-    pub file: Care,
+    pub file: Policy,
 }
 
 impl Rule {
@@ -107,7 +107,7 @@ impl Rule {
 }
 
 #[derive(Debug)]
-pub struct Layout {
+pub struct RootPolicy {
     pub role: Role,
     pub rules: &'static [Rule],
     /// The bits that the root itself must have, where `DIR_MODE` does not apply.
@@ -116,14 +116,16 @@ pub struct Layout {
     pub optional: bool,
 }
 
-impl Layout {
+impl RootPolicy {
     pub fn rule(&self, name: &[u8]) -> Option<&'static Rule> {
         self.rules.iter().find(|rule| rule.matches(name))
     }
 
-    pub fn care(&self, name: &[u8], is_dir: bool) -> Care {
-        self.rule(name)
-            .map_or(Care::NONE, |rule| if is_dir { rule.dir } else { rule.file })
+    pub fn policy(&self, name: &[u8], is_dir: bool) -> Policy {
+        self.rule(name).map_or(
+            Policy::NONE,
+            |rule| if is_dir { rule.dir } else { rule.file },
+        )
     }
 
     /// Whether the generator keeps the root itself unreadable.
@@ -141,7 +143,7 @@ pub struct RootSpec {
     pub path: PathBuf,
     /// Its path inside a preset's volume, by which `EXCLUDE` knows it too.
     pub within: &'static str,
-    pub layout: &'static Layout,
+    pub policy: &'static RootPolicy,
 }
 
 impl RootSpec {
@@ -155,18 +157,18 @@ impl RootSpec {
     }
 }
 
-const fn everything(care: Care) -> [Rule; 1] {
+const fn everything(policy: Policy) -> [Rule; 1] {
     [Rule {
         prefix: "",
         stem: Stem::Any,
         suffix: "",
-        dir: care,
-        file: care,
+        dir: policy,
+        file: policy,
     }]
 }
 
-const fn plain(role: Role, rules: &'static [Rule]) -> Layout {
-    Layout {
+const fn plain(role: Role, rules: &'static [Rule]) -> RootPolicy {
+    RootPolicy {
         role,
         rules,
         mode: None,
@@ -174,29 +176,29 @@ const fn plain(role: Role, rules: &'static [Rule]) -> Layout {
     }
 }
 
-const REPAIRED: Care = Care {
+const REPAIRED: Policy = Policy {
     repair: true,
-    ..Care::NONE
+    ..Policy::NONE
 };
 
-pub const OUTPUT: Layout = plain(
+pub const OUTPUT: RootPolicy = plain(
     Role::Output,
-    &everything(Care {
+    &everything(Policy {
         bound: true,
         ..REPAIRED
     }),
 );
-pub const CACHE: Layout = plain(
+pub const CACHE: RootPolicy = plain(
     Role::Cache,
-    &everything(Care {
+    &everything(Policy {
         git: true,
         evictable: true,
         ..REPAIRED
     }),
 );
-pub const WORK: Layout = plain(
+pub const WORK: RootPolicy = plain(
     Role::Work,
-    &everything(Care {
+    &everything(Policy {
         expires: true,
         ..REPAIRED
     }),

@@ -3,19 +3,19 @@
 use std::time::Instant;
 
 use super::{End, Job, raced};
-use crate::bound::{Keeper, Kind, Notice};
-use crate::error::{Context, Reason, Result};
-use crate::report::Deed;
-use crate::show;
-use crate::tend::pass::action;
+use crate::bound::{Kind, Notice, TailBuffer};
+use crate::display;
+use crate::error::{ErrorContext, Reason, Result};
+use crate::reconcile::context::action;
+use crate::report::ActionKind;
 use crate::volume::{File, Leased};
 
 /// So much of what was scanned without the lease is compared with the file under it.
 const SEAM: u64 = 4096;
 
 pub fn bound(job: &mut Job, file: File) -> Result<End> {
-    let compact = job.pass.settings.compact
-        && !job.pass.settings.dry_run
+    let compact = job.cx.settings.compact
+        && !job.cx.settings.dry_run
         && !Notice::leads_a_hole(&job.head(&file)?);
     if compact && job.is_handed_off() {
         return Ok(End::HandedOff);
@@ -28,12 +28,16 @@ pub fn bound(job: &mut Job, file: File) -> Result<End> {
     let (start, limit) = (Instant::now(), job.budget.limit as u64);
     let why = format!(
         "{} of text is over the limit of {}",
-        show::size(job.stat.size),
-        show::size(limit)
+        display::size(job.stat.size),
+        display::size(limit)
     );
-    job.pass.act(
-        job.place.path,
-        action(Deed::Truncate, job.stat.size.saturating_sub(limit), why),
+    job.cx.act(
+        job.entry.path,
+        action(
+            ActionKind::Truncate,
+            job.stat.size.saturating_sub(limit),
+            why,
+        ),
         || {
             let leased = job.lease(file)?;
             // Until now, a writer could have made it something else.
@@ -55,7 +59,7 @@ fn rewrite(job: &Job, leased: &Leased, scanned: Option<Scanned>) -> Result<u64> 
     let (file, size, budget) = (&leased.file, leased.stat.size, job.budget);
     let end = file
         .read(size.saturating_sub(budget.limit as u64)..size)
-        .to("read it")?;
+        .context("read it")?;
     if end.len() as u64 == size && budget.fits(&end) {
         return Err(raced());
     }
@@ -64,7 +68,7 @@ fn rewrite(job: &Job, leased: &Leased, scanned: Option<Scanned>) -> Result<u64> 
         .transpose()?
         .flatten()
     {
-        match leased.replace(&compacted).to("rewrite it") {
+        match leased.replace(&compacted).context("rewrite it") {
             // The journal found no place. The plain tail needs none.
             Err(error)
                 if matches!(
@@ -74,9 +78,11 @@ fn rewrite(job: &Job, leased: &Leased, scanned: Option<Scanned>) -> Result<u64> 
             result => return result.map(|()| size.saturating_sub(compacted.len() as u64)),
         }
     }
-    let head = file.read(0..64).to("read it")?;
+    let head = file.read(0..64).context("read it")?;
     let tail = budget.tail_of_file(&head, &end);
-    leased.keep_tail(budget.notice, tail).to("rewrite it")?;
+    leased
+        .keep_tail(budget.notice, tail)
+        .context("rewrite it")?;
     // What was freed while the file was open has been counted.
     let held = if Notice::leads_a_hole(&head) {
         leased.stat.allocated.min(size)
@@ -88,7 +94,7 @@ fn rewrite(job: &Job, leased: &Leased, scanned: Option<Scanned>) -> Result<u64> 
 
 /// A compaction that has read all but the end.
 struct Scanned {
-    keeper: Keeper,
+    tail_buffer: TailBuffer,
     upto: u64,
     seam: Vec<u8>,
 }
@@ -96,13 +102,19 @@ struct Scanned {
 /// Holds no lease, so a writer is free to come back meanwhile.
 fn scan(job: &Job, file: &File) -> Result<Scanned> {
     let upto = job.stat.size.saturating_sub(job.budget.limit as u64);
-    let seam = file.read(upto.saturating_sub(SEAM)..upto).to("read it")?;
-    let mut keeper = Keeper::new(job.budget, true);
+    let seam = file
+        .read(upto.saturating_sub(SEAM)..upto)
+        .context("read it")?;
+    let mut tail_buffer = TailBuffer::new(job.budget, true);
     job.scan(file, 0..upto, |piece| {
-        keeper.push(piece);
+        tail_buffer.push(piece);
         true
     })?;
-    Ok(Scanned { keeper, upto, seam })
+    Ok(Scanned {
+        tail_buffer,
+        upto,
+        seam,
+    })
 }
 
 impl Scanned {
@@ -110,7 +122,7 @@ impl Scanned {
     fn finish(mut self, file: &File, size: u64, limit: u64) -> Result<Option<Vec<u8>>> {
         if file
             .read(self.upto.saturating_sub(SEAM)..self.upto)
-            .to("read it")?
+            .context("read it")?
             != self.seam
         {
             return Err(raced());
@@ -119,9 +131,10 @@ impl Scanned {
             return Ok(None);
         }
         let rest = file.scan(self.upto..size, |piece| {
-            self.keeper.push(piece);
+            self.tail_buffer.push(piece);
             true
         });
-        rest.map(|_| Some(self.keeper.finish())).to("read it")
+        rest.map(|_| Some(self.tail_buffer.finish()))
+            .context("read it")
     }
 }

@@ -8,22 +8,22 @@ use nix::errno::Errno;
 
 use super::{END, End, Job, raced};
 use crate::bound::{HEAD, Kind, Name, Notice};
-use crate::error::{Context, Error, Reason, Result};
-use crate::report::Deed;
-use crate::tend::pass::action;
-use crate::tend::permissions::explain;
-use crate::volume::{Access, File, Interrupted, Process, Time, Use};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::reconcile::context::action;
+use crate::reconcile::permissions::explain;
+use crate::report::ActionKind;
+use crate::volume::{Access, File, Interrupted, OpenState, Process, Time};
 
 /// Without a lease, a file that was written this lately is taken to be open.
 const STILL_WRITTEN: Duration = Duration::from_secs(2);
 
-pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
-    let grew = job.memo.size.is_some_and(|size| job.stat.size > size);
-    let was_read = std::mem::replace(&mut job.memo.was_read, users == Use::Readers);
+pub fn reconcile(job: &mut Job, file: File, users: OpenState) -> Result<End> {
+    let grew = job.state.size.is_some_and(|size| job.stat.size > size);
+    let was_read = std::mem::replace(&mut job.state.was_read, users == OpenState::Readers);
     // A reader of a finished file must see it whole. One that follows a growing file has moved on.
     let is_written = match users {
-        Use::Writers => true,
-        Use::Readers => grew && was_read,
+        OpenState::Writers => true,
+        OpenState::Readers => grew && was_read,
         _ => {
             grew || Time::now().since(job.stat.modified.min(job.stat.changed)) < STILL_WRITTEN
                 || accesses(job)?.iter().any(|&a| a != Access::Read)
@@ -36,9 +36,9 @@ pub fn tend(job: &mut Job, file: File, users: Use) -> Result<End> {
 }
 
 /// The file cannot be rewritten now. That is a finding unless it is the ordinary course of things.
-pub fn wait_for(job: &Job, users: Use) -> End {
+pub fn wait_for(job: &Job, users: OpenState) -> End {
     match users {
-        Use::Unknown(errno) => {
+        OpenState::Unknown(errno) => {
             let errno = if errno == Errno::EINVAL {
                 Errno::EOPNOTSUPP
             } else {
@@ -48,18 +48,18 @@ pub fn wait_for(job: &Job, users: Use) -> End {
                 "bound it, for lack of a lease that shows it closed",
                 &errno.into(),
             );
-            job.pass.finding(job.place.path, explain(error, &job.stat));
+            job.cx.finding(job.entry.path, explain(error, &job.stat));
             return End::Done;
         }
-        Use::Readers
-            if job.pass.cause.is_patient()
+        OpenState::Readers
+            if job.cx.trigger.is_patient()
                 || job
-                    .memo
+                    .state
                     .held_since
                     .is_some_and(|since| since.elapsed() > STILL_WRITTEN) =>
         {
-            job.pass.finding(
-                job.place.path,
+            job.cx.finding(
+                job.entry.path,
                 Error::new(Reason::Busy, "it is oversized, and a reader keeps it open"),
             );
         }
@@ -77,24 +77,24 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
         return Ok(());
     }
     let head = job.head(&file)?;
-    job.memo.restarts |= job.memo.freed && Notice::leading(&head).is_none();
+    job.state.restarts |= job.state.freed && Notice::leading(&head).is_none();
     // A writer that has started again may do so under our hands. Its new output lands at the start.
-    let spare = file.spare_head(&job.stat, if job.memo.restarts { keep } else { 0 }, keep);
+    let spare = file.spare_head(&job.stat, if job.state.restarts { keep } else { 0 }, keep);
     if spare.end - spare.start < (keep / 4).max(job.stat.block) {
         return Ok(());
     }
-    job.memo.freed = true;
+    job.state.freed = true;
     let start = Instant::now();
     // A collapse cannot be given from the end of the file, so it is not for a writer that restarts.
-    let may_collapse = !job.memo.restarts && only_appenders(job)?;
+    let may_collapse = !job.state.restarts && only_appenders(job)?;
     let stored = file.stored(spare.clone());
-    let freed = job.pass.act(
-        job.place.path,
-        action(Deed::Free, stored, "it is oversized, and still open"),
+    let freed = job.cx.act(
+        job.entry.path,
+        action(ActionKind::Free, stored, "it is oversized, and still open"),
         || {
-            let file = job.node.open_to_write().to("free its head")?;
+            let file = job.node.open_to_write().context("free its head")?;
             // It is text only if it still begins as it did.
-            if file.stat().to("look at it")?.size < job.stat.size
+            if file.stat().context("look at it")?.size < job.stat.size
                 || job.head(&file)? != head
                 || !is_text(job, &head)
             {
@@ -107,7 +107,7 @@ pub fn free_head(job: &mut Job, file: File) -> Result<()> {
                 Notice::leads_a_hole(&head),
                 may_collapse,
             )
-            .to("free its head")?
+            .context("free its head")?
             {
                 true => Ok(stored),
                 false => Err(raced()),
@@ -148,8 +148,8 @@ fn free(
     let now = file.stat()?.size;
     if now < size && file.has_hole_in_tail(job.budget.limit as u64)? {
         let why = "its writer truncated and refilled it while its head was freed, so the new output has a hole";
-        job.pass
-            .finding(job.place.path, Error::new(Reason::DataLoss, why));
+        job.cx
+            .finding(job.entry.path, Error::new(Reason::DataLoss, why));
     }
     // The new start gets its notice first, so that the file is never without. If this fails, the hole serves.
     if may_collapse
@@ -169,13 +169,13 @@ fn accesses(job: &Job) -> Result<Vec<Access>> {
             .map(|process| process.accesses(job.stat.id))
             .collect::<io::Result<Vec<_>>>()
     });
-    all.map(|all| all.concat()).to("see who has it open")
+    all.map(|all| all.concat()).context("see who has it open")
 }
 
 /// A collapse moves every offset, which only an appending writer does not mind.
 fn only_appenders(job: &Job) -> Result<bool> {
     let accesses = accesses(job)?;
-    Ok(match job.pass.settings.append_writers {
+    Ok(match job.cx.settings.append_writers {
         true => !accesses.contains(&Access::Write),
         false => !accesses.is_empty() && accesses.iter().all(|&access| access == Access::Append),
     })

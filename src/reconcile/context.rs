@@ -5,31 +5,36 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::{Cause, Host, Root, Tender};
+use super::{Reconciler, Root, Scheduler, Trigger};
 use crate::config::Settings;
-use crate::error::{Context, Error, Reason, Result};
-use crate::report::{Action, Deed, Outcome, What};
-use crate::volume::{Id, Place, Stat, Time, Type, Users};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::report::{Action, ActionKind, Outcome, OutcomeKind};
+use crate::volume::{Entry, Id, Stat, Time, Type, Users};
 
-pub struct Pass<'a> {
-    pub tender: &'a Tender,
+pub struct Context<'a> {
+    pub reconciler: &'a Reconciler,
     pub settings: &'a Settings,
     pub root: &'a Root,
-    pub cause: Cause,
-    pub host: &'a dyn Host,
+    pub trigger: Trigger,
+    pub scheduler: &'a dyn Scheduler,
     acted: Cell<bool>,
     /// With the time until which it may be used again.
     users: RefCell<Option<(Rc<Users>, Instant)>>,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(tender: &'a Tender, root: &'a Root, cause: Cause, host: &'a dyn Host) -> Pass<'a> {
-        Pass {
-            tender,
-            settings: &tender.settings,
+impl<'a> Context<'a> {
+    pub fn new(
+        reconciler: &'a Reconciler,
+        root: &'a Root,
+        trigger: Trigger,
+        scheduler: &'a dyn Scheduler,
+    ) -> Context<'a> {
+        Context {
+            reconciler,
+            settings: &reconciler.settings,
             root,
-            cause,
-            host,
+            trigger,
+            scheduler,
             acted: Cell::new(false),
             users: RefCell::new(None),
         }
@@ -52,9 +57,9 @@ impl<'a> Pass<'a> {
             path,
             "",
             if self.settings.dry_run {
-                What::Planned(action)
+                OutcomeKind::Planned(action)
             } else {
-                What::Done(action)
+                OutcomeKind::Done(action)
             },
         );
         Ok(bytes)
@@ -64,27 +69,27 @@ impl<'a> Pass<'a> {
         self.acted.get()
     }
 
-    pub fn record(&self, path: &Path, subject: &str, what: What) {
+    pub fn record(&self, path: &Path, subject: &str, what: OutcomeKind) {
         let outcome = Outcome {
             root: self.root.index,
             path: self.root.spec.absolute(path),
             subject: subject.into(),
-            what,
+            kind: what,
         };
-        self.tender.report.record(outcome);
+        self.reconciler.report.record(outcome);
     }
 
     pub fn finding(&self, path: &Path, error: Error) {
-        self.record(path, "", What::Finding(error));
+        self.record(path, "", OutcomeKind::Finding(error));
     }
 
     pub fn note(&self, path: &Path, error: Error) {
-        self.record(path, "", What::Note(error));
+        self.record(path, "", OutcomeKind::Note(error));
     }
 
     /// Makes a failure a finding. An entry that went away meanwhile is no failure.
     pub fn failed(&self, path: &Path, error: Error) {
-        if error.reason != Reason::NotFound && self.host.go_on() {
+        if error.reason != Reason::NotFound && !self.scheduler.is_cancelled() {
             self.finding(path, error);
         }
     }
@@ -101,18 +106,18 @@ impl<'a> Pass<'a> {
                     && (globs.is_match(within) || globs.is_match(Path::new(within).join(path)))))
     }
 
-    /// What [`Pass::fence`] can tell from a path alone, for a directory that no walk came through.
-    pub fn is_fenced(&self, path: &Path) -> bool {
+    /// What [`Context::skip_reason`] can tell from a path alone, for a directory that no walk came through.
+    pub fn is_skipped(&self, path: &Path) -> bool {
         self.is_excluded(path) || self.is_other_root(path, None)
     }
 
     /// Why this entry is none of this root's business, if it is not.
-    pub fn fence(&self, place: Place, stat: &Stat) -> Option<&'static str> {
-        if self.is_excluded(place.path) {
+    pub fn skip_reason(&self, entry: Entry, stat: &Stat) -> Option<&'static str> {
+        if self.is_excluded(entry.path) {
             Some("is excluded")
-        } else if place.dir.is_mount(place.name, stat) {
+        } else if entry.dir.is_mount(entry.name, stat) {
             Some("is a mount")
-        } else if stat.kind != Type::File && self.is_other_root(place.path, Some(stat.id)) {
+        } else if stat.kind != Type::File && self.is_other_root(entry.path, Some(stat.id)) {
             Some("is a root of its own")
         } else {
             None
@@ -123,7 +128,7 @@ impl<'a> Pass<'a> {
     /// it may have been replaced just now, or be named through a symlink.
     pub fn is_other_root(&self, path: &Path, id: Option<Id>) -> bool {
         let mut others = self
-            .tender
+            .reconciler
             .roots
             .iter()
             .filter(|other| other.index != self.root.index);
@@ -135,7 +140,7 @@ impl<'a> Pass<'a> {
 
     /// Nothing that changed after this time is `age` old.
     pub fn cutoff(&self, age: Duration) -> Time {
-        self.tender.clock.cutoff(age)
+        self.reconciler.clock.cutoff(age)
     }
 
     /// What other processes hold. In a run of many small removals, one scan serves several.
@@ -148,15 +153,15 @@ impl<'a> Pass<'a> {
             return Ok(users.clone());
         }
         let start = Instant::now();
-        let users = Rc::new(Users::scan().to("see what other processes hold")?);
+        let users = Rc::new(Users::scan().context("see what other processes hold")?);
         *cached = Some((users.clone(), Instant::now() + start.elapsed() * 4));
         Ok(users)
     }
 }
 
-pub fn action(deed: Deed, bytes: u64, reason: impl Into<String>) -> Action {
+pub fn action(kind: ActionKind, bytes: u64, reason: impl Into<String>) -> Action {
     Action {
-        deed,
+        kind,
         reason: reason.into(),
         bytes,
     }

@@ -3,11 +3,11 @@
 use std::io;
 use std::time::Duration;
 
-use super::pass::Pass;
+use super::context::Context;
 use super::permissions::explain;
-use crate::error::{Context, Error, Reason};
-use crate::show;
-use crate::volume::{Place, Stat, Step, Time, Type, Use, Users, Walk};
+use crate::display;
+use crate::error::{Error, ErrorContext, Reason};
+use crate::volume::{Entry, OpenState, Stat, Step, Time, Type, Users, Walk};
 
 /// A file time further ahead than this is no mere difference between two clocks.
 const MAX_SKEW: Duration = Duration::from_secs(60);
@@ -34,9 +34,9 @@ impl Idle {
         }
     }
 
-    fn last_use(&self, place: Place, stat: &Stat, at_top: bool) -> Time {
+    fn last_use(&self, entry: Entry, stat: &Stat, at_top: bool) -> Time {
         match stat.kind {
-            _ if self.ignore_retries && place.name == c"FETCH_HEAD" => Time(0),
+            _ if self.ignore_retries && entry.name == c"FETCH_HEAD" => Time(0),
             Type::File if self.reads_count && stat.accessed > self.since => stat.accessed,
             _ if at_top && (self.moved || self.ignore_retries) => stat.modified,
             _ => stat.touched(),
@@ -56,16 +56,16 @@ pub enum Obstacle {
 
 /// The bytes of an idle tree. Without `users`, only its age is looked at, which is much cheaper.
 pub fn prove(
-    pass: &Pass,
-    place: Place,
+    cx: &Context,
+    entry: Entry,
     idle: Idle,
     users: Option<&Users>,
 ) -> Result<u64, Obstacle> {
-    let (mut walk, mut allocated, mut obstacle) = (Walk::from(place), 0, None);
+    let (mut walk, mut allocated, mut obstacle) = (Walk::from(entry), 0, None);
     // Set just after entering a directory that this user cannot empty.
     let mut undeletable: Option<Error> = None;
     while let Some(step) = walk.step() {
-        if !pass.host.go_on() {
+        if cx.scheduler.is_cancelled() {
             return Err(Obstacle::Recent);
         }
         let in_undeletable = undeletable.take();
@@ -74,21 +74,21 @@ pub fn prove(
             Step::Left => continue,
             Step::Failed(error) => return Err(unreadable(&walk, &error, None)),
         };
-        let (place, at_top) = (walk.place(), walk.depth() == 0);
-        let last_use = idle.last_use(place, &stat, at_top);
+        let (entry, at_top) = (walk.entry(), walk.depth() == 0);
+        let last_use = idle.last_use(entry, &stat, at_top);
         if last_use > idle.since {
             if last_use < Time::now().plus(MAX_SKEW) {
                 return Err(Obstacle::Recent);
             }
             let why = format!(
                 "it cannot age: {} has a time in the future",
-                show::name(place.path)
+                display::name(entry.path)
             );
             obstacle = obstacle.or(Some(Obstacle::Fault(Error::new(Reason::ClockSkew, why))));
         }
         obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));
-        if let Some(why) = pass
-            .fence(place, &stat)
+        if let Some(why) = cx
+            .skip_reason(entry, &stat)
             .or((stat.kind == Type::Socket).then_some("is a socket"))
         {
             obstacle = obstacle.or(Some(held(Reason::Pinned, &walk, why)));
@@ -113,13 +113,13 @@ pub fn prove(
                     undeletable = dir
                         .check_writable()
                         .and(sticky)
-                        .to("remove it whole")
+                        .context("remove it whole")
                         .err()
                         .map(|error| explain(error, &stat));
                 }
                 users.is_some() && dir.is_flocked()
             }),
-            Type::File if users.is_some() => is_locked(place, &stat, at_top),
+            Type::File if users.is_some() => is_locked(entry, &stat, at_top),
             _ => Ok(false),
         };
         match locked {
@@ -132,11 +132,10 @@ pub fn prove(
 }
 
 /// For a file that stands alone, a lease tells exactly whether anyone has it open.
-fn is_locked(place: Place, stat: &Stat, alone: bool) -> io::Result<bool> {
-    match place.dir.pin(place.name, stat)?.open_to_read() {
-        Ok(file) => {
-            Ok(file.is_flocked() || (alone && matches!(file.users(), Use::Readers | Use::Writers)))
-        }
+fn is_locked(entry: Entry, stat: &Stat, alone: bool) -> io::Result<bool> {
+    match entry.dir.pin(entry.name, stat)?.open_to_read() {
+        Ok(file) => Ok(file.is_flocked()
+            || (alone && matches!(file.users(), OpenState::Readers | OpenState::Writers))),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
         Err(error) => Err(error),
     }
@@ -145,13 +144,13 @@ fn is_locked(place: Place, stat: &Stat, alone: bool) -> io::Result<bool> {
 fn held(reason: Reason, walk: &Walk, why: &str) -> Obstacle {
     Obstacle::Held(Error::new(
         reason,
-        format!("it is old, but stays: {} {why}", show::name(walk.path())),
+        format!("it is old, but stays: {} {why}", display::name(walk.path())),
     ))
 }
 
 fn unreadable(walk: &Walk, error: &io::Error, stat: Option<&Stat>) -> Obstacle {
     let error = Error::io(
-        format!("tell whether {} is in use", show::name(walk.path())),
+        format!("tell whether {} is in use", display::name(walk.path())),
         error,
     );
     match error.reason {

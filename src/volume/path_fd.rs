@@ -15,34 +15,34 @@ use super::{Dir, File, Stat, Type, own_uid};
 
 const SETGID: u32 = 0o2000;
 
-pub struct Node {
+pub struct PathFd {
     fd: OwnedFd,
     /// As it was when the hold was taken.
     pub stat: Stat,
 }
 
-impl Node {
-    pub(super) fn new(fd: OwnedFd, stat: Stat) -> Node {
-        Node { fd, stat }
+impl PathFd {
+    pub(super) fn new(fd: OwnedFd, stat: Stat) -> PathFd {
+        PathFd { fd, stat }
     }
 
     /// A path that an operator named. Symlinks on the way to it are theirs, and are followed.
-    pub fn at(path: &Path) -> io::Result<Node> {
-        Node::resolve(path, OFlag::empty())
+    pub fn at(path: &Path) -> io::Result<PathFd> {
+        PathFd::resolve(path, OFlag::empty())
     }
 
-    /// As [`Node::at`], but a symlink at the end of the path is not followed.
-    pub fn at_link(path: &Path) -> io::Result<Node> {
-        Node::resolve(path, OFlag::O_NOFOLLOW)
+    /// As [`PathFd::at`], but a symlink at the end of the path is not followed.
+    pub fn at_link(path: &Path) -> io::Result<PathFd> {
+        PathFd::resolve(path, OFlag::O_NOFOLLOW)
     }
 
-    fn resolve(path: &Path, flags: OFlag) -> io::Result<Node> {
+    fn resolve(path: &Path, flags: OFlag) -> io::Result<PathFd> {
         let fd = open(
             path,
             flags | OFlag::O_PATH | OFlag::O_CLOEXEC,
             Mode::empty(),
         )?;
-        Ok(Node {
+        Ok(PathFd {
             stat: Stat::of(&fd)?,
             fd,
         })

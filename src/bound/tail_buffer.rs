@@ -6,7 +6,7 @@ use super::compact::{Compactor, LEAST_LIMIT};
 use super::{Budget, Notice};
 
 /// Holds the end of a text until the text is over.
-pub struct Keeper {
+pub struct TailBuffer {
     budget: Budget,
     compact: bool,
     end: VecDeque<u8>,
@@ -15,9 +15,9 @@ pub struct Keeper {
     compactor: Option<Box<Compactor>>,
 }
 
-impl Keeper {
-    pub fn new(budget: Budget, compact: bool) -> Keeper {
-        Keeper {
+impl TailBuffer {
+    pub fn new(budget: Budget, compact: bool) -> TailBuffer {
+        TailBuffer {
             budget,
             compact,
             end: VecDeque::new(),

@@ -4,20 +4,20 @@ use std::collections::BinaryHeap;
 use std::ffi::{CStr, CString};
 use std::path::Path;
 
+use super::context::Context;
 use super::idle::Idle;
-use super::pass::Pass;
 use super::sweep::{Usage, as_path};
 use super::{clones, git, removal};
-use crate::config::{Care, Role};
+use crate::config::{Policy, Role};
+use crate::display;
 use crate::error::{Error, Reason};
-use crate::report::Deed;
-use crate::show;
-use crate::volume::{Dir, Place, Stat, Time};
+use crate::report::ActionKind;
+use crate::volume::{Dir, Entry, Stat, Time};
 
 /// So many of the oldest entries are remembered. If they are not enough, another sweep follows.
 const MAX_CANDIDATES: usize = 20_000;
 
-pub struct Budget {
+pub struct CacheBudget {
     limit: Option<u64>,
     allocated: u64,
     /// Sealed clones that were never seen open.
@@ -25,13 +25,13 @@ pub struct Budget {
     oldest: BinaryHeap<(Time, CString, u64)>,
 }
 
-impl Budget {
-    pub fn new(pass: &Pass) -> Budget {
-        let limit = pass
+impl CacheBudget {
+    pub fn new(cx: &Context) -> CacheBudget {
+        let limit = cx
             .settings
             .cache_max_bytes
-            .filter(|_| pass.root.spec.layout.role == Role::Cache);
-        Budget {
+            .filter(|_| cx.root.spec.policy.role == Role::Cache);
+        CacheBudget {
             limit,
             allocated: 0,
             unknown: 0,
@@ -39,10 +39,10 @@ impl Budget {
         }
     }
 
-    pub fn count(&mut self, name: &CStr, care: Care, usage: Usage) {
+    pub fn count(&mut self, name: &CStr, policy: Policy, usage: Usage) {
         self.allocated += usage.allocated;
-        self.unknown += usize::from(care.clone && usage.partial);
-        if self.limit.is_some() && care.evictable {
+        self.unknown += usize::from(policy.clone && usage.partial);
+        if self.limit.is_some() && policy.evictable {
             self.oldest
                 .push((usage.last_used, name.into(), usage.allocated));
             if self.oldest.len() > MAX_CANDIDATES {
@@ -52,14 +52,14 @@ impl Budget {
     }
 
     /// Returns the bytes that remain.
-    pub fn enforce(mut self, pass: &Pass, dir: &Dir) -> u64 {
+    pub fn enforce(mut self, cx: &Context, dir: &Dir) -> u64 {
         let here = Path::new("");
         if self.unknown > 0 {
             let why = format!(
                 "the size of {} sealed clones is not known, and not counted",
                 self.unknown
             );
-            pass.note(here, Error::new(Reason::SizeUnknown, why));
+            cx.note(here, Error::new(Reason::SizeUnknown, why));
         }
         let Some(limit) = self.limit.filter(|&limit| self.allocated > limit) else {
             return self.allocated;
@@ -68,20 +68,20 @@ impl Budget {
         let more_exist = self.oldest.len() == MAX_CANDIDATES;
         let why = format!(
             "least recently used, with the cache over {}",
-            show::size(limit)
+            display::size(limit)
         );
         for (_, name, allocated) in self.oldest.into_sorted_vec() {
-            if self.allocated <= limit || is_repository || !pass.host.go_on() {
+            if self.allocated <= limit || is_repository || cx.scheduler.is_cancelled() {
                 break;
             }
-            let place = Place {
+            let entry = Entry {
                 dir,
                 name: &name,
                 path: as_path(&name),
             };
             if dir
                 .stat(&name)
-                .is_ok_and(|stat| evict(pass, place, &stat, allocated, &why))
+                .is_ok_and(|stat| evict(cx, entry, &stat, allocated, &why))
             {
                 self.allocated -= allocated;
             }
@@ -93,19 +93,19 @@ impl Budget {
             };
             let sizes = format!(
                 "{} is over the budget of {}",
-                show::size(self.allocated),
-                show::size(limit)
+                display::size(self.allocated),
+                display::size(limit)
             );
-            pass.finding(
+            cx.finding(
                 here,
                 Error::new(Reason::OverBudget, format!("{sizes}: {why}")),
             );
             if more_exist && self.allocated < before {
-                pass.host.sweep_soon(pass.root);
+                cx.scheduler.sweep_soon(cx.root);
             }
         }
         // A dry run has freed nothing.
-        if pass.settings.dry_run {
+        if cx.settings.dry_run {
             before
         } else {
             self.allocated
@@ -113,24 +113,25 @@ impl Budget {
     }
 }
 
-fn evict(pass: &Pass, place: Place, stat: &Stat, allocated: u64, why: &str) -> bool {
-    let care = pass
+fn evict(cx: &Context, entry: Entry, stat: &Stat, allocated: u64, why: &str) -> bool {
+    let policy = cx
         .root
         .spec
-        .layout
-        .care(place.name.to_bytes(), stat.is_dir());
-    if care.clone && clones::is_sealed(stat) {
-        return clones::evict_sealed(pass, place, stat, allocated, why);
+        .policy
+        .policy(entry.name.to_bytes(), stat.is_dir());
+    if policy.clone && clones::is_sealed(stat) {
+        return clones::evict_sealed(cx, entry, stat, allocated, why);
     }
     // An open clone is busy unless it has been left so for long.
-    let age = if care.clone {
-        pass.settings.stale_after
+    let age = if policy.clone {
+        cx.settings.stale_after
     } else {
-        pass.settings.cache_idle_after
+        cx.settings.cache_idle_after
     };
     let idle = Idle {
         reads_count: true,
-        ..Idle::since(pass.cutoff(age))
+        ..Idle::since(cx.cutoff(age))
     };
-    care.evictable && removal::if_idle(pass, place, stat, care, idle, Deed::Eviction, why).is_some()
+    policy.evictable
+        && removal::if_idle(cx, entry, stat, policy, idle, ActionKind::Eviction, why).is_some()
 }

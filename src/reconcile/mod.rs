@@ -1,17 +1,17 @@
 //! Finds what is wrong below the roots, and mends it. One file is one duty.
 //!
-//! The daemon, `once` and `doctor` all come through [`Tender`]. A dry run differs in one place,
-//! [`pass::Pass::act`].
+//! The daemon, `once` and `doctor` all come through [`Reconciler`]. A dry run differs in one place,
+//! [`context::Context::act`].
 
 mod budget;
 mod clock;
 mod clones;
+mod context;
+mod file_state;
 mod git;
 mod git_users;
 mod idle;
-mod memo;
 mod output;
-mod pass;
 mod permissions;
 mod processes;
 mod removal;
@@ -23,8 +23,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clock::Clock;
-use pass::Pass;
-pub use processes::Sight;
+use context::Context;
+pub use processes::ProcVisibility;
 pub use root::Root;
 
 use crate::config::Settings;
@@ -36,7 +36,7 @@ pub const WRITE_DELAY: Duration = Duration::from_millis(25);
 
 /// Why a path is looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum Trigger {
     /// The first sweep, which also looks for what a kill left.
     Start,
     /// A sweep that someone is waiting for.
@@ -47,17 +47,17 @@ pub enum Cause {
     Handoff,
 }
 
-impl Cause {
+impl Trigger {
     /// Whether a brief hindrance is waited out, instead of coming back later.
     fn is_patient(self) -> bool {
-        matches!(self, Cause::Start | Cause::Barrier | Cause::Handoff)
+        matches!(self, Trigger::Start | Trigger::Barrier | Trigger::Handoff)
     }
 }
 
 /// What the duties need from whoever runs them. Paths are relative to the root.
-pub trait Host {
-    /// Called often during long work. False asks for it to be given up.
-    fn go_on(&self) -> bool;
+pub trait Scheduler {
+    /// Called often during long work. True asks for it to be given up.
+    fn is_cancelled(&self) -> bool;
 
     /// A directory is about to be listed. True if its changes went unseen until now.
     fn watch(&self, _root: &Root, _path: &Path, _id: Id) -> bool {
@@ -76,7 +76,7 @@ pub trait Host {
     fn sweep_soon(&self, _root: &Root) {}
 }
 
-pub struct Tender {
+pub struct Reconciler {
     pub settings: Arc<Settings>,
     pub report: Report,
     pub roots: Vec<Root>,
@@ -84,11 +84,11 @@ pub struct Tender {
     restarts: processes::Restarts,
 }
 
-impl Tender {
-    pub fn new(settings: Settings, max_actions: usize) -> Tender {
+impl Reconciler {
+    pub fn new(settings: Settings, max_actions: usize) -> Reconciler {
         volume::ignore_lease_breaks();
         let settings = Arc::new(settings);
-        Tender {
+        Reconciler {
             report: Report::new(settings.clone(), max_actions),
             roots: settings
                 .roots
@@ -104,25 +104,31 @@ impl Tender {
     }
 
     /// A full pass over one root.
-    pub fn sweep(&self, root: &Root, cause: Cause, host: &dyn Host) {
+    pub fn sweep(&self, root: &Root, trigger: Trigger, scheduler: &dyn Scheduler) {
         let epoch = self.report.sweeping(root.index);
-        let pass = Pass::new(self, root, cause, host);
-        let allocated = root::open(&pass).map_or(0, |open| sweep::root(&pass, &open));
-        if host.go_on() {
-            root.memos.forget_unseen();
+        let cx = Context::new(self, root, trigger, scheduler);
+        let allocated = root::open(&cx).map_or(0, |open| sweep::root(&cx, &open));
+        if !scheduler.is_cancelled() {
+            root.states.forget_unseen();
             self.report.swept(root.index, epoch, allocated);
         }
     }
 
     /// A look at one path. Returns whether anything was done.
-    pub fn visit(&self, root: &Root, path: &Path, cause: Cause, host: &dyn Host) -> bool {
-        let pass = Pass::new(self, root, cause, host);
+    pub fn visit(
+        &self,
+        root: &Root,
+        path: &Path,
+        trigger: Trigger,
+        scheduler: &dyn Scheduler,
+    ) -> bool {
+        let cx = Context::new(self, root, trigger, scheduler);
         match root.current() {
-            Some(open) if root.id_now() == Some(open.dir.id) => sweep::path(&pass, &open, path),
+            Some(open) if root.id_now() == Some(open.dir.id) => sweep::path(&cx, &open, path),
             // It was moved away, and what is in it is no longer ours.
-            Some(_) => host.sweep_soon(root),
+            Some(_) => scheduler.sweep_soon(root),
             None => {}
         }
-        pass.has_acted()
+        cx.has_acted()
     }
 }

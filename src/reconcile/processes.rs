@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::pass::{Pass, action};
-use crate::error::{Context, Error, Reason};
-use crate::report::{Deed, What};
+use super::context::{Context, action};
+use crate::error::{Error, ErrorContext, Reason};
+use crate::report::{ActionKind, OutcomeKind};
 use crate::volume::{Dir, Process, Stat};
-use crate::{Locked, show};
+use crate::{Locked, display};
 
 /// When each name last got a signal.
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub struct Restarts(Mutex<HashMap<String, Instant>>);
 /// How much of the pod's other processes can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Sight {
+pub enum ProcVisibility {
     Shared,
     /// This container has a process namespace of its own.
     OwnNamespace,
@@ -29,8 +29,8 @@ pub enum Sight {
     OtherUser,
 }
 
-impl Sight {
-    pub fn now() -> Sight {
+impl ProcVisibility {
+    pub fn now() -> ProcVisibility {
         let is_ours = |process: &Process| {
             process
                 .short_name()
@@ -46,35 +46,35 @@ impl Sight {
             others.iter().any(|process| process.pid == 1),
             others.iter().any(|process| process.cwd().is_ok()),
         ) {
-            (false, _) => Sight::OwnNamespace,
-            (true, false) if others.len() > 1 => Sight::OtherUser,
-            (true, _) => Sight::Shared,
+            (false, _) => ProcVisibility::OwnNamespace,
+            (true, false) if others.len() > 1 => ProcVisibility::OtherUser,
+            (true, _) => ProcVisibility::Shared,
         }
     }
 
     pub fn describe(self) -> &'static str {
         match self {
-            Sight::Shared => "processes with this uid and gid can be seen",
-            Sight::OwnNamespace => "other containers' processes cannot be seen",
-            Sight::OtherUser => "no other process runs with this uid and gid",
+            ProcVisibility::Shared => "processes with this uid and gid can be seen",
+            ProcVisibility::OwnNamespace => "other containers' processes cannot be seen",
+            ProcVisibility::OtherUser => "no other process runs with this uid and gid",
         }
     }
 }
 
-pub fn tend(pass: &Pass, root: &Dir) {
+pub fn reconcile(cx: &Context, root: &Dir) {
     let here = Path::new("");
-    if pass.root.spec.layout.has_clones() && !pass.settings.open_clones {
-        let sight = Sight::now();
-        if sight != Sight::Shared {
+    if cx.root.spec.policy.has_clones() && !cx.settings.open_clones {
+        let visibility = ProcVisibility::now();
+        if visibility != ProcVisibility::Shared {
             let why = format!(
                 "the repair of a cwd in a sealed clone is off: {}",
-                sight.describe()
+                visibility.describe()
             );
-            pass.note(here, Error::new(Reason::ProcessesHidden, why));
+            cx.note(here, Error::new(Reason::ProcessesHidden, why));
         }
     }
-    let others = pass
-        .check(here, Process::others().to("list processes"))
+    let others = cx
+        .check(here, Process::others().context("list processes"))
         .unwrap_or_default();
     for process in others
         .into_iter()
@@ -88,30 +88,30 @@ pub fn tend(pass: &Pass, root: &Dir) {
         // Of nested roots, the innermost reports it.
         let top = cwd.ancestors().find_map(|above| {
             let id = Stat::of_path(&process.view(above)).ok()?.id;
-            pass.tender
+            cx.reconciler
                 .roots
                 .iter()
                 .any(|root| root.id() == Some(id))
                 .then_some((above, id))
         });
         if let Some((top, _)) = top.filter(|(_, id)| *id == root.id) {
-            stranded(pass, process, cwd.strip_prefix(top).unwrap_or(here));
+            stranded(cx, process, cwd.strip_prefix(top).unwrap_or(here));
         }
     }
 }
 
-fn stranded(pass: &Pass, process: Process, path: &Path) {
+fn stranded(cx: &Context, process: Process, path: &Path) {
     let why =
         format!("{process} has this deleted directory as its cwd, and so will all that it starts");
-    pass.record(
+    cx.record(
         path,
         &process.pid.to_string(),
-        What::Finding(Error::new(Reason::DeletedCwd, why)),
+        OutcomeKind::Finding(Error::new(Reason::DeletedCwd, why)),
     );
 
-    let names =
-        [process.name(), process.short_name().unwrap_or_default()].map(|name| show::bytes(&name));
-    let Some(name) = pass
+    let names = [process.name(), process.short_name().unwrap_or_default()]
+        .map(|name| display::bytes(&name));
+    let Some(name) = cx
         .settings
         .restart_processes
         .iter()
@@ -119,18 +119,18 @@ fn stranded(pass: &Pass, process: Process, path: &Path) {
     else {
         return;
     };
-    let mut restarts = pass.tender.restarts.0.locked();
-    if pass.is_excluded(path)
+    let mut restarts = cx.reconciler.restarts.0.locked();
+    if cx.is_excluded(path)
         || restarts
             .get(name)
-            .is_some_and(|last| last.elapsed() < pass.settings.restart_interval)
+            .is_some_and(|last| last.elapsed() < cx.settings.restart_interval)
     {
         return;
     }
-    let sent = pass.act(
+    let sent = cx.act(
         path,
         action(
-            Deed::Restart,
+            ActionKind::Restart,
             0,
             format!("SIGTERM to {process}, whose cwd was deleted"),
         ),
@@ -139,8 +139,8 @@ fn stranded(pass: &Pass, process: Process, path: &Path) {
             process
                 .terminate(|| process.has_deleted_cwd())
                 .map(|()| 0)
-                .to(format!("signal {process}"))
+                .context(format!("signal {process}"))
         },
     );
-    pass.check(path, sent);
+    cx.check(path, sent);
 }

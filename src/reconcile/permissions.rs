@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::pass::{Pass, action};
-use crate::error::{Context, Error, Reason, Result};
-use crate::report::Deed;
-use crate::volume::{Node, Place, Stat, Type, own_uid};
+use super::context::{Context, action};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::report::ActionKind;
+use crate::volume::{Entry, PathFd, Stat, Type, own_uid};
 
 pub enum Repair {
     NotNeeded,
@@ -14,37 +14,37 @@ pub enum Repair {
     Outstanding,
 }
 
-pub fn tend(pass: &Pass, place: Place, stat: &Stat) -> Repair {
+pub fn reconcile(cx: &Context, entry: Entry, stat: &Stat) -> Repair {
     let wanted = match stat.kind {
-        Type::Dir => pass.settings.dir_mode,
-        Type::File => pass.settings.file_mode,
+        Type::Dir => cx.settings.dir_mode,
+        Type::File => cx.settings.file_mode,
         Type::Socket | Type::Other => 0,
     };
     if stat.mode & wanted == wanted {
         return Repair::NotNeeded;
     }
-    let granted = place
+    let granted = entry
         .dir
-        .pin(place.name, stat)
-        .to("open it")
-        .and_then(|node| grant(pass, place.path, &node, wanted));
-    match pass.check(place.path, granted) {
+        .pin(entry.name, stat)
+        .context("open it")
+        .and_then(|node| grant(cx, entry.path, &node, wanted));
+    match cx.check(entry.path, granted) {
         Some(mode) if mode & wanted == wanted => Repair::Made,
         _ => Repair::Outstanding,
     }
 }
 
 /// Adds the `wanted` bits, and returns the mode that the node has afterwards.
-pub fn grant(pass: &Pass, path: &Path, node: &Node, wanted: u32) -> Result<u32> {
-    grant_as(pass, path, node, wanted, Deed::Permissions, "")
+pub fn grant(cx: &Context, path: &Path, node: &PathFd, wanted: u32) -> Result<u32> {
+    grant_as(cx, path, node, wanted, ActionKind::Permissions, "")
 }
 
 pub fn grant_as(
-    pass: &Pass,
+    cx: &Context,
     path: &Path,
-    node: &Node,
+    node: &PathFd,
     wanted: u32,
-    deed: Deed,
+    kind: ActionKind,
     why: &str,
 ) -> Result<u32> {
     let (stat, mode) = (&node.stat, node.stat.mode | wanted);
@@ -76,14 +76,10 @@ pub fn grant_as(
         );
     }
     let reason = format!("{why}mode {:04o} becomes {mode:04o}", stat.mode);
-    pass.act(path, action(deed, 0, reason), || {
-        node.chmod(mode).map(|()| 0).to("repair its mode")
+    cx.act(path, action(kind, 0, reason), || {
+        node.chmod(mode).map(|()| 0).context("repair its mode")
     })?;
-    Ok(if pass.settings.dry_run {
-        stat.mode
-    } else {
-        mode
-    })
+    Ok(if cx.settings.dry_run { stat.mode } else { mode })
 }
 
 /// Adds whose it is, where that is why access was denied.

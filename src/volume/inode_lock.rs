@@ -15,29 +15,29 @@ use nix::sys::stat::Mode;
 use super::{Dir, Id};
 
 /// Lasts until it is dropped, or the process dies.
-pub struct Claim {
+pub struct InodeLock {
     fd: OwnedFd,
     /// Those who change the file lock this byte, and those who read it the next.
     byte: i64,
 }
 
-impl Claim {
+impl InodeLock {
     /// The right to change a file, unless someone else is at it.
-    pub fn to_change(dir: &Dir, file: Id) -> io::Result<Option<Claim>> {
-        let claim = Claim::announce(dir, file, 0)?;
-        Ok((!claim.sees_others(2)).then_some(claim))
+    pub fn to_change(dir: &Dir, file: Id) -> io::Result<Option<InodeLock>> {
+        let lock = InodeLock::announce(dir, file, 0)?;
+        Ok((!lock.sees_others(2)).then_some(lock))
     }
 
-    /// Holds new changes off. One may be under way: see [`Claim::is_contested`].
-    pub fn to_read(dir: &Dir, file: Id) -> io::Result<Claim> {
-        Claim::announce(dir, file, 1)
+    /// Holds new changes off. One may be under way: see [`InodeLock::is_contested`].
+    pub fn to_read(dir: &Dir, file: Id) -> io::Result<InodeLock> {
+        InodeLock::announce(dir, file, 1)
     }
 
     pub fn is_contested(&self) -> bool {
         self.sees_others(1)
     }
 
-    fn announce(dir: &Dir, file: Id, offset: i64) -> io::Result<Claim> {
+    fn announce(dir: &Dir, file: Id, offset: i64) -> io::Result<InodeLock> {
         // A lock belongs to an open description, so each claim needs its own.
         let fd = match openat(
             dir,
@@ -56,7 +56,7 @@ impl Claim {
             &fd,
             FcntlArg::F_OFD_SETLK(&range(libc::F_RDLCK, byte + offset, 1)),
         );
-        Ok(Claim { fd, byte })
+        Ok(InodeLock { fd, byte })
     }
 
     fn sees_others(&self, bytes: i64) -> bool {
@@ -66,7 +66,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for InodeLock {
     fn drop(&mut self) {
         // Closing does not release the lock of a shared description.
         let _ = fcntl(

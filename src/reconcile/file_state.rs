@@ -7,26 +7,26 @@ use std::time::{Duration, Instant};
 use crate::Locked;
 use crate::bound::Name;
 use crate::error::Error;
-use crate::report::What;
+use crate::report::OutcomeKind;
 use crate::volume::{Id, Stat, Time};
 
 /// Further files are still tended, but read at every sweep.
-const MAX_MEMOS: usize = 16_384;
+const MAX_STATES: usize = 16_384;
 /// A file whose head was freed is remembered while it is small, in case its writer has started again.
 const DORMANT: Duration = Duration::from_secs(3600);
 const MAX_DORMANT: usize = 512;
 
 /// Changes whenever a file's content does, unless within one tick of the clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
+pub struct ChangeToken {
     pub size: u64,
     pub modified: Time,
     changed: Time,
 }
 
-impl Stamp {
-    pub fn of(stat: &Stat) -> Stamp {
-        Stamp {
+impl ChangeToken {
+    pub fn of(stat: &Stat) -> ChangeToken {
+        ChangeToken {
             size: stat.size,
             modified: stat.modified,
             changed: stat.changed,
@@ -35,16 +35,16 @@ impl Stamp {
 }
 
 /// Each with its subject.
-pub type Outcomes = Vec<(String, What)>;
+pub type Outcomes = Vec<(String, OutcomeKind)>;
 
 #[derive(Clone, Default)]
-pub struct Memo {
+pub struct FileState {
     born: Option<Time>,
     seen: bool,
     /// All that there is to say about the file as it was, under the name that it had.
-    pub verdict: Option<(Stamp, Name, Outcomes)>,
+    pub verdict: Option<(ChangeToken, Name, Outcomes)>,
     /// Our own attempt causes events, which must not lead to another.
-    pub failed: Option<(Stamp, Error)>,
+    pub failed: Option<(ChangeToken, Error)>,
     /// Its size when we last left it.
     pub size: Option<u64>,
     /// Since when others have had it open.
@@ -59,7 +59,7 @@ pub struct Memo {
     pub restarts: bool,
 }
 
-impl Memo {
+impl FileState {
     /// What is left of its writer's rest.
     pub fn rest(&self) -> Option<Duration> {
         self.rest_until?.checked_duration_since(Instant::now())
@@ -67,45 +67,49 @@ impl Memo {
 }
 
 #[derive(Default)]
-pub struct Memos(Mutex<HashMap<Id, Memo>>);
+pub struct FileStates(Mutex<HashMap<Id, FileState>>);
 
-impl Memos {
-    pub fn get(&self, stat: &Stat) -> Memo {
-        let mut memos = self.0.locked();
-        match memos
+impl FileStates {
+    pub fn get(&self, stat: &Stat) -> FileState {
+        let mut states = self.0.locked();
+        match states
             .get_mut(&stat.id)
-            .filter(|memo| memo.born == stat.born)
+            .filter(|state| state.born == stat.born)
         {
-            Some(memo) => {
-                memo.seen = true;
-                memo.clone()
+            Some(state) => {
+                state.seen = true;
+                state.clone()
             }
-            None => Memo {
+            None => FileState {
                 born: stat.born,
                 seen: true,
-                ..Memo::default()
+                ..FileState::default()
             },
         }
     }
 
-    pub fn put(&self, id: Id, memo: Memo) {
-        let mut memos = self.0.locked();
-        if memos.len() < MAX_MEMOS
-            || memos.contains_key(&id)
-            || memo.failed.is_some() && memos.len() < 2 * MAX_MEMOS
+    pub fn put(&self, id: Id, state: FileState) {
+        let mut states = self.0.locked();
+        if states.len() < MAX_STATES
+            || states.contains_key(&id)
+            || state.failed.is_some() && states.len() < 2 * MAX_STATES
         {
-            memos.insert(id, memo);
+            states.insert(id, state);
         }
     }
 
     /// A sweep has ended, and has asked for every file that still matters.
     pub fn forget_unseen(&self) {
-        let mut memos = self.0.locked();
-        let has_room = memos.len() < MAX_DORMANT;
-        let may_restart = |memo: &Memo| {
-            memo.freed && memo.rest_until.is_some_and(|last| last.elapsed() < DORMANT)
+        let mut states = self.0.locked();
+        let has_room = states.len() < MAX_DORMANT;
+        let may_restart = |state: &FileState| {
+            state.freed
+                && state
+                    .rest_until
+                    .is_some_and(|last| last.elapsed() < DORMANT)
         };
-        memos.retain(|_, memo| std::mem::take(&mut memo.seen) || (has_room && may_restart(memo)));
-        memos.shrink_to_fit();
+        states
+            .retain(|_, state| std::mem::take(&mut state.seen) || (has_room && may_restart(state)));
+        states.shrink_to_fit();
     }
 }
