@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::claims::{Claims, Part, Tier};
-use super::family::Names;
+use super::cluster::Names;
+use super::priority::{Part, Priorities, Tier};
+use super::repeats::Folded;
 use super::severity::Severity;
-use super::story::Folded;
 use super::terms::{Term, terms};
-use super::words::Words;
+use super::tokenizer::Tokenizer;
 
 /// How many lines of context a kind may have.
 const CONTEXT_LINES: usize = 6;
@@ -15,7 +15,7 @@ const CONTEXT_LINES: usize = 6;
 const OVERHEAD: usize = 128;
 
 /// Lines that differ only in numbers, ids, times and addresses.
-pub struct Kind {
+pub struct Template {
     /// The first of them.
     pub line: Box<[u8]>,
     pub context: Vec<Box<[u8]>>,
@@ -27,7 +27,7 @@ pub struct Kind {
     print: u64,
 }
 
-impl Kind {
+impl Template {
     fn weight(&self, part: Part) -> usize {
         match part {
             Part::Line => self.line.len() + size_of_val(&*self.terms) + OVERHEAD,
@@ -39,7 +39,7 @@ impl Kind {
 #[derive(Default)]
 pub struct Digest {
     /// In the order of their first lines.
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<Template>,
     by_print: HashMap<u64, usize>,
     /// Where to count a new kind of a family that takes no more, by its strain.
     floods: HashMap<u64, usize>,
@@ -48,7 +48,7 @@ pub struct Digest {
     limit: usize,
     /// Whether the next line may be context of the last kind.
     collecting: bool,
-    words: Words,
+    words: Tokenizer,
     terms: Vec<Term>,
 }
 
@@ -94,7 +94,7 @@ impl Digest {
             *count = count.saturating_add(folded.count);
             return;
         }
-        let kind = Kind {
+        let kind = Template {
             line: line.into(),
             context: Vec::new(),
             terms: self.terms.as_slice().into(),
@@ -127,7 +127,7 @@ impl Digest {
 
     /// Keeps what has the best claim to room. The rest is counted with its nearest kin.
     fn evict(&mut self) {
-        let claims = Claims::new(&self.kinds, self.limit);
+        let claims = Priorities::new(&self.kinds, self.limit);
         // For each kind, how many lines stay: its own and then its context.
         let mut kept = vec![0; self.kinds.len()];
         self.weight = 0;

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::claims::{Claim, Claims, Part, Tier};
-use super::digest::Kind;
+use super::digest::Template;
 use super::marks::{CountCost, LONGEST_LINE, Mark, Tally, clip};
+use super::priority::{Part, Priorities, Priority, Tier};
 use crate::bound::Budget;
 
 /// How lines and counts are written.
@@ -49,8 +49,8 @@ pub struct Excerpt {
 }
 
 struct Choice<'a> {
-    kinds: &'a [Kind],
-    claims: Claims,
+    kinds: &'a [Template],
+    claims: Priorities,
     /// The highest count that each kind can end up with.
     counts: Vec<u64>,
     budget: Budget,
@@ -58,8 +58,8 @@ struct Choice<'a> {
 
 impl Excerpt {
     /// What is most worth showing of `kinds` for a cost of `room`.
-    pub fn new(kinds: &[Kind], budget: Budget, room: usize) -> Excerpt {
-        let claims = Claims::new(kinds, budget.limit);
+    pub fn new(kinds: &[Template], budget: Budget, room: usize) -> Excerpt {
+        let claims = Priorities::new(kinds, budget.limit);
         let counts = claims.highest_counts(kinds);
         let choice = Choice {
             kinds,
@@ -92,7 +92,7 @@ impl Choice<'_> {
     }
 
     /// The cost of each claim in turn, at most.
-    fn costs(&self, style: Style) -> impl Iterator<Item = (&Claim, usize)> {
+    fn costs(&self, style: Style) -> impl Iterator<Item = (&Priority, usize)> {
         let Budget {
             measure, notice, ..
         } = self.budget;

@@ -1,17 +1,17 @@
-//! Shares the limit among the digest, the story and the tail, once the input is over.
+//! Shares the limit among the digest, the repeats and the tail, once the input is over.
 //!
 //! The tail starts as large as it could be and gives way only as far as needed: first its older
-//! lines are folded into the story, and then the story's oldest lines go to the digest.
+//! lines are folded into the repeats, and then the repeats's oldest lines go to the digest.
 
 use super::excerpt::Excerpt;
+use super::history::History;
 use super::lines;
 use super::marks::{Mark, Tally};
-use super::past::Past;
 use crate::bound::{Budget, Notice};
 
 pub struct Layout<'a> {
     budget: Budget,
-    past: Past,
+    history: History,
     /// The lines that are still word for word, and their cost.
     tail: &'a [u8],
     tail_cost: usize,
@@ -25,14 +25,14 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     /// `end` is what follows `past` in an input of `bytes`.
-    pub fn new(budget: Budget, past: Past, end: &'a [u8], bytes: u64) -> Layout<'a> {
+    pub fn new(budget: Budget, history: History, end: &'a [u8], bytes: u64) -> Layout<'a> {
         let short = budget
             .measure
             .suffix_within(end, budget.limit.div_ceil(4) - 1);
         let start = memchr::memrchr(b'\n', &end[..short.saturating_sub(1)]).map_or(0, |at| at + 1);
         Layout {
             budget,
-            past,
+            history,
             tail: end,
             tail_cost: budget.measure.cost(end),
             least: end.len() - start,
@@ -44,7 +44,7 @@ impl<'a> Layout<'a> {
     pub fn finish(mut self) -> Vec<u8> {
         self.take_up_earlier_result();
         while self.tail_cost > self.budget.limit && self.fold_line() {}
-        self.past.story.measure_by(self.budget.measure);
+        self.history.repeats.measure_by(self.budget.measure);
         self.room = self.budget.room().saturating_sub(self.frame_cost());
         let excerpt = match self.give_way() {
             Ok(excerpt) => excerpt,
@@ -66,12 +66,12 @@ impl<'a> Layout<'a> {
         while self.tail.len() > after_marks && self.fold_line() {}
     }
 
-    /// Moves the tail's first line to the story, unless the tail is at its least.
+    /// Moves the tail's first line to the repeats, unless the tail is at its least.
     fn fold_line(&mut self) -> bool {
         let may = self.tail.len() > self.least;
         if may {
             let line = self.take_line();
-            self.past.push(line);
+            self.history.push(line);
         }
         may
     }
@@ -92,7 +92,7 @@ impl<'a> Layout<'a> {
     }
 
     fn excerpt(&self, room: usize) -> Excerpt {
-        Excerpt::new(&self.past.digest.kinds, self.budget, room)
+        Excerpt::new(&self.history.digest.kinds, self.budget, room)
     }
 
     /// The most that the digest may cost. A character that is not split may add to the tail.
@@ -100,7 +100,7 @@ impl<'a> Layout<'a> {
         self.room.saturating_sub(self.budget.limit / 4 + 6)
     }
 
-    /// Shortens the tail and the story until the digest fits, or says what that wanted.
+    /// Shortens the tail and the repeats until the digest fits, or says what that wanted.
     fn give_way(&mut self) -> Result<Excerpt, usize> {
         // What is dropped may add to the digest. The steps grow, so that this ends soon.
         let mut round = 0_u32;
@@ -108,7 +108,7 @@ impl<'a> Layout<'a> {
             let excerpt = self.excerpt(self.digest_room());
             let wanted = self.cost(&excerpt.text);
             let over = |layout: &Layout, extra: usize| {
-                layout.past.story.cost() + layout.tail_cost + wanted + extra > layout.room
+                layout.history.repeats.cost() + layout.tail_cost + wanted + extra > layout.room
             };
             if !over(self, 0) {
                 return Ok(excerpt);
@@ -116,7 +116,7 @@ impl<'a> Layout<'a> {
             let extra =
                 (self.budget.limit >> 12_u32.saturating_sub(round)) * usize::from(round > 1);
             let mut moved = false;
-            while over(self, extra) && (self.fold_line() || self.past.drop_oldest()) {
+            while over(self, extra) && (self.fold_line() || self.history.drop_oldest()) {
                 moved = true;
             }
             if !moved {
@@ -126,7 +126,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The story is gone, and the digest and the least tail are still too much together.
+    /// The repeats is gone, and the digest and the least tail are still too much together.
     fn squeeze(&mut self, wanted: usize) -> Excerpt {
         let limit = self.budget.limit;
         match self.budget.notice {
@@ -134,9 +134,9 @@ impl<'a> Layout<'a> {
                 self.split_line(wanted)
             }
             Notice::JsonLines if self.tail_cost > self.room => {
-                // Part of a line is no JSON, so the line is clipped like any in the story.
+                // Part of a line is no JSON, so the line is clipped like any in the repeats.
                 let line = self.take_line();
-                self.past.push(&terminated(line));
+                self.history.push(&terminated(line));
                 self.least = self.tail.len();
                 if let Ok(excerpt) = self.give_way() {
                     return excerpt;
@@ -150,31 +150,31 @@ impl<'a> Layout<'a> {
     /// Starts the tail inside its long first line, whose start counts as a dropped line.
     fn split_line(&mut self, mut wanted: usize) {
         let line = lines(self.tail).next().unwrap_or_default();
-        if self.past.read(line).severity.is_some() {
-            wanted += self.past.width() + 1;
+        if self.history.read(line).severity.is_some() {
+            wanted += self.history.width() + 1;
         }
         let room = self.room - wanted.min(self.digest_room());
         let start = self.take(self.budget.measure.suffix_within(self.tail, room));
         if !start.is_empty() {
-            self.past.push(&terminated(start));
-            while self.past.drop_oldest() {}
+            self.history.push(&terminated(start));
+            while self.history.drop_oldest() {}
         }
     }
 
     /// What the input held, and what it says was dropped before.
     fn total(&self) -> Tally {
         let input = Tally {
-            lines: self.past.lines + Tally::of_lines(self.tail).lines,
-            bytes: self.bytes - self.past.mark_bytes,
+            lines: self.history.lines + Tally::of_lines(self.tail).lines,
+            bytes: self.bytes - self.history.mark_bytes,
         };
-        input.plus(self.past.carried)
+        input.plus(self.history.carried)
     }
 
     /// The most that the summary and the end of the digest can cost.
     fn frame_cost(&self) -> usize {
         let summary = Mark::Summary {
             dropped: self.total(),
-            at_least: self.past.headless,
+            at_least: self.history.headless,
             digest: true,
         };
         let marks = [summary, Mark::DigestEnd].map(|mark| mark.line(self.budget.notice));
@@ -188,11 +188,11 @@ impl<'a> Layout<'a> {
         if digest {
             body.extend(Mark::DigestEnd.line(notice));
         }
-        let story = self.past.story.write(&mut body);
-        let shown = excerpt.shown.plus(story).plus(Tally::of_lines(self.tail));
+        let repeats = self.history.repeats.write(&mut body);
+        let shown = excerpt.shown.plus(repeats).plus(Tally::of_lines(self.tail));
         let summary = Mark::Summary {
             dropped: self.total().minus(shown),
-            at_least: self.past.headless,
+            at_least: self.history.headless,
             digest,
         };
         [notice.bytes(), &summary.line(notice), &body, self.tail].concat()

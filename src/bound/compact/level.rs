@@ -1,6 +1,6 @@
 //! The level that a line declares, in a field or where loggers put it.
 
-use super::cues::Cue;
+use super::keywords::Keyword;
 use super::mention::Mention;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,13 +14,13 @@ pub enum Level {
 pub fn declared<'a>(mentions: impl Iterator<Item = Mention<'a>>) -> Option<Level> {
     let mut doubtful = None;
     for mention in mentions {
-        if mention.cue == Cue::LevelKey {
+        if mention.keyword == Keyword::LevelKey {
             if let Some(level) = field(&mention) {
                 return Some(level);
             }
         } else if doubtful.is_none() {
             doubtful = positional(&mention);
-            let casual = mention.cue == Cue::Info && !mention.shouted();
+            let casual = mention.keyword == Keyword::Info && !mention.shouted();
             if doubtful.is_some() && !casual && !mention.before.contains(&b'"') {
                 break;
             }
@@ -70,11 +70,11 @@ fn numbered(key: &Mention, number: u32) -> Option<Level> {
 
 /// A level's name that stands apart from the sentence.
 pub fn positional(mention: &Mention) -> Option<Level> {
-    let level = match mention.cue {
-        Cue::Error | Cue::Severe => Level::Error,
-        Cue::Warning => Level::Warning,
-        Cue::Info => Level::Info,
-        Cue::Letter => return letter(mention),
+    let level = match mention.keyword {
+        Keyword::Error | Keyword::Severe => Level::Error,
+        Keyword::Warning => Level::Warning,
+        Keyword::Info => Level::Info,
+        Keyword::Letter => return letter(mention),
         _ => return None,
     };
     let apart = match (mention.before, mention.after) {
@@ -93,7 +93,7 @@ pub fn positional(mention: &Mention) -> Option<Level> {
         // `error:`, and compilers' `error[E0308]:` and `: error TS2304`.
         (_, [b':', ..] | [b'[', b'A'..=b'Z', ..]) => true,
         ([.., b':', b' '], [b' ', b'A'..=b'Z', b'A'..=b'Z' | b'0'..=b'9', ..]) => true,
-        (before, _) => mention.cue != Cue::Severe && (mention.first || before == b"npm "),
+        (before, _) => mention.keyword != Keyword::Severe && (mention.first || before == b"npm "),
     };
     // `"error":"…"` and `error=…` name a field, which a line of any level may have.
     let field = matches!(mention.after, [b'=', ..] | [b'"', b':', ..]);

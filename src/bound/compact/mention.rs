@@ -1,14 +1,14 @@
 //! A word that may mean trouble, with the text on both sides of it.
 
-use super::cues::Cue;
-use super::words::Hit;
+use super::keywords::Keyword;
+use super::tokenizer::Hit;
 
 #[derive(Clone, Copy)]
 pub struct Mention<'a> {
     pub before: &'a [u8],
     pub word: &'a [u8],
     pub after: &'a [u8],
-    pub cue: Cue,
+    pub keyword: Keyword,
     pub first: bool,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Mention<'a> {
             before: &line[..hit.start],
             word: &line[hit.start..hit.end],
             after: &line[hit.end..],
-            cue: hit.cue,
+            keyword: hit.keyword,
             first: hit.first,
         }
     }
@@ -121,7 +121,7 @@ impl<'a> Mention<'a> {
     }
 
     fn none_before(&self) -> bool {
-        let counted = self.cue == Cue::Failures || self.after.starts_with(b"(s)");
+        let counted = self.keyword == Keyword::Failures || self.after.starts_with(b"(s)");
         let (mut rest, mut word) = trailing_word(self.before);
         if word.is_empty() {
             return false;
@@ -151,7 +151,7 @@ impl<'a> Mention<'a> {
         let bare = || {
             self.after
                 .strip_prefix(b" ")
-                .filter(|_| self.cue == Cue::Failures)
+                .filter(|_| self.keyword == Keyword::Failures)
         };
         let Some(value) = self.assigned().or_else(bare) else {
             return false;
@@ -164,7 +164,7 @@ impl<'a> Mention<'a> {
         among(word, &["0", "null", "nil", "none", "false"])
             && match rest {
                 // "error: 0/3 nodes are available" and "Error: none of them match" are errors.
-                [b' ', more @ ..] if self.after[0] != b'=' && self.cue != Cue::Failures => {
+                [b' ', more @ ..] if self.after[0] != b'=' && self.keyword != Keyword::Failures => {
                     let (next, then) = leading_word(more);
                     next.is_empty() || matches!(then, [b':' | b'=', ..])
                 }

@@ -3,33 +3,33 @@
 //! Each line passes once through three stores, all bounded by the limit:
 //!
 //! ```text
-//! input -> screen (word for word) -> story (runs folded) -> digest (one line of each kind)
+//! input -> ansi (word for word) -> repeats (runs folded) -> digest (one line of each kind)
 //! ```
 //!
 //! The result shows them in the opposite order, which is that of the input.
 
-mod claims;
-mod cues;
+mod ansi;
+mod cluster;
 mod digest;
 mod excerpt;
-mod family;
+mod history;
+mod keywords;
 mod layout;
 mod level;
 mod marks;
 mod mention;
-mod past;
-mod screen;
+mod priority;
+mod repeats;
 mod severity;
-mod story;
 mod terms;
 #[cfg(test)]
 mod tests;
-mod words;
+mod tokenizer;
 
 use super::Budget;
+use ansi::AnsiFilter;
+use history::History;
 use layout::Layout;
-use past::Past;
-use screen::Screen;
 
 /// Below this limit the marks would leave no room for a digest.
 pub const LEAST_LIMIT: usize = 384;
@@ -37,8 +37,8 @@ pub const LEAST_LIMIT: usize = 384;
 /// Compacts one text that is known to be oversized, for a limit of at least [`LEAST_LIMIT`].
 pub struct Compactor {
     budget: Budget,
-    screen: Screen,
-    past: Past,
+    ansi: AnsiFilter,
+    history: History,
     bytes: u64,
 }
 
@@ -46,8 +46,8 @@ impl Compactor {
     pub fn new(budget: Budget) -> Compactor {
         Compactor {
             budget,
-            screen: Screen::new(budget),
-            past: Past::new(budget),
+            ansi: AnsiFilter::new(budget),
+            history: History::new(budget),
             bytes: 0,
         }
     }
@@ -55,14 +55,14 @@ impl Compactor {
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
         for piece in bytes.chunks(64 << 10) {
-            self.screen.write(piece, |left| {
-                lines(left).for_each(|line| self.past.push(line))
+            self.ansi.write(piece, |left| {
+                lines(left).for_each(|line| self.history.push(line))
             });
         }
     }
 
     pub fn finish(self) -> Vec<u8> {
-        Layout::new(self.budget, self.past, &self.screen.finish(), self.bytes).finish()
+        Layout::new(self.budget, self.history, &self.ansi.finish(), self.bytes).finish()
     }
 }
 

@@ -1,9 +1,9 @@
 //! How bad one line is: its declared level first, and then what it says.
 
-use super::cues::Cue;
+use super::keywords::Keyword;
 use super::level::{self, Level};
 use super::mention::{Mention, among, leading_word, number, trailing_word};
-use super::words::{Hit, Words, hash_bytes, mix};
+use super::tokenizer::{Hit, Tokenizer, hash_bytes, mix};
 
 /// Worst first, which is the order of their claims to room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ pub struct Reading {
     pub severity: Option<Severity>,
 }
 
-pub fn read(line: &[u8], words: &mut Words) -> Reading {
+pub fn read(line: &[u8], words: &mut Tokenizer) -> Reading {
     words.scan(line, |_| {});
     let severity = judge(line, &words.hits);
     // To merge two errors costs more than to keep two lines apart, so their stems count.
@@ -55,7 +55,7 @@ fn judge(line: &[u8], hits: &[Hit]) -> Option<Severity> {
         return Some(Severity::Error);
     }
     let frame = text.len() < line.len() && starts(&["at ", "File \"", "raise ", "throw "]);
-    if frame || hits.iter().all(|hit| hit.cue == Cue::Info) {
+    if frame || hits.iter().all(|hit| hit.keyword == Keyword::Info) {
         return None;
     }
     let mentions = || hits.iter().map(|hit| Mention::new(line, hit));
@@ -76,22 +76,24 @@ fn judge(line: &[u8], hits: &[Hit]) -> Option<Severity> {
 
 /// What a word means in its sentence.
 fn says(mention: &Mention) -> Option<Severity> {
-    let severity = match mention.cue {
-        Cue::Info | Cue::Letter | Cue::LevelKey | Cue::Unit => return None,
-        Cue::Phrase => return phrase(mention).then_some(Severity::Failure),
-        Cue::Code => return bad_code(mention).then_some(Severity::Failure),
-        Cue::Thrown => return thrown(mention),
-        Cue::Error | Cue::Severe if mention.shouted() && level::positional(mention).is_some() => {
+    let severity = match mention.keyword {
+        Keyword::Info | Keyword::Letter | Keyword::LevelKey | Keyword::Unit => return None,
+        Keyword::Phrase => return phrase(mention).then_some(Severity::Failure),
+        Keyword::Code => return bad_code(mention).then_some(Severity::Failure),
+        Keyword::Thrown => return thrown(mention),
+        Keyword::Error | Keyword::Severe
+            if mention.shouted() && level::positional(mention).is_some() =>
+        {
             Severity::Error
         }
-        Cue::Severe => return None,
-        Cue::Failure if mention.shouted() && mention.is("failed") => Severity::Error,
-        Cue::Error | Cue::Failure | Cue::Failures => Severity::Failure,
+        Keyword::Severe => return None,
+        Keyword::Failure if mention.shouted() && mention.is("failed") => Severity::Error,
+        Keyword::Error | Keyword::Failure | Keyword::Failures => Severity::Failure,
         // git's `CONFLICT (content)`.
-        Cue::Doubt if mention.shouted() && mention.first => Severity::Failure,
-        Cue::Doubt if mention.is("timeout") && mention.value().is_some() => return None,
-        Cue::Doubt => Severity::Suspect,
-        Cue::Warning => Severity::Warning,
+        Keyword::Doubt if mention.shouted() && mention.first => Severity::Failure,
+        Keyword::Doubt if mention.is("timeout") && mention.value().is_some() => return None,
+        Keyword::Doubt => Severity::Suspect,
+        Keyword::Warning => Severity::Warning,
     };
     if mention.denied() || is_topic(mention) {
         None
@@ -125,7 +127,7 @@ fn is_topic(mention: &Mention) -> bool {
         "free",
     ];
     among(mention.next(), &nouns)
-        || among(mention.previous(), &["on", "if", "ignore"]) && mention.cue != Cue::Failure
+        || among(mention.previous(), &["on", "if", "ignore"]) && mention.keyword != Keyword::Failure
         // A frame of a Go trace.
         || mention.after.starts_with(b"(") && (mention.word == b"panic" || mention.before.ends_with(b"."))
 }
@@ -208,7 +210,7 @@ mod tests {
             .map(|line| {
                 (
                     line,
-                    read(format!("{line}\n").as_bytes(), &mut Words::default()),
+                    read(format!("{line}\n").as_bytes(), &mut Tokenizer::default()),
                 )
             })
             .filter(|(_, reading)| reading.severity != expected)

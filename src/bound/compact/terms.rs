@@ -1,6 +1,6 @@
 //! A line as a short list of terms, by which kinds are compared with each other.
 
-use super::words::{Word, Words, mix};
+use super::tokenizer::{Tokenizer, Word, mix};
 
 /// Of a longer line, the terms at both ends are used.
 const MOST_TERMS: usize = 64;
@@ -35,7 +35,7 @@ fn joins(byte: &&u8) -> bool {
 /// Fills `terms` with one for the line's `class`, and then its own.
 ///
 /// A compound with a digit in it, `rack-7-east`, is a name for sure and is left out.
-pub fn terms(line: &[u8], words: &mut Words, class: u32, terms: &mut Vec<Term>) {
+pub fn terms(line: &[u8], words: &mut Tokenizer, class: u32, terms: &mut Vec<Term>) {
     terms.clear();
     terms.push(Term((class + 1) << 1));
     // The extent of the latest compound, and whether it has a term.

@@ -2,7 +2,7 @@
 
 /// What a word may mean. Its surroundings decide whether it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cue {
+pub enum Keyword {
     /// The name of a level that means a failure in a sentence too.
     Error,
     /// The name of an error level that is harmless in a sentence.
@@ -29,46 +29,46 @@ pub enum Cue {
     Unit,
 }
 
-const VOCABULARY: &[(Cue, &str)] = &[
-    (Cue::Error, "error err fatal fail failure panic"),
+const VOCABULARY: &[(Keyword, &str)] = &[
+    (Keyword::Error, "error err fatal fail failure panic"),
     (
-        Cue::Severe,
+        Keyword::Severe,
         "erro eror fata ftl crit critical severe alert emerg emergency dpanic pani bug",
     ),
-    (Cue::Warning, "warn warning wrn"),
+    (Keyword::Warning, "warn warning wrn"),
     (
-        Cue::Info,
+        Keyword::Info,
         "info inf information notice debug debu dbg dbug trace verbose",
     ),
-    (Cue::Letter, "e f w i d v"),
+    (Keyword::Letter, "e f w i d v"),
     (
-        Cue::LevelKey,
+        Keyword::LevelKey,
         "level lvl loglevel levelname levelno severity severitytext priority",
     ),
     (
-        Cue::Thrown,
+        Keyword::Thrown,
         "traceback panicked segfault sigsegv sigabrt sigbus",
     ),
     (
-        Cue::Failure,
+        Keyword::Failure,
         "failed fails failing errored exception denied refused refusing rejected forbidden \
          unauthorized unreachable unable cannot couldn invalid aborted aborting abort crashed \
          corrupt corrupted killed oom oomkilled deadlock segmentation malformed unhandled uncaught \
          unsuccessful errno errcode errorcode \
          enoent eacces eperm enospc econnrefused econnreset etimedout eaddrinuse",
     ),
-    (Cue::Failures, "errors failures exceptions"),
+    (Keyword::Failures, "errors failures exceptions"),
     (
-        Cue::Doubt,
+        Keyword::Doubt,
         "timeout missing bad broken illegal unexpected unexpectedly unsupported unrecognized \
          unavailable unhealthy undefined unresolved unknown exceeded expired insufficient \
          conflict mismatch evicted lost died crash fault overflow deprecated abnormal abnormally \
          unterminated",
     ),
-    (Cue::Phrase, "no not can timed out too reset already"),
-    (Cue::Code, "status code statuscode exitcode http"),
+    (Keyword::Phrase, "no not can timed out too reset already"),
+    (Keyword::Code, "status code statuscode exitcode http"),
     (
-        Cue::Unit,
+        Keyword::Unit,
         "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun am pm \
          ns us ms s sec secs second seconds kb mb gb tb kib mib gib tib byte bytes",
     ),
@@ -80,7 +80,7 @@ struct Table {
     multiplier: u64,
     /// Indexes into `entries`, whose first is no word.
     slots: [u8; 1 << SLOT_BITS],
-    entries: [(u64, Cue); 256],
+    entries: [(u64, Keyword); 256],
 }
 
 static TABLE: Table = Table::new();
@@ -118,15 +118,15 @@ impl Table {
     }
 }
 
-const fn entries() -> ([(u64, Cue); 256], usize) {
-    let mut entries = [(0, Cue::Unit); 256];
+const fn entries() -> ([(u64, Keyword); 256], usize) {
+    let mut entries = [(0, Keyword::Unit); 256];
     let (mut count, mut group) = (1, 0);
     while group < VOCABULARY.len() {
-        let (cue, words) = (VOCABULARY[group].0, VOCABULARY[group].1.as_bytes());
+        let (keyword, words) = (VOCABULARY[group].0, VOCABULARY[group].1.as_bytes());
         let (mut at, mut head, mut len) = (0, 0, 0);
         while at <= words.len() {
             if at == words.len() || words[at] == b' ' {
-                entries[count] = (key(head, len), cue);
+                entries[count] = (key(head, len), keyword);
                 (count, head, len) = (count + 1, 0, 0);
             } else {
                 if len < 8 {
@@ -141,16 +141,16 @@ const fn entries() -> ([(u64, Cue); 256], usize) {
     (entries, count)
 }
 
-/// The cue of a word of `len` letters whose first eight, in lower case, are `head`.
+/// The keyword of a word of `len` letters whose first eight, in lower case, are `head`.
 #[inline]
-pub fn lookup(head: u64, len: usize) -> Option<Cue> {
+pub fn lookup(head: u64, len: usize) -> Option<Keyword> {
     let key = key(head, len);
-    let (known, cue) = TABLE.entries[usize::from(TABLE.slots[TABLE.slot(key)])];
-    (known == key).then_some(cue)
+    let (known, keyword) = TABLE.entries[usize::from(TABLE.slots[TABLE.slot(key)])];
+    (known == key).then_some(keyword)
 }
 
-/// The cue of a capitalised name such as `KeyError` or `FailedMount`.
-pub fn camel_case(word: &[u8]) -> Option<Cue> {
+/// The keyword of a capitalised name such as `KeyError` or `FailedMount`.
+pub fn camel_case(word: &[u8]) -> Option<Keyword> {
     if word.len() <= 6 || word[0].is_ascii_lowercase() {
         return None;
     }
@@ -160,9 +160,10 @@ pub fn camel_case(word: &[u8]) -> Option<Cue> {
             .is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_uppercase))
     };
     if ["Error", "Exception"].iter().any(ends) {
-        Some(Cue::Thrown)
+        Some(Keyword::Thrown)
     } else {
         let reason = ["Failed", "Failure", "BackOff", "Exceeded", "NotFound"];
-        (reason.iter().any(ends) || ["Failed", "Err"].iter().any(starts)).then_some(Cue::Failure)
+        (reason.iter().any(ends) || ["Failed", "Err"].iter().any(starts))
+            .then_some(Keyword::Failure)
     }
 }

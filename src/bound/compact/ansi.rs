@@ -19,7 +19,7 @@ enum State {
     Command,
 }
 
-pub struct Screen {
+pub struct AnsiFilter {
     text: Vec<u8>,
     /// Where the line starts that has no newline yet.
     open: usize,
@@ -34,9 +34,9 @@ pub struct Screen {
     hold: usize,
 }
 
-impl Screen {
-    pub fn new(budget: Budget) -> Screen {
-        Screen {
+impl AnsiFilter {
+    pub fn new(budget: Budget) -> AnsiFilter {
+        AnsiFilter {
             text: Vec::new(),
             open: 0,
             state: State::Text,
@@ -151,15 +151,15 @@ mod tests {
             ("\x1b]8;;file:é\x1b\\link\x1b]0;title\x07\n", "link\n"),
             ("\x1b]open\nnext\x1b[é\x1b", "\nnexté"),
         ] {
-            let mut screen = Screen::new(Budget {
+            let mut ansi = AnsiFilter::new(Budget {
                 limit: 100,
                 measure: Measure::Raw,
                 notice: Notice::Text,
             });
             for byte in input.bytes() {
-                screen.write(&[byte], |_| panic!("nothing leaves so soon"));
+                ansi.write(&[byte], |_| panic!("nothing leaves so soon"));
             }
-            assert_eq!(String::from_utf8(screen.finish()).unwrap(), shown);
+            assert_eq!(String::from_utf8(ansi.finish()).unwrap(), shown);
         }
     }
 }

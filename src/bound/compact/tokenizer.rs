@@ -3,7 +3,7 @@
 //! Every line of the input passes through here. A loop over bytes would mispredict a branch at
 //! each end of each word, so 64 bytes at a time become bit masks, and words are read off those.
 
-use super::cues::{self, Cue};
+use super::keywords::{self, Keyword};
 use super::mention::leading_word;
 
 const BLOCK: usize = 64;
@@ -33,14 +33,14 @@ pub struct Word {
 pub struct Hit {
     pub start: usize,
     pub end: usize,
-    pub cue: Cue,
+    pub keyword: Keyword,
     /// Nothing but numbers, times and punctuation comes before it.
     pub first: bool,
 }
 
 /// The last line that was scanned. The buffers are used again.
 #[derive(Default)]
-pub struct Words {
+pub struct Tokenizer {
     pub hits: Vec<Hit>,
     /// A hash of the words.
     pub shape: u64,
@@ -107,7 +107,7 @@ const fn eight(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
 }
 
-impl Words {
+impl Tokenizer {
     /// Reads `line`, and hands `each` the words that are part of its kind.
     /// Words of other scripts come after the rest.
     pub fn scan(&mut self, line: &[u8], mut each: impl FnMut(Word)) {
@@ -185,7 +185,7 @@ impl Words {
         for start in bits(starts & four_digits >> 1).map(|bit| at + bit) {
             // klog's `E0301 10:`.
             if text[start + 5] == b' ' && text[start + 8] == b':' {
-                self.hit(start, start + 1, Cue::Letter, self.shape);
+                self.hit(start, start + 1, Keyword::Letter, self.shape);
             }
         }
         let (mut starts, mut shape) = (starts & !spread_back(ends & digits, letters), self.shape);
@@ -202,13 +202,13 @@ impl Words {
                 hash: head.wrapping_mul(ODD).wrapping_add(len as u64) ^ foot.rotate_left(29),
             };
             let lower = head | eight(0x20) & within;
-            let cue = cues::lookup(lower, len);
+            let keyword = keywords::lookup(lower, len);
             // Adding 0x19 sets the top bit of each letter from `g` on.
             let hex = lower.wrapping_add(eight(0x19)) & eight(0x80) == 0;
             let joined = text[(at + start).saturating_sub(1)] == b'-';
             let camel = (len > 6) & (head & 0x20 == 0);
-            let rare = cue.is_some() | hex | joined | camel | (len > 16);
-            if !rare || self.look_closer(text, &mut word, cue, shape) {
+            let rare = keyword.is_some() | hex | joined | camel | (len > 16);
+            if !rare || self.look_closer(text, &mut word, keyword, shape) {
                 shape = (shape.rotate_left(23) ^ word.hash).wrapping_mul(ODD);
                 each(word);
             }
@@ -219,15 +219,21 @@ impl Words {
 
     /// Notes what the word may mean, and says whether it is part of the line's kind.
     #[inline(never)]
-    fn look_closer(&mut self, text: &[u8], word: &mut Word, cue: Option<Cue>, shape: u64) -> bool {
+    fn look_closer(
+        &mut self,
+        text: &[u8],
+        word: &mut Word,
+        keyword: Option<Keyword>,
+        shape: u64,
+    ) -> bool {
         let letters = &text[word.start..word.end];
-        match cue {
-            Some(Cue::Unit) => return false,
-            None | Some(Cue::Letter) if is_id(text, word.start, word.end) => return false,
-            Some(cue) => self.hit(word.start, word.end, cue, shape),
+        match keyword {
+            Some(Keyword::Unit) => return false,
+            None | Some(Keyword::Letter) if is_id(text, word.start, word.end) => return false,
+            Some(keyword) => self.hit(word.start, word.end, keyword, shape),
             None => {
-                if let Some(cue) = cues::camel_case(letters) {
-                    self.hit(word.start, word.end, cue, shape);
+                if let Some(keyword) = keywords::camel_case(letters) {
+                    self.hit(word.start, word.end, keyword, shape);
                 }
             }
         }
@@ -237,12 +243,12 @@ impl Words {
         true
     }
 
-    fn hit(&mut self, start: usize, end: usize, cue: Cue, shape_so_far: u64) {
+    fn hit(&mut self, start: usize, end: usize, keyword: Keyword, shape_so_far: u64) {
         let first = shape_so_far == 0;
         self.hits.push(Hit {
             start,
             end,
-            cue,
+            keyword,
             first,
         });
     }
@@ -294,7 +300,7 @@ mod tests {
     use super::*;
 
     fn shape(line: &str) -> u64 {
-        let mut words = Words::default();
+        let mut words = Tokenizer::default();
         words.scan(line.as_bytes(), |_| {});
         words.shape
     }

@@ -12,7 +12,7 @@
 use std::collections::HashMap;
 
 use super::terms::Term;
-use super::words::mix;
+use super::tokenizer::mix;
 
 /// How many different terms make a place a name: plain words, and compounds.
 const MANY: [usize; 2] = [6, 3];

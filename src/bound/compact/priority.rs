@@ -2,8 +2,8 @@
 //!
 //! How often a kind came plays no part, so a frequent one cannot crowd out a rare one.
 
-use super::digest::Kind;
-use super::family::{self, Kin, Names};
+use super::cluster::{self, Kin, Names};
+use super::digest::Template;
 use super::severity::Severity;
 use super::terms::{News, Vocabulary};
 
@@ -36,7 +36,7 @@ pub enum Part {
 
 type Rank = (usize, usize);
 
-pub struct Claim {
+pub struct Priority {
     pub tier: Tier,
     pub kind: usize,
     pub part: Part,
@@ -44,16 +44,16 @@ pub struct Claim {
     rank: Rank,
 }
 
-pub struct Claims {
-    pub order: Vec<Claim>,
+pub struct Priorities {
+    pub order: Vec<Priority>,
     pub kin: Vec<Kin>,
     pub names: Names,
 }
 
-impl Claims {
-    pub fn new(kinds: &[Kind], limit: usize) -> Claims {
+impl Priorities {
+    pub fn new(kinds: &[Template], limit: usize) -> Priorities {
         let terms: Vec<_> = kinds.iter().map(|kind| &*kind.terms).collect();
-        let (kin, names) = family::group(&terms);
+        let (kin, names) = cluster::group(&terms);
         let mut family_bytes = vec![0; kinds.len()];
         for (kind, kin) in kinds.iter().zip(&kin) {
             family_bytes[kin.head] += kind.line.len();
@@ -88,7 +88,7 @@ impl Claims {
             members_before[kin.head] += 1;
             let mut claim = |tier, part, rank| {
                 let kind = index;
-                order.push(Claim {
+                order.push(Priority {
                     tier,
                     kind,
                     part,
@@ -103,11 +103,11 @@ impl Claims {
             }
         }
         order.sort_unstable_by_key(|claim| (claim.tier, claim.rank, claim.kind));
-        Claims { order, kin, names }
+        Priorities { order, kin, names }
     }
 
     /// Whether what `claim` depends on has room, given how many lines of each kind have.
-    pub fn may_follow(&self, claim: &Claim, granted: &[usize]) -> bool {
+    pub fn may_follow(&self, claim: &Priority, granted: &[usize]) -> bool {
         let head = self.kin[claim.kind].head;
         match claim.part {
             Part::Line => head == claim.kind || granted[head] > 0,
@@ -116,7 +116,7 @@ impl Claims {
     }
 
     /// The count of each kind that has room, with those of its nearest kin that have none.
-    pub fn counts(&self, kinds: &[Kind], granted: &[usize]) -> Vec<u64> {
+    pub fn counts(&self, kinds: &[Template], granted: &[usize]) -> Vec<u64> {
         let mut counts = vec![0_u64; kinds.len()];
         for (index, (kind, kin)) in kinds.iter().zip(&self.kin).enumerate() {
             let mut nearest = [index, kin.parent, kin.head].into_iter();
@@ -127,8 +127,8 @@ impl Claims {
         counts
     }
 
-    /// The most that [`Claims::counts`] can give for each kind.
-    pub fn highest_counts(&self, kinds: &[Kind]) -> Vec<u64> {
+    /// The most that [`Priorities::counts`] can give for each kind.
+    pub fn highest_counts(&self, kinds: &[Template]) -> Vec<u64> {
         let mut counts: Vec<_> = kinds.iter().map(|kind| kind.count).collect();
         for (index, (kind, kin)) in kinds.iter().zip(&self.kin).enumerate() {
             for (elder, distinct) in [

@@ -1,14 +1,14 @@
-//! All that lies before the word-for-word tail: lines enter the story, and leave it for the digest.
+//! All that lies before the word-for-word tail: lines enter the repeats, and leave it for the digest.
 
 use super::digest::Digest;
 use super::marks::{LONGEST_LINE, Mark, Tally, clip};
+use super::repeats::Repeats;
 use super::severity::{self, Reading};
-use super::story::Story;
-use super::words::Words;
+use super::tokenizer::Tokenizer;
 use crate::bound::{Budget, Notice};
 
-pub struct Past {
-    pub story: Story,
+pub struct History {
+    pub repeats: Repeats,
     pub digest: Digest,
     /// Real lines that were pushed.
     pub lines: u64,
@@ -20,13 +20,13 @@ pub struct Past {
     pub headless: bool,
     in_old_digest: bool,
     budget: Budget,
-    words: Words,
+    words: Tokenizer,
 }
 
-impl Past {
-    pub fn new(budget: Budget) -> Past {
-        Past {
-            story: Story::new(budget.notice),
+impl History {
+    pub fn new(budget: Budget) -> History {
+        History {
+            repeats: Repeats::new(budget.notice),
             digest: Digest::new(budget.limit),
             lines: 0,
             mark_bytes: 0,
@@ -34,7 +34,7 @@ impl Past {
             headless: false,
             in_old_digest: false,
             budget,
-            words: Words::default(),
+            words: Tokenizer::default(),
         }
     }
 
@@ -56,19 +56,19 @@ impl Past {
         }
         self.lines += 1;
         if self.in_old_digest {
-            self.story.interrupt();
+            self.repeats.interrupt();
         }
         let line = clip(line, self.width(), self.budget.notice);
         let reading = severity::read(&line, &mut self.words);
-        self.story.push(&line, reading);
-        while self.story.overflows(self.budget) {
+        self.repeats.push(&line, reading);
+        while self.repeats.overflows(self.budget) {
             self.drop_oldest();
         }
     }
 
-    /// Moves a line from the story to the digest, if there is one.
+    /// Moves a line from the repeats to the digest, if there is one.
     pub fn drop_oldest(&mut self) -> bool {
-        let oldest = self.story.pop();
+        let oldest = self.repeats.pop();
         oldest.map(|folded| self.digest.note(folded)).is_some()
     }
 
@@ -81,7 +81,7 @@ impl Past {
         match Mark::parse(line, self.in_old_digest) {
             None => return false,
             Some(Mark::Times(count) | Mark::TerseTimes(count)) => {
-                self.story.repeat(count.saturating_sub(1));
+                self.repeats.repeat(count.saturating_sub(1));
             }
             Some(Mark::Summary {
                 dropped,
@@ -92,10 +92,10 @@ impl Past {
                 self.headless = at_least || self.headless && self.lines > 0;
                 self.in_old_digest = digest;
             }
-            // The lines of a digest were never neighbours, so they are no story.
+            // The lines of a digest were never neighbours, so they are no repeats.
             Some(Mark::DigestEnd) => {
                 while self.drop_oldest() {}
-                self.story.interrupt();
+                self.repeats.interrupt();
                 self.digest.interrupt();
                 self.in_old_digest = false;
             }

@@ -25,7 +25,7 @@ struct Entry {
     cost: u32,
 }
 
-pub struct Story {
+pub struct Repeats {
     entries: VecDeque<Entry>,
     /// The lines of `entries`, from `start` on.
     text: Vec<u8>,
@@ -45,10 +45,10 @@ pub struct Story {
     latest: usize,
 }
 
-impl Story {
-    /// Counts bytes, which is quicker, until [`Story::measure_by`].
-    pub fn new(notice: Notice) -> Story {
-        Story {
+impl Repeats {
+    /// Counts bytes, which is quicker, until [`Repeats::measure_by`].
+    pub fn new(notice: Notice) -> Repeats {
+        Repeats {
             entries: VecDeque::new(),
             text: Vec::new(),
             start: 0,
