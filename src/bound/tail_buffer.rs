@@ -6,6 +6,7 @@ use super::compact::{Compactor, LEAST_LIMIT};
 use super::{Budget, Notice};
 
 /// Holds the end of a text until the text is over.
+#[derive(Clone)]
 pub struct TailBuffer {
     budget: Budget,
     compact: bool,
@@ -41,6 +42,11 @@ impl TailBuffer {
         self.end
             .drain(..(self.end.len() + bytes.len()).saturating_sub(limit));
         self.end.extend(bytes);
+    }
+
+    /// About how many bytes are held.
+    pub fn memory(&self) -> usize {
+        self.end.capacity() + self.compactor.as_ref().map_or(0, |it| it.memory())
     }
 
     /// The text itself if it fits, and otherwise its bounded form.

@@ -19,6 +19,7 @@ enum State {
     Command,
 }
 
+#[derive(Clone)]
 pub struct AnsiFilter {
     text: Vec<u8>,
     /// Where the line starts that has no newline yet.

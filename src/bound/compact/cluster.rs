@@ -34,7 +34,7 @@ pub struct Kin {
 }
 
 /// The places that hold names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Names {
     /// For each, whether it is narrow.
     places: HashMap<u64, bool>,

@@ -15,6 +15,7 @@ const CONTEXT_LINES: usize = 6;
 const OVERHEAD: usize = 128;
 
 /// Lines that differ only in numbers, ids, times and addresses.
+#[derive(Clone)]
 pub struct Template {
     /// The first of them.
     pub line: Box<[u8]>,
@@ -36,7 +37,7 @@ impl Template {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Digest {
     /// In the order of their first lines.
     pub kinds: Vec<Template>,

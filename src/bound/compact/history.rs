@@ -7,6 +7,7 @@ use super::severity::{self, Reading};
 use super::tokenizer::Tokenizer;
 use crate::bound::{Budget, Notice};
 
+#[derive(Clone)]
 pub struct History {
     pub repeats: Repeats,
     pub digest: Digest,

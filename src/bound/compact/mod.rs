@@ -35,6 +35,7 @@ use layout::Layout;
 pub const LEAST_LIMIT: usize = 384;
 
 /// Compacts one text that is known to be oversized, for a limit of at least [`LEAST_LIMIT`].
+#[derive(Clone)]
 pub struct Compactor {
     budget: Budget,
     ansi: AnsiFilter,
@@ -59,6 +60,11 @@ impl Compactor {
                 lines(left).for_each(|line| self.history.push(line))
             });
         }
+    }
+
+    /// The most that the three stores hold together.
+    pub fn memory(&self) -> usize {
+        8 * self.budget.limit
     }
 
     pub fn finish(self) -> Vec<u8> {

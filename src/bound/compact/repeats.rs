@@ -18,6 +18,7 @@ pub struct Folded<'a> {
     pub count: u64,
 }
 
+#[derive(Clone)]
 struct Entry {
     reading: Reading,
     count: u64,
@@ -25,6 +26,7 @@ struct Entry {
     cost: u32,
 }
 
+#[derive(Clone)]
 pub struct Repeats {
     entries: VecDeque<Entry>,
     /// The lines of `entries`, from `start` on.

@@ -39,7 +39,7 @@ pub struct Hit {
 }
 
 /// The last line that was scanned. The buffers are used again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tokenizer {
     pub hits: Vec<Hit>,
     /// A hash of the words.
