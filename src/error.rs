@@ -60,6 +60,11 @@ reasons! {
     Oversized = 413,
     AnnotationTooLarge = 413,
     DataLoss = 500,
+    ArchiveGap = 500,
+    Sparse = 409,
+    UnsafeWriter = 409,
+    BrokenRepository = 409,
+    ShimBypassed = 424,
     Unsupported = 501,
     ProcessesHidden = 501,
     SizeUnknown = 501,
@@ -71,7 +76,7 @@ reasons! {
 
 impl Reason {
     /// Those that a finding can have. The rest come from API replies, HTTP requests and notes.
-    pub const OF_FINDINGS: [Reason; 23] = {
+    pub const OF_FINDINGS: [Reason; 28] = {
         use Reason::*;
         [
             BadRequest,
@@ -97,6 +102,11 @@ impl Reason {
             WatchLimit,
             InsufficientStorage,
             OverBudget,
+            ArchiveGap,
+            Sparse,
+            UnsafeWriter,
+            BrokenRepository,
+            ShimBypassed,
         ]
     };
 
@@ -143,6 +153,8 @@ impl Reason {
 pub struct Error {
     pub reason: Reason,
     pub message: String,
+    /// What a person can do, where the usual cure of its reason would not help.
+    pub cure: Option<&'static str>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -152,6 +164,14 @@ impl Error {
         Error {
             reason,
             message: message.into(),
+            cure: None,
+        }
+    }
+
+    pub fn with_cure(self, cure: &'static str) -> Error {
+        Error {
+            cure: Some(cure),
+            ..self
         }
     }
 

@@ -48,6 +48,7 @@ pub fn check(data: &[u8]) {
             input,
             Limits {
                 object: limit,
+                fields: [].into(),
                 field: (limit >> (flags >> 6)).max(40),
                 compact,
             },
@@ -106,7 +107,7 @@ fn stream(input: &[u8], budget: Budget, live: usize, piece: usize) {
 
 fn document(input: &[u8], limits: Limits, piece: usize) {
     let fit = |input: &[u8], piece: usize| {
-        let mut fitter = Fitter::new(limits);
+        let mut fitter = Fitter::new(limits.clone());
         input.chunks(piece).for_each(|piece| _ = fitter.push(piece));
         fitter.finish()
     };
@@ -190,7 +191,7 @@ fn words(input: &[u8], setting: u8) {
         settings
             .problems
             .iter()
-            .all(|problem| problem.contains(name))
+            .all(|problem| problem.message.contains(name))
     );
     assert!(
         settings

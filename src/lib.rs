@@ -6,17 +6,20 @@
 //!
 //! The interface is the command line; this library offers nothing else.
 
+mod archive;
 mod bound;
 mod cli;
 mod config;
 mod daemon;
 mod display;
 mod error;
+mod git;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
 mod reconcile;
 mod refusal;
 mod report;
+mod shim;
 #[allow(unsafe_code)]
 mod volume;
 

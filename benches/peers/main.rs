@@ -3,6 +3,9 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod archive;
+mod argocd;
+mod compaction;
 mod files;
 mod footprint;
 mod streams;
@@ -10,17 +13,19 @@ mod streams;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const CASES: [(&str, fn()); 10] = [
+const CASES: [(&str, fn()); 12] = [
     ("reaction", files::reaction),
     ("io", files::bytes_moved),
     ("pipe", streams::pipe),
-    ("compact", streams::compaction),
+    ("compact", compaction::compaction),
     ("shim", streams::shim),
     ("pass", files::pass),
     ("idle", footprint::idle),
     ("storm", footprint::file_storm),
     ("writer", footprint::fast_writer),
     ("loss", files::lost_lines),
+    ("archive", archive::archive),
+    ("argocd", argocd::request),
 ];
 
 fn main() {

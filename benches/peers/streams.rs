@@ -6,7 +6,7 @@ use crate::support::*;
 use crate::{race, row};
 
 /// 1 GB of a log in which nearly every line differs, and one in a hundred is an error.
-fn write_log(scratch: &Scratch) {
+pub fn write_log(scratch: &Scratch) {
     let mut file = BufWriter::new(std::fs::File::create(scratch.path("big.log")).unwrap());
     let (mut random, mut size) = (Random(1), 0);
     while size < 1_000_000_000 {
@@ -53,20 +53,6 @@ pub fn pipe() {
         "1 GB through a pipe",
         format!("`bound`: {bound:.0} ms; `exec`: {exec:.0} ms"),
         format!("`tail -c`: {tail:.0} ms"),
-    );
-}
-
-pub fn compaction() {
-    let scratch = Scratch::new();
-    write_log(&scratch);
-    let [took] = race(
-        3,
-        [scratch.sh("taskset -c 0 ./tailbound bound --compact big.log")],
-    );
-    row(
-        "Compacting 1 GB on one core",
-        format!("{:.0} MB/s", 1e6 / took),
-        String::new(),
     );
 }
 

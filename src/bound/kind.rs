@@ -24,6 +24,10 @@ pub enum Name {
     Json,
     JsonLines,
     Other,
+    /// A rule says that it is a log, whatever it holds.
+    ForcedLog,
+    /// A rule says that it is never cut.
+    ForcedData,
 }
 
 impl Name {
@@ -59,8 +63,8 @@ impl Kind {
     /// `head` is all of the input, or at least [`HEAD`] bytes of it.
     pub fn of(name: Name, head: &[u8]) -> Kind {
         match name {
-            Name::Log => return Kind::Text,
-            Name::Yaml => return Kind::Manifest,
+            Name::Log | Name::ForcedLog => return Kind::Text,
+            Name::Yaml | Name::ForcedData => return Kind::Manifest,
             // It was text when it was cut, and what is left says nothing about it.
             _ if Notice::leading(head).is_some() => return Kind::Text,
             _ => {}

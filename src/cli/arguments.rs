@@ -3,110 +3,182 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, Subcommand, value_parser};
 
-use crate::config::{PREFIX, SPECS, units};
+use crate::config::{PREFIX, SPECS, Shape, Spec, Topic, units};
 
-pub fn command() -> Command {
-    let switch = |name: &'static str, help: &'static str| {
-        Arg::new(name)
-            .long(name)
-            .action(ArgAction::SetTrue)
-            .help(help)
-    };
-    let path = |name: &'static str, help: &'static str| {
-        Arg::new(name)
-            .value_parser(value_parser!(PathBuf))
-            .help(help)
-    };
-    let program = Arg::new("CMD")
-        .required(true)
-        .num_args(1..)
-        .value_parser(value_parser!(OsString))
-        .help("A program and its arguments");
-    let json = switch("json", "Print the result as JSON");
-    let timeout = Arg::new("timeout")
-        .long("timeout")
-        .value_name("DURATION")
-        .default_value("60s")
-        .value_parser(units::duration);
-    let shim = Arg::new("shim")
-        .long("shim")
-        .value_name("NAME")
-        .action(ArgAction::Append)
-        .value_parser(value_parser!(OsString));
-    let command = |name: &'static str, about: &'static str| Command::new(name).about(about);
-
-    command(super::NAME, "Bounds a manifest generator's output and repairs its volume")
-        .version(env!("CARGO_PKG_VERSION"))
-        .after_help(format!(
-            "Each setting is also a variable: --max-bytes is {PREFIX}MAX_BYTES. A flag beats a variable."
-        ))
-        .args_override_self(true)
-        .args(SPECS.iter().map(setting))
-        .subcommands([
-            command("run", "Watch, bound, repair and serve metrics (the default)"),
-            command("once", "Make one pass, for an init container or a Job")
-                .args([json.clone(), switch("strict", "Exit with 1 if there are findings")]),
-            command("doctor", "Say what is wrong and what would be done, and change nothing").arg(json),
-            command("wait", "Return when the daemon has handled all that was written so far")
-                .arg(timeout.help("Give up after this long")),
-            command("bound", "Print a bounded copy of a file or of stdin")
-                .args([switch("json", "The input is a status document"), path("FILE", "Default: stdin")]),
-            command("exec", "Run a program with bounded stdout and stderr").arg(program.clone().trailing_var_arg(true)),
-            command("install", "Copy this binary into a directory, with shims").args([
-                path("DIR", "Created if missing").required(true),
-                shim.help("Called as NAME, it is `exec -- NAME`"),
-            ]),
-            command("submit", "Pipe a bounded document to a program; shrink and retry if it is too large")
-                .args([path("FILE", "The document, or - for stdin").required(true), program.last(true)]),
-        ])
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Watch, bound, repair and serve metrics (the default)
+    Run,
+    /// Make one pass, for an init container or a Job
+    Once {
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+        /// Exit with 1 if there are findings
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Say what is wrong and what would be done, and change nothing
+    Doctor {
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+        /// Explain this one path: what it is taken for, and by which rule
+        path: Option<PathBuf>,
+    },
+    /// Print what the running daemon knows
+    Status {
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Return when the daemon has handled all that was written so far
+    Wait {
+        /// Give up after this long
+        #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = units::duration)]
+        timeout: Duration,
+        /// Exit with 1 if a finding is open
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Have the daemon remove one idle cache entry
+    Evict {
+        /// The entry's name or path, or its repository's URL
+        name: String,
+    },
+    /// Print a bounded copy of a file or of stdin
+    Bound {
+        /// The input is a status document
+        #[arg(long)]
+        json: bool,
+        /// Default: stdin
+        file: Option<PathBuf>,
+    },
+    /// Print all of a log that is still known: the archive, then the live part
+    Cat {
+        /// A log in an output directory
+        file: PathBuf,
+    },
+    /// Run a program with bounded stdout and stderr
+    Exec {
+        /// A program and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+        words: Vec<OsString>,
+    },
+    /// Copy this binary into a directory, with shims
+    Install {
+        /// Created if missing
+        dir: PathBuf,
+        /// Called as NAME, it is `exec -- NAME`
+        #[arg(long = "shim", value_name = "NAME")]
+        shims: Vec<OsString>,
+    },
+    /// Pipe a bounded document to a program; shrink and retry if it is too large
+    Submit {
+        /// The document, or - for stdin
+        file: PathBuf,
+        /// A program and its arguments
+        #[arg(required = true, last = true, value_name = "CMD")]
+        words: Vec<OsString>,
+    },
 }
 
-/// Values are parsed with the variables, so that all bad ones are reported together.
-fn setting(spec: &crate::config::Spec) -> Arg {
-    let default = if spec.default.is_empty() {
-        String::new()
-    } else {
-        format!(" [default: {}]", spec.default)
+/// Whether a command's `--help` shows a setting. Every command accepts them all.
+fn matters(command: &str, spec: &Spec) -> bool {
+    use Topic::*;
+    let topics: &[Topic] = match command {
+        "run" | "doctor" => &[Volume, Text, Documents, Archive, Daemon, Address, DryRun],
+        "once" => &[Volume, Text, Documents, Archive, DryRun],
+        "status" | "wait" => &[Address],
+        "evict" => &[Address, DryRun],
+        "bound" => &[Text, Documents],
+        "cat" => &[Archive],
+        "exec" => &[Text, Programs, Archive, Address, DryRun],
+        "submit" => &[Text, Documents, Archive, DryRun],
+        _ => &[DryRun],
     };
-    let flag = Arg::new(spec.name)
-        .long(spec.flag())
-        .global(true)
-        .help_heading("Settings")
-        .value_parser(value_parser!(OsString));
-    match spec.value {
-        "" => flag
-            .value_name("BOOL")
-            .num_args(0..=1)
-            .require_equals(true)
-            .default_missing_value("true")
-            .help(spec.help),
-        // A list that is given twice is one longer list.
-        "DIRS" | "GLOBS" | "NAMES" => flag
-            .value_name(spec.value)
-            .action(ArgAction::Append)
-            .help(spec.help),
-        _ => flag
-            .value_name(spec.value)
-            .allow_negative_numbers(true)
-            .help(format!("{}{default}", spec.help)),
+    topics.contains(&spec.topic)
+}
+
+pub struct Arguments {
+    pub command: Command,
+    /// By the name of the setting. They are parsed with the variables, so that all bad values are
+    /// reported together.
+    pub flags: BTreeMap<&'static str, OsString>,
+}
+
+/// Exits for `--help`, `--version` and bad usage.
+pub fn parse(name: &'static str, words: Vec<OsString>) -> Arguments {
+    let top = clap::Command::new(name)
+        .version(env!("CARGO_PKG_VERSION"))
+        .args_override_self(true)
+        .args(SPECS.iter().map(flag));
+    // Each command has flags of its own: a global one would replace those before the command.
+    let top = Command::augment_subcommands(top).mut_subcommands(|command| {
+        let shown = |spec: &Spec| flag(spec).hide(!matters(command.get_name(), spec));
+        let flags = Vec::from_iter(SPECS.iter().map(shown));
+        command.args(flags)
+    });
+    let matches = top
+        .about("Bounds a manifest generator's output and repairs its volume")
+        .after_help(format!(
+            "Each setting is also a variable: --max-bytes is {PREFIX}MAX_BYTES. A flag beats a \
+             variable."
+        ))
+        .get_matches_from(words);
+    let after = matches.subcommand().map(|(_, matches)| matches);
+    let levels = Vec::from_iter([&matches].into_iter().chain(after));
+    let command = after.map(|_| Command::from_arg_matches(&matches));
+    Arguments {
+        command: command.map_or(Command::Run, |parsed| {
+            parsed.unwrap_or_else(|error| error.exit())
+        }),
+        flags: (SPECS.iter())
+            .filter_map(|spec| Some((spec.name, value(spec, &levels)?)))
+            .collect(),
     }
 }
 
-pub fn flags(matches: &ArgMatches) -> BTreeMap<&'static str, OsString> {
-    let joined = |name| {
-        Some(
-            matches
-                .get_many::<OsString>(name)?
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(",".as_ref()),
-        )
-    };
-    SPECS
-        .iter()
-        .filter_map(|spec| Some((spec.name, joined(spec.name)?)))
-        .collect()
+fn flag(spec: &Spec) -> Arg {
+    let flag = Arg::new(spec.name)
+        .long(spec.flag())
+        .help_heading("Settings")
+        .help(spec.help)
+        .value_parser(value_parser!(OsString));
+    match spec.shape {
+        Shape::Switch => flag
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+        Shape::List(name) => flag.value_name(name).action(ArgAction::Append),
+        // A list in YAML starts with a hyphen.
+        Shape::Text => flag
+            .value_name("TEXT")
+            .allow_hyphen_values(true)
+            .action(ArgAction::Append),
+        Shape::One(name) => {
+            let flag = flag.value_name(name).allow_negative_numbers(true);
+            match spec.default {
+                "" => flag,
+                default => flag.help(format!("{} [default: {default}]", spec.help)),
+            }
+        }
+    }
+}
+
+/// A list that is given twice is one longer list. Of any other flag, the last counts.
+fn value(spec: &Spec, levels: &[&ArgMatches]) -> Option<OsString> {
+    let given = levels.iter().filter_map(|level| level.get_many(spec.name));
+    let mut values: Vec<OsString> = given.flatten().cloned().collect();
+    match spec.shape {
+        _ if values.is_empty() => None,
+        Shape::List(_) => Some(values.join(",".as_ref())),
+        Shape::Text => Some(values.join("\n".as_ref())),
+        Shape::Switch | Shape::One(_) => values.pop(),
+    }
 }

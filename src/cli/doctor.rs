@@ -16,9 +16,10 @@ use crate::volume::{Abilities, own_uid};
 pub fn run(settings: Settings, json: bool) -> Result<ExitCode> {
     let is_dry_run = settings.dry_run;
     let reconciler = Reconciler::new(
-        Settings {
-            dry_run: true,
-            ..settings
+        {
+            let mut settings = settings;
+            settings.dry_run = true;
+            settings
         },
         0,
     );
@@ -29,7 +30,7 @@ pub fn run(settings: Settings, json: bool) -> Result<ExitCode> {
                 Ok(abilities) => json!(abilities),
                 Err(error) => error.status(),
             };
-        if root.policy.is_sealed() {
+        if root.is_sealed() {
             borrow_from_daemon(&mut report, settings, index, root);
         }
     }

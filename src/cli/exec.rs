@@ -106,9 +106,7 @@ fn launch(
             );
         }
     };
-    let is_text = Path::new(program)
-        .file_name()
-        .is_some_and(|name| settings.text_programs.iter().any(|text| *text == name));
+    let is_text = settings.program_policy(program).stdout == crate::config::Treatment::Log;
     relay(
         settings,
         running,

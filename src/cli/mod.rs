@@ -2,8 +2,10 @@
 
 mod arguments;
 mod bound;
+mod cat;
 mod client;
 mod doctor;
+mod environment;
 mod exec;
 mod input;
 mod install;
@@ -14,12 +16,12 @@ mod wait;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::ArgMatches;
+use arguments::{Arguments, Command};
 
-use crate::config::{Input, PREFIX, Settings};
+use crate::config::{Input, Origin, PREFIX, Settings};
 use crate::error::{Error, ErrorContext, Reason, Result};
 
 /// The binary's own name. Called by any other, it is a shim for the program of that name.
@@ -27,29 +29,27 @@ const NAME: &str = "tailbound";
 
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let Some((called, rest)) = arguments.split_first()
-        && let Some(name) = Path::new(called)
-            .file_name()
-            .filter(|name| !is_own_name(name))
+    let words: Vec<OsString> = std::env::args_os().collect();
+    if let Some((called, rest)) = words.split_first()
+        && let Some(name) = Path::new(called).file_name()
+        && !is_own_name(name)
     {
-        return exec::shim(&load(&Input::from_environment()), name, rest);
+        return exec::shim(&environment::load(&environment::input()), name, rest);
     }
-    let matches = arguments::command().get_matches_from(arguments);
-    let (command, matches) = matches.subcommand().unwrap_or(("run", &matches));
-    dispatch(command, matches).unwrap_or_else(|error| {
-        let wants_json = command == "submit"
-            || matches
-                .try_get_one("json")
-                .is_ok_and(|json| json == Some(&true));
+    let Arguments { command, flags } = arguments::parse(NAME, words);
+    let input = Input {
+        flags,
+        ..environment::input()
+    };
+    let result = settings_for(&command, &input).and_then(|settings| run(&command, settings));
+    result.unwrap_or_else(|error| {
         match command {
-            // The stdout of the other commands is a document, which an error must not pass for.
-            "once" | "doctor" if wants_json => _ = print(format!("{}\n", error.status())),
-            _ if wants_json => say(error.status()),
-            _ => error
-                .message
-                .lines()
-                .for_each(|line| say(format!("{NAME}: {line}"))),
+            Command::Once { json: true, .. }
+            | Command::Doctor { json: true, .. }
+            | Command::Status { json: true } => _ = print(format!("{}\n", error.status())),
+            // Their stdout is a document, which an error must not pass for.
+            Command::Submit { .. } | Command::Bound { json: true, .. } => say(error.status()),
+            _ => (error.message.lines()).for_each(|line| say(format!("{NAME}: {line}"))),
         }
         ExitCode::from(error.reason.exit_code())
     })
@@ -59,70 +59,56 @@ fn is_own_name(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(NAME.as_bytes())
 }
 
-fn load(input: &Input) -> Settings {
-    Settings::load(
-        input,
-        &std::env::current_dir().unwrap_or_else(|_| "/proc/self/cwd".into()),
-    )
-}
-
-fn dispatch(command: &str, matches: &ArgMatches) -> Result<ExitCode> {
-    let mut settings = load(&Input {
-        flags: arguments::flags(matches),
-        ..Input::from_environment()
-    });
-    let tends = matches!(command, "run" | "once" | "doctor");
-    if tends && settings.roots.is_empty() && settings.problems.is_empty() {
-        let names =
-            format!("{PREFIX}OUTPUT_DIRS, {PREFIX}CACHE_DIRS, {PREFIX}WORK_DIRS or {PREFIX}PRESET");
-        settings
-            .problems
-            .push(format!("no directory is configured: set {names}"));
-    }
-    // A bad variable in a generator's environment must not stop a deploy.
-    let is_forgiven = command == "exec"
-        && settings
-            .problems
-            .iter()
-            .all(|problem| problem.starts_with(PREFIX));
-    if !settings.problems.is_empty() && !is_forgiven {
-        return Err(Error::new(
-            Reason::InvalidSettings,
-            [settings.problems, settings.warnings].concat().join("\n"),
+/// The settings, once their problems have been refused or said.
+fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
+    let mut settings = environment::load(input);
+    let mut problems = Vec::from_iter(settings.problems.iter().map(ToString::to_string));
+    let has_roots = matches!(
+        command,
+        Command::Run | Command::Once { .. } | Command::Doctor { .. }
+    );
+    if has_roots && problems.is_empty() && settings.roots.is_empty() {
+        problems.push(format!(
+            "no directory is configured: set {PREFIX}OUTPUT_DIRS, {PREFIX}CACHE_DIRS, \
+             {PREFIX}WORK_DIRS or {PREFIX}PRESET"
         ));
     }
-    if !tends {
-        settings
-            .problems
-            .iter()
-            .chain(&settings.warnings)
-            .for_each(|line| say(format!("{NAME}: {line}")));
+    // A bad variable in a generator's environment must not stop a deploy.
+    let is_forgiven = matches!(command, Command::Exec { .. })
+        && (settings.problems.iter()).all(|problem| problem.origin != Origin::Flag);
+    if !problems.is_empty() && !is_forgiven {
+        let message = [problems, settings.warnings].concat().join("\n");
+        return Err(Error::new(Reason::InvalidSettings, message));
     }
-    if !tends && command != "exec" {
+    if has_roots {
+        settings.warnings.extend(settings.volume_warnings());
+    } else {
+        let lines = problems.iter().chain(&settings.warnings);
+        lines.for_each(|line| say(format!("{NAME}: {line}")));
+    }
+    Ok(settings)
+}
+
+fn run(command: &Command, settings: Settings) -> Result<ExitCode> {
+    if !matches!(
+        command,
+        Command::Run | Command::Once { .. } | Command::Exec { .. }
+    ) {
         crate::volume::exit_on_sigterm();
     }
-    let path = |name| matches.get_one::<PathBuf>(name).map(PathBuf::as_path);
-    let words = |name| -> Vec<OsString> {
-        matches
-            .get_many(name)
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect()
-    };
     match command {
-        "once" => once::run(
-            settings,
-            matches.get_flag("json"),
-            matches.get_flag("strict"),
-        ),
-        "doctor" => doctor::run(settings, matches.get_flag("json")),
-        "wait" => wait::run(&settings, *matches.get_one("timeout").expect("a default")),
-        "bound" => bound::run(&settings, path("FILE"), matches.get_flag("json")),
-        "exec" => Ok(exec::run(&settings, &words("CMD"))),
-        "install" => install::run(&settings, path("DIR").expect("required"), &words("shim")),
-        "submit" => submit::run(&settings, path("FILE").expect("required"), &words("CMD")),
-        _ => run::run(settings),
+        Command::Run => run::run(settings),
+        Command::Once { json, strict } => once::run(settings, *json, *strict),
+        Command::Doctor { json, .. } => doctor::run(settings, *json),
+        Command::Status { .. } | Command::Evict { .. } => {
+            Err(Error::new(Reason::Unsupported, "not built yet"))
+        }
+        Command::Wait { timeout, .. } => wait::run(&settings, *timeout),
+        Command::Bound { json, file } => bound::run(&settings, file.as_deref(), *json),
+        Command::Cat { file } => cat::run(&settings, file),
+        Command::Exec { words } => Ok(exec::run(&settings, words)),
+        Command::Install { dir, shims } => install::run(&settings, dir, shims),
+        Command::Submit { file, words } => submit::run(&settings, file, words),
     }
 }
 

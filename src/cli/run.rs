@@ -13,7 +13,7 @@ pub fn run(settings: Settings) -> Result<ExitCode> {
     let values: Vec<String> = settings
         .effective
         .iter()
-        .map(|(name, set)| format!("{name}={}", set.value))
+        .map(|(name, set)| format!("{name}={}", crate::display::name(&set.value)))
         .collect();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),

@@ -1,205 +1,242 @@
-//! What may be done where: a root is a directory and rules over the names of its children.
+//! The one place that says what applies to a path or a program.
+//!
+//! Each part comes from the first of these that has it: the operator's first matching rule, a
+//! flag, a variable, the preset's first matching rule, the preset's defaults, the default.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
 
-use serde::Serialize;
+use super::roots::RootSpec;
+use super::rules::{PathRule, ProgramRule, Role, Steps, TreatAs, Treatment};
+use super::settings::Settings;
+use super::units::LEAST_LIMIT;
+use crate::bound::{Budget, Limits, Name, Notice};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Output,
-    Cache,
-    Work,
+/// Whether a path is a unit of removal and eviction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    No,
+    /// A direct child of a root. It is one unless it holds a path that a rule has decided on.
+    Child,
+    /// A rule says `entry: true`.
+    Entry,
+    /// A rule says `entry: false`. Neither it nor a tree that holds it is removed.
+    Kept,
 }
 
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Role::Output => "output",
-            Role::Cache => "cache",
-            Role::Work => "work",
-        }
-    }
-}
-
-/// The duties that apply to one child of a root, and to all below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
-    /// Oversized files are bounded.
+    /// An oversized log is bounded.
     pub bound: bool,
+    pub max_bytes: usize,
+    pub compact: bool,
+    pub treat_as: Option<TreatAs>,
     /// Lost permissions are given back.
     pub repair: bool,
     /// Git debris is cleared.
     pub git: bool,
-    /// It is removed once stale.
-    pub expires: bool,
-    /// The newest child of this rule is live however old it looks.
-    pub keep_newest: bool,
-    /// It may go to meet the cache budget.
-    pub evictable: bool,
-    /// A git clone that its generator seals with mode 000 while idle.
+    pub unit: Unit,
+    /// A unit goes after so long unchanged or, in a cache, unused. So does a closed log.
+    pub max_age: Option<Duration>,
+    /// Of the units with the same number here, the newest is live however old it looks.
+    pub keep_newest: Option<usize>,
+    /// A git clone that Argo CD seals with mode 000 while it is idle.
     pub clone: bool,
 }
 
 impl Policy {
-    /// Measured, and otherwise left alone.
-    pub const NONE: Policy = Policy {
-        bound: false,
-        repair: false,
-        git: false,
-        expires: false,
-        keep_newest: false,
-        evictable: false,
-        clone: false,
-    };
-}
+    pub fn is_unit(&self) -> bool {
+        matches!(self.unit, Unit::Child | Unit::Entry)
+    }
 
-/// The part of a name that a generator makes up.
-#[derive(Clone, Copy, Debug)]
-pub enum Stem {
-    Any,
-    Digits,
-    Uuid,
-    /// Twenty random bytes in base64, with `-` for `/`.
-    HelmRandom,
-}
-
-impl Stem {
-    fn matches(self, stem: &[u8]) -> bool {
-        match self {
-            Stem::Any => true,
-            Stem::Digits => !stem.is_empty() && stem.iter().all(u8::is_ascii_digit),
-            Stem::Uuid => {
-                stem.split(|&b| b == b'-')
-                    .map(<[u8]>::len)
-                    .eq([8, 4, 4, 4, 12])
-                    && stem
-                        .iter()
-                        .all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f' | b'-'))
-            }
-            Stem::HelmRandom => stem.strip_suffix(b"=").is_some_and(|code| {
-                code.len() == 27
-                    && code
-                        .iter()
-                        .all(|b| b.is_ascii_alphanumeric() || b"+-".contains(b))
-            }),
+    /// What a file's name says, unless a rule overrules it.
+    pub fn name(&self, file_name: &[u8]) -> Name {
+        match (self.treat_as, Name::of(file_name)) {
+            (None, name) => name,
+            (Some(TreatAs::Data), _) => Name::ForcedData,
+            (Some(TreatAs::Log), _) => Name::ForcedLog,
         }
     }
 }
 
-#[derive(Debug)]
-pub struct Rule {
-    pub prefix: &'static str,
-    pub stem: Stem,
-    pub suffix: &'static str,
-    /// For a directory of that name.
-    pub dir: Policy,
-    /// For anything else of that name.
-    pub file: Policy,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProgramPolicy {
+    /// For each stream.
+    pub budget: Budget,
+    pub compact: bool,
+    pub live_bytes: usize,
+    pub stdout: Treatment,
+    pub stderr: Treatment,
+    /// Part of a line of stdout that the caller waits for.
+    pub await_line: Option<String>,
+    /// A long error keeps its first line as well as its end.
+    pub keep_first_line: bool,
+    pub steps: Option<Steps>,
+    /// Programs that this one must find as shims on its `PATH`.
+    pub shims: Vec<String>,
 }
 
-impl Rule {
-    pub fn matches(&self, name: &[u8]) -> bool {
-        name.strip_prefix(self.prefix.as_bytes())
-            .and_then(|rest| rest.strip_suffix(self.suffix.as_bytes()))
-            .is_some_and(|stem| self.stem.matches(stem))
+impl Settings {
+    /// `path` is relative to `root`, and not empty.
+    pub fn policy(&self, root: &RootSpec, path: &Path, is_dir: bool) -> Policy {
+        let own = self.rules.paths.find(path, is_dir);
+        let preset = root.rules.find(path, is_dir);
+        let own_rule = own.map(|(rule, ..)| rule);
+        let preset_rule = preset.map(|(rule, ..)| rule);
+        let said = |key: fn(&PathRule) -> Option<bool>| {
+            own_rule.and_then(key).or(preset_rule.and_then(key))
+        };
+        // These keys speak of the matched path alone, and not of what is below it.
+        let named = |key: fn(&PathRule) -> Option<bool>| {
+            let rules = [(own, 0), (preset, self.rules.paths.list.len())];
+            rules.into_iter().find_map(|(found, first)| {
+                let (rule, index, is_below) = found?;
+                key(rule).map(|is_set| (is_set && !is_below).then_some(first + index))
+            })?
+        };
+        let is_included = self.is_included(root, path);
+        let is_child = || !path.as_os_str().as_encoded_bytes().contains(&b'/');
+        let unit = match said(|rule| rule.entry) {
+            Some(false) => Unit::Kept,
+            Some(true) if is_included && named(|rule| rule.entry).is_some() => Unit::Entry,
+            None if root.is_plain() && root.role != Role::Output && is_child() => Unit::Child,
+            _ => Unit::No,
+        };
+        let (age_name, age) = match root.role {
+            Role::Work => ("STALE_AFTER", Some(self.stale_after)),
+            Role::Cache => ("CACHE_MAX_AGE", self.cache_max_age),
+            Role::Output if unit == Unit::No => ("OUTPUT_MAX_AGE", self.output_max_age),
+            Role::Output => ("", None),
+        };
+        let preset_age = preset_rule.and_then(|rule| rule.stale_after);
+        Policy {
+            bound: root.role == Role::Output && is_included,
+            max_bytes: (own_rule.and_then(|rule| rule.max_bytes)).unwrap_or(self.max_bytes),
+            compact: said(|rule| rule.compact).unwrap_or(self.compact),
+            treat_as: own_rule.and_then(|rule| rule.treat_as),
+            repair: said(|rule| rule.repair).unwrap_or(root.is_plain()),
+            git: said(|rule| rule.git).unwrap_or(root.is_plain() && root.role == Role::Cache),
+            unit,
+            max_age: (own_rule.and_then(|rule| rule.stale_after))
+                .or(self.unless_set(age_name, preset_age))
+                .or(age),
+            keep_newest: named(|rule| rule.keep_newest),
+            clone: is_dir && named(|rule| rule.clone).is_some(),
+        }
     }
-}
 
-#[derive(Debug)]
-pub struct RootPolicy {
-    pub role: Role,
-    pub rules: &'static [Rule],
-    /// The bits that the root itself must have, where `DIR_MODE` does not apply.
-    pub mode: Option<u32>,
-    /// The root is neither created nor missed.
-    pub optional: bool,
-}
-
-impl RootPolicy {
-    pub fn rule(&self, name: &[u8]) -> Option<&'static Rule> {
-        self.rules.iter().find(|rule| rule.matches(name))
+    /// The rules that [`Settings::policy`] goes by, for a person.
+    pub fn rule_labels(&self, root: &RootSpec, path: &Path, is_dir: bool) -> Vec<String> {
+        let found = [&self.rules.paths, &root.rules].map(|rules| rules.find(path, is_dir));
+        (found
+            .into_iter()
+            .flatten()
+            .map(|(rule, ..)| rule.label.clone()))
+        .collect()
     }
 
-    pub fn policy(&self, name: &[u8], is_dir: bool) -> Policy {
-        self.rule(name).map_or(
-            Policy::NONE,
-            |rule| if is_dir { rule.dir } else { rule.file },
-        )
+    /// `program` is a name or a path.
+    pub fn program_policy(&self, program: &OsStr) -> ProgramPolicy {
+        let name = Path::new(program).file_name().unwrap_or_default();
+        let rules = [&self.rules, &self.preset].map(|rules| rules.program(name.as_encoded_bytes()));
+        fn said<T>(
+            rules: [Option<&ProgramRule>; 2],
+            key: fn(&ProgramRule) -> Option<T>,
+        ) -> Option<T> {
+            rules.into_iter().flatten().find_map(key)
+        }
+        let unless_set = |name: &str| [rules[0], self.unless_set(name, rules[1])];
+        let limit = said(unless_set("MAX_BYTES"), |rule| rule.max_bytes).unwrap_or(self.max_bytes);
+        ProgramPolicy {
+            budget: Budget {
+                limit,
+                ..self.budget(Notice::Text)
+            },
+            compact: said(unless_set("COMPACT"), |rule| rule.compact).unwrap_or(self.compact),
+            live_bytes: self.exec_live_bytes.min(limit - LEAST_LIMIT as usize),
+            stdout: said(rules, |rule| rule.stdout).unwrap_or(Treatment::Auto),
+            stderr: said(rules, |rule| rule.stderr).unwrap_or(Treatment::Log),
+            await_line: said(rules, |rule| rule.await_line.clone()),
+            keep_first_line: said(rules, |rule| rule.keep_first_line).unwrap_or(false),
+            steps: said(rules, |rule| rule.steps),
+            shims: said(rules, |rule| {
+                Some(rule.shims.clone()).filter(|names| !names.is_empty())
+            })
+            .unwrap_or_default(),
+        }
     }
 
-    /// Whether the generator keeps the root itself unreadable.
-    pub fn is_sealed(&self) -> bool {
-        self.mode.is_some_and(|mode| mode & 0o400 == 0)
+    /// The policy of a file that a command names: that of its root if it is in an output
+    /// directory, and otherwise as if the working directory were one.
+    pub fn policy_of_file(&self, path: &Path) -> Policy {
+        let absolute: std::path::PathBuf = self.cwd.join(path).components().collect();
+        let anywhere = RootSpec::output(self.cwd.clone());
+        let inside = self.root_of(&absolute);
+        let (root, relative) = inside
+            .filter(|(root, _)| root.role == Role::Output)
+            .unwrap_or_else(|| (&anywhere, absolute.strip_prefix(&self.cwd).unwrap_or(path)));
+        self.policy(root, relative, false)
     }
 
-    pub fn has_clones(&self) -> bool {
-        self.rules.iter().any(|rule| rule.dir.clone)
+    /// The innermost root that holds an absolute path, and the path from there.
+    pub fn root_of<'a>(&self, path: &'a Path) -> Option<(&RootSpec, &'a Path)> {
+        let roots = self.roots.iter();
+        let inside = roots.filter_map(|root| Some((root, path.strip_prefix(&root.path).ok()?)));
+        inside.min_by_key(|(_, relative)| relative.as_os_str().len())
     }
-}
 
-#[derive(Clone, Debug)]
-pub struct RootSpec {
-    pub path: PathBuf,
-    /// Its path inside a preset's volume, by which `EXCLUDE` knows it too.
-    pub within: &'static str,
-    pub policy: &'static RootPolicy,
-}
+    pub fn is_excluded(&self, root: &RootSpec, path: &Path) -> bool {
+        let (globs, within) = (&self.exclude, &root.within);
+        !globs.is_empty()
+            && (globs.is_match(path)
+                || (!within.as_os_str().is_empty()
+                    && (globs.is_match(within) || globs.is_match(within.join(path)))))
+    }
 
-impl RootSpec {
-    /// The whole path of something that is named relative to the root.
-    pub fn absolute(&self, path: &Path) -> PathBuf {
-        if path.as_os_str().is_empty() {
-            self.path.clone()
-        } else {
-            self.path.join(path)
+    fn is_included(&self, root: &RootSpec, path: &Path) -> bool {
+        let mut above = path.ancestors().filter(|path| !path.as_os_str().is_empty());
+        root.role != Role::Output
+            || self.include.is_empty()
+            || above.any(|path| self.include.is_match(path))
+    }
+
+    /// A preset's value yields to the operator's setting.
+    fn unless_set<T>(&self, name: &str, preset: Option<T>) -> Option<T> {
+        preset.filter(|_| !self.is_set(name))
+    }
+
+    /// The budget of one text that no rule speaks of.
+    pub fn budget(&self, notice: Notice) -> Budget {
+        Budget {
+            limit: self.max_bytes,
+            measure: self.measure,
+            notice,
+        }
+    }
+
+    /// The limits of one JSON document that no rule speaks of.
+    pub fn limits(&self) -> Limits {
+        Limits {
+            object: self.max_object_bytes,
+            field: self.max_bytes,
+            compact: self.compact,
+            fields: self.fields.clone(),
+        }
+    }
+
+    pub fn budget_under(&self, policy: &Policy, notice: Notice) -> Budget {
+        Budget {
+            limit: policy.max_bytes,
+            ..self.budget(notice)
+        }
+    }
+
+    pub fn limits_under(&self, policy: &Policy) -> Limits {
+        Limits {
+            field: policy.max_bytes,
+            compact: policy.compact,
+            ..self.limits()
         }
     }
 }
-
-const fn everything(policy: Policy) -> [Rule; 1] {
-    [Rule {
-        prefix: "",
-        stem: Stem::Any,
-        suffix: "",
-        dir: policy,
-        file: policy,
-    }]
-}
-
-const fn plain(role: Role, rules: &'static [Rule]) -> RootPolicy {
-    RootPolicy {
-        role,
-        rules,
-        mode: None,
-        optional: false,
-    }
-}
-
-const REPAIRED: Policy = Policy {
-    repair: true,
-    ..Policy::NONE
-};
-
-pub const OUTPUT: RootPolicy = plain(
-    Role::Output,
-    &everything(Policy {
-        bound: true,
-        ..REPAIRED
-    }),
-);
-pub const CACHE: RootPolicy = plain(
-    Role::Cache,
-    &everything(Policy {
-        git: true,
-        evictable: true,
-        ..REPAIRED
-    }),
-);
-pub const WORK: RootPolicy = plain(
-    Role::Work,
-    &everything(Policy {
-        expires: true,
-        ..REPAIRED
-    }),
-);

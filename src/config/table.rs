@@ -2,11 +2,37 @@
 
 pub const PREFIX: &str = "TAILBOUND_";
 
+/// How a value is written, with what `--help` calls it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Switch,
+    One(&'static str),
+    /// Comma-separated. A flag that is repeated adds up.
+    List(&'static str),
+    /// Taken exactly as it is written.
+    Text,
+}
+
+/// The work that a setting matters to. Each command names the topics that it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// Passes over directories.
+    Volume,
+    /// Presets, rules and limits, wherever text is bounded.
+    Text,
+    Documents,
+    Programs,
+    Archive,
+    Daemon,
+    Address,
+    DryRun,
+}
+
 pub struct Spec {
     /// The variable, without [`PREFIX`].
     pub name: &'static str,
-    /// What `--help` calls the value. A switch has none.
-    pub value: &'static str,
+    pub shape: Shape,
+    pub topic: Topic,
     pub default: &'static str,
     pub help: &'static str,
 }
@@ -19,47 +45,69 @@ impl Spec {
 
 const fn spec(
     name: &'static str,
-    value: &'static str,
+    shape: Shape,
+    topic: Topic,
     default: &'static str,
     help: &'static str,
 ) -> Spec {
     Spec {
         name,
-        value,
+        shape,
+        topic,
         default,
         help,
     }
 }
 
+const DIR: Shape = Shape::One("DIR");
+const DIRS: Shape = Shape::List("DIRS");
+const GLOBS: Shape = Shape::List("GLOBS");
+const NAMES: Shape = Shape::List("NAMES");
+const SIZE: Shape = Shape::One("SIZE");
+const DURATION: Shape = Shape::One("DURATION");
+const MODE: Shape = Shape::One("MODE");
+
 #[rustfmt::skip]
 pub const SPECS: &[Spec] = &[
-    spec("OUTPUT_DIRS", "DIRS", "", "Directories whose files are bounded and whose permissions are repaired"),
-    spec("CACHE_DIRS", "DIRS", "", "Directories whose permissions are repaired and whose git debris is cleared"),
-    spec("WORK_DIRS", "DIRS", "", "Directories whose direct children are removed once stale"),
-    spec("EXCLUDE", "GLOBS", "", "Paths, relative to a root, that are left alone"),
-    spec("PRESET", "NAME", "", "argocd, argocd-cmp, kapp-controller or flux"),
-    spec("ROOT", "DIR", "", "Where the preset's volume is mounted"),
-    spec("HELM_ROOT", "DIR", "/helm-working-dir", "Where Argo CD's Helm volume is mounted, if it is"),
-    spec("MAX_BYTES", "SIZE", "1Mi", "Limit for a file, stream or field, notice included"),
-    spec("MEASURE", "HOW", "raw", "Count text raw, or as json the way the API server encodes it"),
-    spec("MAX_OBJECT_BYTES", "SIZE", "1280Ki", "Limit for a whole JSON document"),
-    spec("COMPACT", "", "false", "Fold noise and keep the error lines of the dropped part"),
-    spec("APPEND_WRITERS", "", "false", "Promise that writers use O_APPEND, where /proc cannot show it"),
-    spec("EXEC_LIVE_BYTES", "SIZE", "0", "How much of a stream exec passes on at once"),
-    spec("DIR_MODE", "MODE", "0700", "Bits that a repair guarantees on a directory"),
-    spec("FILE_MODE", "MODE", "0400", "Bits that a repair guarantees on a file"),
-    spec("STALE_AFTER", "DURATION", "1h", "Age of a stale working directory"),
-    spec("LOCK_STALE_AFTER", "DURATION", "5m", "Age of a stale git lock or temporary pack"),
-    spec("CACHE_MAX_BYTES", "SIZE", "", "Allocated bytes allowed in each cache directory"),
-    spec("CACHE_IDLE_AFTER", "DURATION", "2m", "Age of an idle cache entry, or STALE_AFTER if that is less"),
-    spec("OPEN_CLONES", "", "false", "Open every sealed Argo CD clone, which lifts their isolation"),
-    spec("RESTART_PROCESSES", "NAMES", "", "Processes that get SIGTERM when their cwd was deleted"),
-    spec("RESTART_INTERVAL", "DURATION", "10m", "Least time between two such signals for one name"),
-    spec("SWEEP_INTERVAL", "DURATION", "30s", "Time between full passes"),
-    spec("LISTEN", "ADDRESS", "127.0.0.1:9847", "Where the daemon serves HTTP"),
-    spec("DRY_RUN", "", "false", "Report, and change nothing"),
-    spec("LOG", "FILTER", "info", "A level, or a filter such as warn,tailbound=debug"),
-    spec("LOG_FORMAT", "FORMAT", "", "json or text; json unless stderr is a terminal"),
+    spec("OUTPUT_DIRS", DIRS, Topic::Volume, "", "Directories whose logs are bounded and whose permissions are repaired"),
+    spec("CACHE_DIRS", DIRS, Topic::Volume, "", "Directories whose permissions are repaired and whose git debris is cleared"),
+    spec("WORK_DIRS", DIRS, Topic::Volume, "", "Directories whose direct children are removed once stale"),
+    spec("EXCLUDE", GLOBS, Topic::Volume, "", "Paths, relative to a root, that are left alone"),
+    spec("INCLUDE", GLOBS, Topic::Volume, "", "If set, the only files that are cut or removed in an output directory"),
+    spec("PRESET", Shape::One("NAME"), Topic::Text, "", "argocd, argocd-cmp, kapp-controller or flux"),
+    spec("ROOT", DIR, Topic::Volume, "", "Where the preset's volume is mounted"),
+    spec("HELM_ROOT", DIR, Topic::Volume, "/helm-working-dir", "Where Argo CD's Helm volume is mounted, if it is"),
+    spec("RULES", Shape::Text, Topic::Text, "", "Rules for paths and programs, as YAML or JSON"),
+    spec("RULES_FILE", Shape::One("FILE"), Topic::Text, "", "A file of such rules"),
+    spec("MAX_BYTES", SIZE, Topic::Text, "1Mi", "Limit for a file, stream or field, notice included"),
+    spec("MEASURE", Shape::One("HOW"), Topic::Text, "raw", "Count text raw, or as json the way the API server encodes it"),
+    spec("COMPACT", Shape::Switch, Topic::Text, "false", "Fold noise and keep the errors of the dropped part"),
+    spec("MAX_OBJECT_BYTES", SIZE, Topic::Documents, "1280Ki", "Limit for a whole JSON document"),
+    spec("FIELDS", NAMES, Topic::Documents, "", "More names of JSON fields that hold output"),
+    spec("APPEND_WRITERS", Shape::Switch, Topic::Volume, "false", "Promise that every writer uses O_APPEND"),
+    spec("KEEP_FOR", DURATION, Topic::Volume, "", "Output younger than this is not dropped, so that a shipper can read it"),
+    spec("EXEC_LIVE_BYTES", SIZE, Topic::Programs, "0", "How much of a stream is passed on at once"),
+    spec("ARCHIVE_DIR", DIR, Topic::Archive, "", "Where dropped output is kept, compressed"),
+    spec("ARCHIVE_MAX_BYTES", SIZE, Topic::Archive, "256Mi", "Size of the archive; the oldest segments go first"),
+    spec("ARCHIVE_MAX_AGE", DURATION, Topic::Archive, "", "Age at which a segment of the archive goes"),
+    spec("DIR_MODE", MODE, Topic::Volume, "0700", "Bits that a repair guarantees on a directory"),
+    spec("FILE_MODE", MODE, Topic::Volume, "0400", "Bits that a repair guarantees on a file"),
+    spec("STALE_AFTER", DURATION, Topic::Volume, "1h", "Age of a stale working directory"),
+    spec("LOCK_STALE_AFTER", DURATION, Topic::Volume, "5m", "Age of a stale git lock or temporary pack"),
+    spec("OUTPUT_MAX_BYTES", SIZE, Topic::Volume, "", "Allocated bytes allowed in each output directory; closed logs go, oldest first"),
+    spec("OUTPUT_MAX_AGE", DURATION, Topic::Volume, "", "Age at which a closed log goes"),
+    spec("CACHE_MAX_BYTES", SIZE, Topic::Volume, "", "Allocated bytes allowed in each cache directory"),
+    spec("CACHE_MAX_AGE", DURATION, Topic::Volume, "", "A cache entry that was not used for so long goes"),
+    spec("CACHE_IDLE_AFTER", DURATION, Topic::Volume, "2m", "Age of an idle cache entry, or STALE_AFTER if that is less"),
+    spec("MIN_FREE", Shape::One("SIZE|N%"), Topic::Volume, "", "Below this much free space, what may go goes early"),
+    spec("OPEN_CLONES", Shape::Switch, Topic::Volume, "false", "Open every sealed Argo CD clone, which lifts their isolation"),
+    spec("RESTART_PROCESSES", NAMES, Topic::Volume, "", "Processes that get SIGTERM when their cwd was deleted"),
+    spec("RESTART_INTERVAL", DURATION, Topic::Volume, "10m", "Least time between two such signals for one name"),
+    spec("SWEEP_INTERVAL", DURATION, Topic::Daemon, "30s", "Time between full passes"),
+    spec("LISTEN", Shape::One("ADDRESS"), Topic::Address, "127.0.0.1:9847", "Where the daemon serves HTTP"),
+    spec("DRY_RUN", Shape::Switch, Topic::DryRun, "false", "Report, and change nothing"),
+    spec("LOG", Shape::One("FILTER"), Topic::Volume, "info", "A level, or a filter such as warn,tailbound=debug"),
+    spec("LOG_FORMAT", Shape::One("FORMAT"), Topic::Volume, "", "json or text; json unless stderr is a terminal"),
 ];
 
 /// A warning for a variable that looks like a setting and is none.

@@ -3,7 +3,16 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use globset::{GlobBuilder, GlobSet};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+
 pub type Parsed<T> = Result<T, String>;
+
+/// Holds either notice under either measure, and something more.
+pub const LEAST_LIMIT: u64 = 40;
+/// A limit's worth is held in memory.
+const GREATEST_LIMIT: u64 = 256 << 20;
 
 /// Lower case, without white space.
 fn squeeze(value: &str) -> String {
@@ -111,6 +120,103 @@ pub fn list(value: &str) -> impl Iterator<Item = &str> {
         })
         .map(str::trim)
         .filter(|item| !item.is_empty())
+}
+
+pub fn limit(value: &str) -> Parsed<usize> {
+    match size(value)? {
+        ..LEAST_LIMIT => Err(format!(
+            "too small for the notice: expected at least {LEAST_LIMIT} bytes"
+        )),
+        size @ ..=GREATEST_LIMIT => Ok(size as usize),
+        _ => Err(format!(
+            "expected at most {}Mi, since this much is held in memory",
+            GREATEST_LIMIT >> 20
+        )),
+    }
+}
+
+pub fn live_bytes(value: &str, max_bytes: usize) -> Parsed<usize> {
+    let most = max_bytes as u64 - LEAST_LIMIT;
+    match size(value)? {
+        size if size <= most => Ok(size as usize),
+        _ => Err(format!(
+            "expected at most {most} bytes, which leaves room in MAX_BYTES for the notice"
+        )),
+    }
+}
+
+pub fn budget(value: &str) -> Parsed<u64> {
+    match size(value)? {
+        0 => Err("expected a size above zero; leave it unset for no budget".into()),
+        size => Ok(size),
+    }
+}
+
+pub fn globs(value: &str) -> Parsed<GlobSet> {
+    let expected = |error: globset::Error| {
+        format!(
+            "expected globs such as *.keep or vendor/**: {}",
+            error.kind()
+        )
+    };
+    let mut set = GlobSet::builder();
+    for item in list(value) {
+        // An absolute pattern would match nothing, and so protect nothing.
+        if item.starts_with('/') {
+            return Err("expected globs relative to a root, without a leading /".into());
+        }
+        let item = item.trim_start_matches("./").trim_end_matches('/');
+        set.add(GlobBuilder::new(item).build().map_err(expected)?);
+    }
+    set.build().map_err(expected)
+}
+
+/// A bare word that is no level would be read as a target, and silence the log.
+pub fn log_filter(value: &str) -> Parsed<Targets> {
+    let value = value
+        .split_whitespace()
+        .collect::<String>()
+        .to_ascii_lowercase();
+    let known = |part: &str| {
+        part.contains('=') || part.starts_with("tailbound") || part.parse::<LevelFilter>().is_ok()
+    };
+    value
+        .parse()
+        .ok()
+        .filter(|_| value.split(',').all(known))
+        .ok_or_else(|| {
+            "expected a level (off, error, warn, info, debug, trace) or target=level".into()
+        })
+}
+
+/// How much of a volume must stay free.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MinFree {
+    Bytes(u64),
+    Percent(f64),
+}
+
+impl MinFree {
+    pub fn of(self, volume_size: u64) -> u64 {
+        match self {
+            MinFree::Bytes(bytes) => bytes,
+            MinFree::Percent(percent) => (volume_size as f64 * percent / 100.0) as u64,
+        }
+    }
+}
+
+pub fn min_free(value: &str) -> Parsed<MinFree> {
+    let parsed = match value.strip_suffix('%') {
+        Some(number) => (number.trim().parse().ok())
+            .filter(|percent| *percent > 0.0 && *percent < 100.0)
+            .map(MinFree::Percent),
+        None => return budget(value).map(MinFree::Bytes),
+    };
+    parsed.ok_or_else(|| "expected a size such as 500Mi, or a percentage such as 20%".into())
+}
+
+pub fn names(value: &str) -> Parsed<Vec<String>> {
+    Ok(list(value).map(str::to_owned).collect())
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ impl CacheBudget {
         let limit = cx
             .settings
             .cache_max_bytes
-            .filter(|_| cx.root.spec.policy.role == Role::Cache);
+            .filter(|_| cx.root.spec.role == Role::Cache);
         CacheBudget {
             limit,
             allocated: 0,
@@ -42,7 +42,7 @@ impl CacheBudget {
     pub fn count(&mut self, name: &CStr, policy: Policy, usage: Usage) {
         self.allocated += usage.allocated;
         self.unknown += usize::from(policy.clone && usage.partial);
-        if self.limit.is_some() && policy.evictable {
+        if self.limit.is_some() && policy.is_unit() {
             self.oldest
                 .push((usage.last_used, name.into(), usage.allocated));
             if self.oldest.len() > MAX_CANDIDATES {
@@ -114,11 +114,7 @@ impl CacheBudget {
 }
 
 fn evict(cx: &Context, entry: Entry, stat: &Stat, allocated: u64, why: &str) -> bool {
-    let policy = cx
-        .root
-        .spec
-        .policy
-        .policy(entry.name.to_bytes(), stat.is_dir());
+    let policy = cx.policy(entry.path, stat.is_dir());
     if policy.clone && clones::is_sealed(stat) {
         return clones::evict_sealed(cx, entry, stat, allocated, why);
     }
@@ -132,6 +128,6 @@ fn evict(cx: &Context, entry: Entry, stat: &Stat, allocated: u64, why: &str) -> 
         reads_count: true,
         ..Idle::since(cx.cutoff(age))
     };
-    policy.evictable
+    (policy.is_unit() && cx.root.spec.role == crate::config::Role::Cache)
         && removal::if_idle(cx, entry, stat, policy, idle, ActionKind::Eviction, why).is_some()
 }

@@ -96,7 +96,7 @@ pub fn changed(cx: &Context, entry: Entry, stat: &Stat, walk: impl FnOnce() -> U
 
 /// Opens each sealed clone that a process stands in. This needs no listing of the root.
 pub fn open_occupied(cx: &Context, dir: &Dir) {
-    let policy = cx.root.spec.policy;
+    let policy = &cx.root.spec;
     if !policy.has_clones() {
         return;
     }
@@ -117,7 +117,7 @@ pub fn open_occupied(cx: &Context, dir: &Dir) {
         let cwd = process.cwd().unwrap_or_default();
         let clones = cwd
             .iter()
-            .filter(|part| policy.policy(part.as_bytes(), true).clone);
+            .filter(|part| cx.policy(part.as_ref(), true).clone);
         for name in clones.filter_map(|part| CString::new(part.as_bytes()).ok()) {
             let entry = Entry {
                 dir,

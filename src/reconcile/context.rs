@@ -99,11 +99,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_excluded(&self, path: &Path) -> bool {
-        let (globs, within) = (&self.settings.exclude, self.root.spec.within);
-        !globs.is_empty()
-            && (globs.is_match(path)
-                || (!within.is_empty()
-                    && (globs.is_match(within) || globs.is_match(Path::new(within).join(path)))))
+        self.settings.is_excluded(&self.root.spec, path)
+    }
+
+    pub fn policy(&self, path: &Path, is_dir: bool) -> crate::config::Policy {
+        self.settings.policy(&self.root.spec, path, is_dir)
     }
 
     /// What [`Context::skip_reason`] can tell from a path alone, for a directory that no walk came through.

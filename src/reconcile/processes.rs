@@ -63,7 +63,7 @@ impl ProcVisibility {
 
 pub fn reconcile(cx: &Context, root: &Dir) {
     let here = Path::new("");
-    if cx.root.spec.policy.has_clones() && !cx.settings.open_clones {
+    if cx.root.spec.has_clones() && !cx.settings.open_clones {
         let visibility = ProcVisibility::now();
         if visibility != ProcVisibility::Shared {
             let why = format!(

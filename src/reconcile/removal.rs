@@ -152,17 +152,13 @@ pub fn finish(cx: &Context, entry: Entry, stat: &Stat) {
 
 /// The children of rules whose newest child is live, by the rule's prefix.
 #[derive(Default)]
-pub struct Newest(HashMap<&'static str, Vec<(CString, Stat, Policy)>>);
+pub struct Newest(HashMap<usize, Vec<(CString, Stat, Policy)>>);
 
 impl Newest {
-    pub fn consider(&mut self, cx: &Context, name: &CStr, stat: &Stat, policy: Policy) {
-        if let Some(rule) = policy
-            .keep_newest
-            .then(|| cx.root.spec.policy.rule(name.to_bytes()))
-            .flatten()
-        {
+    pub fn consider(&mut self, _cx: &Context, name: &CStr, stat: &Stat, policy: Policy) {
+        if let Some(rule) = policy.keep_newest {
             self.0
-                .entry(rule.prefix)
+                .entry(rule)
                 .or_default()
                 .push((name.into(), *stat, policy));
         }

@@ -64,7 +64,7 @@ impl Root {
 
     /// The operator's part of the path may lead through symlinks. A preset's part lies on the volume.
     fn locate(&self) -> std::io::Result<PathFd> {
-        if self.spec.within.is_empty() {
+        if self.spec.within.as_os_str().is_empty() {
             PathFd::at(&self.spec.path)
         } else {
             PathFd::at_link(&self.spec.path)
@@ -116,7 +116,7 @@ fn find(cx: &Context) -> Result<Option<PathFd>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
         found => return found.map(Some).context("open the directory"),
     }
-    if spec.policy.optional {
+    if spec.optional {
         return Ok(None);
     }
     if cx.settings.dry_run {
@@ -135,7 +135,7 @@ fn find(cx: &Context) -> Result<Option<PathFd>> {
         return Ok(None);
     }
     drop(state);
-    let mode = spec.policy.mode.map_or(0o777, |_| 0o700);
+    let mode = spec.mode.map_or(0o777, |_| 0o700);
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(mode)
@@ -149,7 +149,7 @@ fn find(cx: &Context) -> Result<Option<PathFd>> {
         })?;
     tracing::info!(path = display::name(&spec.path), "created");
     let node = cx.root.locate().context("open the directory")?;
-    match spec.policy.mode.filter(|_| spec.policy.is_sealed()) {
+    match spec.mode.filter(|_| spec.is_sealed()) {
         Some(sealed) => node
             .chmod(sealed)
             .and_then(|()| cx.root.locate())
@@ -160,7 +160,7 @@ fn find(cx: &Context) -> Result<Option<PathFd>> {
 }
 
 fn hold(cx: &Context, node: PathFd) -> Result<Arc<Open>> {
-    let (policy, here, id) = (cx.root.spec.policy, Path::new(""), node.stat.id);
+    let (policy, here, id) = (&cx.root.spec, Path::new(""), node.stat.id);
     let refuse = |why: String| Err(Error::new(Reason::BadRequest, why));
     if !node.stat.is_dir() {
         return refuse("it is not a directory".into());
@@ -170,7 +170,7 @@ fn hold(cx: &Context, node: PathFd) -> Result<Arc<Open>> {
     }
     // Neither role can be trusted with a directory that has both.
     let twin = cx.reconciler.roots.iter().find(|other| {
-        let yields = other.index < cx.root.index || other.spec.policy.role != policy.role;
+        let yields = other.index < cx.root.index || other.spec.role != policy.role;
         other.index != cx.root.index && yields && other.id_now() == Some(id)
     });
     if let Some(twin) = twin {

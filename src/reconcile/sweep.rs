@@ -60,13 +60,9 @@ pub fn root(cx: &Context, open: &Open) -> u64 {
         if Trash::is(entry.name, &stat) {
             removal::finish(cx, entry, &stat);
         } else if cx.skip_reason(entry, &stat).is_none() {
-            let policy = cx
-                .root
-                .spec
-                .policy
-                .policy(entry.name.to_bytes(), stat.is_dir());
-            let went = (policy.expires
-                && !policy.keep_newest
+            let policy = cx.policy(entry.path, stat.is_dir());
+            let went = ((policy.is_unit() && cx.root.spec.role == crate::config::Role::Work)
+                && policy.keep_newest.is_none()
                 && removal::if_stale(cx, entry, &stat, policy).is_some())
                 || (policy.clone && clones::remove_if_broken(cx, entry, &stat, policy));
             if !went {
@@ -103,19 +99,26 @@ pub fn path(cx: &Context, open: &Open, path: &Path) {
         {
             return Ok(());
         }
-        let policy = cx
-            .root
-            .spec
-            .policy
-            .policy(top.as_bytes(), stat.is_dir() || top != path);
+        let policy = cx.policy(top.as_ref(), stat.is_dir() || top != path);
         if policy.clone && top == path {
             clones::changed(cx, entry, &stat, || {
-                tree(cx, open, entry, &stat, Policy::NONE)
+                tree(
+                    cx,
+                    open,
+                    entry,
+                    &stat,
+                    Policy {
+                        git: false,
+                        ..policy
+                    },
+                )
             });
         } else if policy.repair {
             tree(cx, open, entry, &stat, policy);
         }
-        if policy.evictable && cx.settings.cache_max_bytes.is_some() {
+        if (policy.is_unit() && cx.root.spec.role == crate::config::Role::Cache)
+            && cx.settings.cache_max_bytes.is_some()
+        {
             cx.scheduler.sweep_soon(cx.root);
         }
         Ok(())

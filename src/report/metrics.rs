@@ -84,8 +84,7 @@ impl Metrics {
             dir_bytes: roots
                 .iter()
                 .map(|root| {
-                    dir_bytes
-                        .with_label_values(&[root.policy.role.name(), &display::name(&root.path)])
+                    dir_bytes.with_label_values(&[root.role.name(), &display::name(&root.path)])
                 })
                 .collect(),
             log_lines_dropped: counter(

@@ -5,6 +5,7 @@ mod ledger;
 pub mod log;
 mod metrics;
 mod outcome;
+pub mod shims;
 
 use std::sync::{Arc, Mutex};
 
@@ -112,7 +113,7 @@ impl Report {
 
     pub fn status(&self) -> Value {
         let directories = self.settings.roots.iter().zip(&self.metrics.dir_bytes).map(
-            |(root, bytes)| json!({ "path": display::name(&root.path), "role": root.policy.role, "bytes": bytes.get() }),
+            |(root, bytes)| json!({ "path": display::name(&root.path), "role": root.role, "bytes": bytes.get() }),
         );
         let mut status = self.ledger.locked().to_json();
         status["directories"] = directories.collect();

@@ -4,14 +4,14 @@
 //! time, and what was opened is compared with what was seen. So a symlink or a mount that appears
 //! in between leads nowhere.
 
-mod child;
+pub mod child;
 mod dir;
 mod file;
 mod holes;
 mod inode_lock;
 mod marker;
 mod path_fd;
-mod pipe;
+pub mod pipe;
 mod procs;
 mod remove;
 mod rewrite;
@@ -19,22 +19,20 @@ mod runtime;
 mod stat;
 mod walk;
 
-pub use child::{Running, detach, end_as, spawn, tied_to_us};
-pub use dir::Dir;
-pub use file::{File, OpenState};
-pub use holes::Abilities;
-pub use inode_lock::InodeLock;
-pub use marker::Interrupted;
-pub use path_fd::PathFd;
-pub use pipe::{enlarge_pipe, pipe_backlog};
-pub use procs::{Access, Process, Users};
-pub use remove::{Trash, delete};
-pub use rewrite::{Leased, journal_of};
-pub use runtime::{
-    exit_on_sigterm, ignore_lease_breaks, release_memory, stop_on_sigterm, tune_memory,
-};
-pub use stat::{Id, Stat, Time, Type, own_uid};
-pub use walk::{Entry, Step, Walk};
+pub use child::*;
+pub use dir::*;
+pub use file::*;
+pub use holes::*;
+pub use inode_lock::*;
+pub use marker::*;
+pub use path_fd::*;
+pub use pipe::*;
+pub use procs::*;
+pub use remove::*;
+pub use rewrite::*;
+pub use runtime::*;
+pub use stat::*;
+pub use walk::*;
 
 /// Every name that tailbound makes on a volume starts so.
 pub const OWN_PREFIX: &str = ".tailbound-";

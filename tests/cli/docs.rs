@@ -30,8 +30,13 @@ fn rows(page: &str) -> impl Iterator<Item = (String, String)> {
 fn the_settings_page_has_every_flag_with_its_default() {
     let scratch = Scratch::new();
     let help = scratch.tailbound("--help").ok();
-    let report: serde_json::Value =
-        serde_json::from_str(&scratch.tailbound("doctor --json --work-dirs w").ok()).unwrap();
+    let report: serde_json::Value = serde_json::from_str(
+        &scratch
+            .tailbound("doctor --json --work-dirs w")
+            .env("TAILBOUND_LISTEN", "")
+            .ok(),
+    )
+    .unwrap();
     let flags = help
         .split("Settings:")
         .nth(1)

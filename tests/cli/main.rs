@@ -3,7 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod archive;
 mod caches;
+mod classification;
 mod closed_files;
 mod compaction;
 mod crowds;
@@ -11,14 +13,20 @@ mod daemon;
 mod docs;
 mod documents;
 mod exec;
+mod git_debris;
+mod git_shim;
 mod hostile_paths;
+mod interface;
 mod manifests;
 mod open_files;
 mod permissions;
 mod presets;
 mod random_kills;
+mod rules;
 mod settings;
+mod shims;
 mod soak;
+mod space;
 mod stale;
 mod stored_format;
 mod submit;

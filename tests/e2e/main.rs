@@ -4,15 +4,20 @@
 mod support;
 
 mod api_server;
+mod argocd;
 mod cargo_install;
 mod cluster;
 mod compaction;
+mod corpus;
 mod faults;
 mod generators;
 mod image;
 mod images;
+mod kapp_controller;
 mod manifests;
 mod monitoring;
 mod node;
 mod pod;
 mod render;
+mod shippers;
+mod space;

@@ -44,11 +44,13 @@ pub fn privileged<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// A command that runs unprivileged, with no tailbound settings in its environment.
+/// A command that runs unprivileged, with none of our environment but `PATH`.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().current_dir("/").stdin(Stdio::null());
     command.env("PATH", std::env::var_os("PATH").unwrap());
+    // So that no test reaches a daemon that is not its own.
+    command.env("TAILBOUND_LISTEN", "127.0.0.1:0");
     if Uid::effective().is_root() {
         command.uid(USER).gid(USER);
     }

@@ -20,11 +20,13 @@ const LEAST_FIELD: usize = 26;
 /// Indentation and escapes may make a document this many times its budget.
 const MAX_PADDING: usize = 8;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Limits {
     pub object: usize,
     pub field: usize,
     pub compact: bool,
+    /// More names of fields that hold output.
+    pub fields: std::sync::Arc<[String]>,
 }
 
 #[derive(Debug)]
@@ -106,7 +108,7 @@ impl Fitter {
             possible: true,
         };
         let parts = Parts {
-            limits,
+            limits: limits.clone(),
             survey: Survey::listing_over(limits.object.min(ANNOTATION_LIMIT)),
             readings: [reading(), reading()],
             skeleton: Vec::new(),
@@ -348,6 +350,7 @@ impl Parts {
             object,
             field: most,
             compact,
+            ..
         } = self.limits;
         let which = if self.survey.is_object {
             AS_OBJECT

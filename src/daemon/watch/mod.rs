@@ -190,7 +190,7 @@ impl Watches {
     }
 
     fn is_output(&self, root: usize) -> bool {
-        self.shared.roots[root].policy.role == Role::Output
+        self.shared.roots[root].role == Role::Output
     }
 
     fn watch_files(&self, root: usize, path: &Path) -> notify::Result<()> {

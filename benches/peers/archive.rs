@@ -1,0 +1,3 @@
+//! The archive, beside logrotate.
+
+pub fn archive() {}

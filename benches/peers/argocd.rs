@@ -1,0 +1,3 @@
+//! What the shims cost the real repo-server.
+
+pub fn request() {}

@@ -1,0 +1,1 @@
+//! Where dropped bytes go.

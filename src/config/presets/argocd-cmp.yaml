@@ -1,0 +1,7 @@
+# A config management plugin of Argo CD, which has a /tmp of its own.
+- defaults: {ROOT: /tmp}
+- timeout: 90s # ARGOCD_EXEC_TIMEOUT
+
+- root: _cmp_server
+  rules:
+    - {regex: '[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}', type: dir, entry: true}

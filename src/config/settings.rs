@@ -1,0 +1,191 @@
+//! All settings, parsed.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use globset::GlobSet;
+use tracing_subscriber::filter::Targets;
+
+use super::presets::PRESETS;
+use super::roots::{self, RootSpec};
+use super::rules::{MAX_TEXT, Rules};
+use super::source::{Effective, Input, Origin, Problem, Reader};
+use super::table::{self, PREFIX};
+use super::units::{self, MinFree};
+use crate::bound::Measure;
+use crate::display;
+
+/// etcd's default for one request.
+const API_SERVER_LIMIT: usize = 1536 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+#[derive(Clone, Debug)]
+pub struct ArchiveSettings {
+    pub dir: PathBuf,
+    pub max_bytes: u64,
+    pub max_age: Option<Duration>,
+}
+
+/// What a rule can change is private here: ask for the policy of a path or a program.
+#[derive(Debug)]
+pub struct Settings {
+    /// What relative paths start from.
+    pub cwd: PathBuf,
+    pub roots: Vec<RootSpec>,
+    pub(super) rules: Rules,
+    pub(super) preset: Rules,
+    pub(super) exclude: GlobSet,
+    pub(super) include: GlobSet,
+    pub max_bytes: usize,
+    pub compact: bool,
+    pub measure: Measure,
+    pub max_object_bytes: usize,
+    /// Above this, an object of a manifest is reported.
+    pub max_manifest_object: usize,
+    pub(super) fields: Arc<[String]>,
+    pub append_writers: bool,
+    pub keep_for: Option<Duration>,
+    pub exec_live_bytes: usize,
+    pub archive: Option<ArchiveSettings>,
+    pub dir_mode: u32,
+    pub file_mode: u32,
+    pub stale_after: Duration,
+    pub lock_stale_after: Duration,
+    pub output_max_bytes: Option<u64>,
+    pub(super) output_max_age: Option<Duration>,
+    pub cache_max_bytes: Option<u64>,
+    pub(super) cache_max_age: Option<Duration>,
+    pub cache_idle_after: Duration,
+    pub min_free: Option<MinFree>,
+    pub open_clones: bool,
+    pub restart_processes: Vec<String>,
+    pub restart_interval: Duration,
+    pub sweep_interval: Duration,
+    pub listen: SocketAddr,
+    pub dry_run: bool,
+    pub log: Targets,
+    pub log_format: Option<LogFormat>,
+    pub effective: BTreeMap<String, Effective>,
+    /// Bad values. Each was replaced by the next in line.
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn load(input: &Input, cwd: &Path) -> Settings {
+        let mut read = Reader::new(input);
+        let presets = PRESETS.map(|preset| (preset.0, preset));
+        let preset = read.optional("PRESET", |value| units::choice(value, &presets));
+        let mut preset = preset.map_or_else(Rules::default, |(name, text)| {
+            Rules::built_in(&format!("the {name} preset"), text)
+        });
+        let mut rules = operators_rules(&mut read, input, cwd);
+        read.defaults = [&mut rules, &mut preset].map(|rules| std::mem::take(&mut rules.defaults));
+        let declared = [&mut rules, &mut preset].map(|rules| std::mem::take(&mut rules.roots));
+        let roots = roots::read(&mut read, declared.into_iter().flatten().collect(), cwd);
+
+        let max_bytes = read.get("MAX_BYTES", units::limit);
+        let max_object_bytes = read.get("MAX_OBJECT_BYTES", units::limit);
+        let stale_after = read.get("STALE_AFTER", units::duration);
+        let cache_idle_after = read.get("CACHE_IDLE_AFTER", units::duration);
+        let measures = [("raw", Measure::Raw), ("json", Measure::Json)];
+        let formats = [("json", LogFormat::Json), ("text", LogFormat::Text)];
+        let variables = input.variables.keys();
+        Settings {
+            cwd: cwd.into(),
+            archive: archive(&mut read, &roots, cwd),
+            roots,
+            rules,
+            preset,
+            exclude: read.optional("EXCLUDE", units::globs).unwrap_or_default(),
+            include: read.optional("INCLUDE", units::globs).unwrap_or_default(),
+            max_bytes,
+            compact: read.get("COMPACT", units::switch),
+            measure: read.get("MEASURE", |value| units::choice(value, &measures)),
+            max_object_bytes,
+            max_manifest_object: match read.origin("MAX_OBJECT_BYTES") {
+                Origin::Default => API_SERVER_LIMIT,
+                _ => max_object_bytes,
+            },
+            fields: (read.optional("FIELDS", units::names).unwrap_or_default()).into(),
+            append_writers: read.get("APPEND_WRITERS", units::switch),
+            keep_for: read.optional("KEEP_FOR", units::duration),
+            exec_live_bytes: read.get("EXEC_LIVE_BYTES", |value| {
+                units::live_bytes(value, max_bytes)
+            }),
+            dir_mode: read.get("DIR_MODE", units::mode),
+            file_mode: read.get("FILE_MODE", units::mode),
+            stale_after,
+            lock_stale_after: read.get("LOCK_STALE_AFTER", units::duration),
+            output_max_bytes: read.optional("OUTPUT_MAX_BYTES", units::budget),
+            output_max_age: read.optional("OUTPUT_MAX_AGE", units::duration),
+            cache_max_bytes: read.optional("CACHE_MAX_BYTES", units::budget),
+            cache_max_age: read.optional("CACHE_MAX_AGE", units::duration),
+            cache_idle_after: cache_idle_after.min(stale_after),
+            min_free: read.optional("MIN_FREE", units::min_free),
+            open_clones: read.get("OPEN_CLONES", units::switch),
+            restart_processes: (read.optional("RESTART_PROCESSES", units::names))
+                .unwrap_or_default(),
+            restart_interval: read.get("RESTART_INTERVAL", units::duration),
+            sweep_interval: read.get("SWEEP_INTERVAL", units::duration),
+            listen: read.get("LISTEN", units::address),
+            dry_run: read.get("DRY_RUN", units::switch),
+            log: read.get("LOG", units::log_filter),
+            log_format: read.optional("LOG_FORMAT", |value| units::choice(value, &formats)),
+            effective: read.effective,
+            problems: read.problems,
+            warnings: variables.filter_map(|name| table::unknown(name)).collect(),
+        }
+    }
+
+    /// Whether the operator gave it a value.
+    pub fn is_set(&self, name: &str) -> bool {
+        (self.effective.get(name)).is_some_and(|set| set.origin < Origin::Preset)
+    }
+
+    /// The programs that the rules and the preset name.
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        let rules = self.rules.programs.iter().chain(&self.preset.programs);
+        rules.flat_map(|rule| &rule.names).map(String::as_str)
+    }
+}
+
+/// Those of `RULES` come before those of `RULES_FILE`.
+fn operators_rules(read: &mut Reader, input: &Input, cwd: &Path) -> Rules {
+    let inline = read.optional("RULES", |text| Rules::parse("RULES", text));
+    let from_file = read.optional("RULES_FILE", |path| {
+        let text = (input.read_file)(&cwd.join(path), MAX_TEXT as u64 + 1);
+        let text = text.map_err(|error| format!("cannot read it: {error}"))?;
+        Rules::parse(&display::name(path), &text)
+    });
+    let mut rules = inline.unwrap_or_default();
+    rules.append(from_file.unwrap_or_default());
+    rules
+}
+
+fn archive(read: &mut Reader, roots: &[RootSpec], cwd: &Path) -> Option<ArchiveSettings> {
+    let max_bytes = read.get("ARCHIVE_MAX_BYTES", units::budget);
+    let max_age = read.optional("ARCHIVE_MAX_AGE", units::duration);
+    let dir = read.optional("ARCHIVE_DIR", |value| {
+        let dir = roots::directory(value, cwd)?;
+        match roots.iter().any(|root| root.path.starts_with(&dir)) {
+            true => Err(format!(
+                "expected a directory of its own, which holds none of {PREFIX}*_DIRS"
+            )),
+            false => Ok(dir),
+        }
+    })?;
+    Some(ArchiveSettings {
+        dir,
+        max_bytes,
+        max_age,
+    })
+}

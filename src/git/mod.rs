@@ -1,0 +1,1 @@
+//! What is known of git, for the shims and the sidecar alike.

@@ -1,0 +1,1 @@
+//! What a shim tells the daemon.
