@@ -1,1 +1,33 @@
-//! What is known of git, for the shims and the sidecar alike.
+//! What the sidecar and the `git` shim both know of git's files.
+//!
+//! Nothing here decides what should happen, and nothing runs git: the sidecar's image has none.
+
+mod basics;
+mod debris;
+mod origin;
+
+pub use basics::{Lack, is_head, lack};
+pub use debris::{Debris, debris, may_be_debris};
+pub use origin::{origin, origin_in, without_credentials};
+
+use std::ffi::CStr;
+use std::io;
+
+use crate::volume::Dir;
+
+/// git's own files are far smaller. A larger one is not read.
+const MAX_SMALL_FILE: u64 = 1 << 20;
+
+/// The content of a file such as `HEAD` or `config`. A symlink is not followed.
+pub fn read_small(dir: &Dir, name: &CStr) -> io::Result<Vec<u8>> {
+    let stat = dir.stat(name)?;
+    if stat.size > MAX_SMALL_FILE {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    dir.pin(name, &stat)?.open_to_read()?.read(0..stat.size)
+}
+
+/// Whether this is a whole SHA-1 or SHA-256 in hexadecimal.
+pub fn is_object_id(text: &[u8]) -> bool {
+    matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
+}

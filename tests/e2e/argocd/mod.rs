@@ -1,1 +1,5 @@
-//! The real Argo CD.
+//! The real Argo CD repo-server, alone, beside the sidecar, and with the shims.
+
+mod harness;
+mod sidecar;
+mod sources;

@@ -1,0 +1,65 @@
+//! The files without which a directory is no clone at all.
+
+use std::ffi::CStr;
+use std::io::ErrorKind;
+
+use super::{is_object_id, origin_in, read_small};
+use crate::volume::Dir;
+
+/// A clone that is still being made lacks each of these in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    GitDir,
+    /// It is missing, empty, or names neither a ref nor a commit.
+    Head,
+    Origin,
+    Objects,
+    Refs,
+}
+
+impl Lack {
+    pub fn description(self) -> &'static str {
+        match self {
+            Lack::GitDir => "a clone without .git",
+            Lack::Head => "a clone without a HEAD",
+            Lack::Origin => "a clone without an origin",
+            Lack::Objects => "a clone without objects",
+            Lack::Refs => "a clone without refs",
+        }
+    }
+}
+
+/// The first thing that the clone with the working tree `clone` lacks.
+/// `None` if nothing, and also if that cannot be told.
+pub fn lack(clone: &Dir) -> Option<Lack> {
+    if is_missing(clone, c".git") {
+        return Some(Lack::GitDir);
+    }
+    let git_dir = clone.child(c".git").ok()?;
+    let content = |name| match read_small(&git_dir, name) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Some(Vec::new()),
+        read => read.ok(),
+    };
+    if !is_head(&content(c"HEAD")?) {
+        Some(Lack::Head)
+    } else if origin_in(&content(c"config")?).is_none() {
+        Some(Lack::Origin)
+    } else if is_missing(&git_dir, c"objects") {
+        Some(Lack::Objects)
+    } else {
+        is_missing(&git_dir, c"refs").then_some(Lack::Refs)
+    }
+}
+
+fn is_missing(dir: &Dir, name: &CStr) -> bool {
+    dir.stat(name)
+        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
+/// Whether git takes this for the content of a `HEAD`.
+pub fn is_head(content: &[u8]) -> bool {
+    match content.strip_prefix(b"ref:") {
+        Some(target) => target.trim_ascii_start().starts_with(b"refs/"),
+        None => content.get(..40).is_some_and(is_object_id),
+    }
+}

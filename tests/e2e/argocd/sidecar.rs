@@ -1,0 +1,1 @@
+//! What the sidecar does for the real repo-server, with no shims.
