@@ -1,1 +1,90 @@
-//! Where dropped bytes go.
+//! Keeps dropped bytes, compressed. It knows nothing of why they were dropped.
+//!
+//! A *log* is one file from its creation or truncation on, or one stream of one command. Each has
+//! a directory of zstd *segments*, which are named by their offset in the log. A file's log also
+//! has a *cursor*, which says where in the live file the archive leaves off.
+//!
+//! Every change is one rename or one small write, so a kill leaves nothing to repair, and no
+//! process waits for another. This is a stored format, described in `docs/archive.md`.
+
+mod cursor;
+mod file;
+mod live;
+mod log;
+mod read;
+mod recording;
+mod retention;
+mod segment;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use file::FileLog;
+pub use live::Live;
+pub use read::{Look, Reader};
+pub use recording::Recording;
+
+use crate::config::ArchiveSettings;
+use crate::error::Error;
+
+pub struct Archive {
+    settings: ArchiveSettings,
+    /// The space in use after the last trim.
+    trimmed_to: AtomicU64,
+    /// What this process has added since.
+    added: AtomicU64,
+}
+
+/// What became of the bytes that were offered.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub archived: u64,
+    pub gap: u64,
+    /// The first failure.
+    pub error: Option<Error>,
+}
+
+impl Archive {
+    /// Touches nothing: directories are made when there is something to store.
+    pub fn new(settings: &ArchiveSettings) -> Archive {
+        Archive {
+            settings: settings.clone(),
+            trimmed_to: AtomicU64::new(0),
+            added: AtomicU64::new(0),
+        }
+    }
+
+    /// The space in use, but for what other processes have added since the last trim.
+    pub fn size(&self) -> u64 {
+        self.trimmed_to.load(Ordering::Relaxed) + self.added.load(Ordering::Relaxed)
+    }
+
+    /// Space is given back in steps of this size, and no one write adds more.
+    fn step(&self) -> u64 {
+        self.settings.max_bytes / 16
+    }
+
+    /// How much text is compressed at once. Beyond 1 MiB it takes more memory and saves nothing.
+    fn piece(&self) -> u64 {
+        self.step().clamp(16 << 10, 1 << 20)
+    }
+
+    fn grew(&self, bytes: u64) {
+        if self.added.fetch_add(bytes, Ordering::Relaxed) + bytes >= self.step() {
+            // A failure shows at the next sweep, which trims again.
+            let _ = self.trim();
+        }
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Tally) {
+        self.archived += other.archived;
+        self.gap += other.gap;
+        self.error = self.error.take().or(other.error);
+    }
+
+    fn failed(&mut self, error: &std::io::Error) {
+        self.error
+            .get_or_insert_with(|| Error::io("write to the archive", error));
+    }
+}

@@ -1,15 +1,21 @@
 //! An open regular file: reading it, and asking who else has it open.
 
+mod holders;
+
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::statvfs::fstatvfs;
 use nix::unistd::{Whence, lseek};
 
-use super::{Dir, Stat};
+pub use holders::{Descriptor, Holders};
+
+use super::{Abilities, Dir, Stat};
 
 const PIECE: u64 = 128 << 10;
 
@@ -40,6 +46,25 @@ impl AsFd for File {
 impl File {
     pub fn stat(&self) -> io::Result<Stat> {
         Stat::of(self)
+    }
+
+    /// Its absolute path now, wherever it was moved.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        std::fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd()))
+    }
+
+    /// A number for its filesystem. Unlike the device's, it mostly outlasts a new mount.
+    pub fn volume(&self) -> u64 {
+        match fstatvfs(self).map(|volume| volume.filesystem_id()) {
+            Ok(id @ 1..) => id,
+            _ => self.stat().map_or(0, |stat| stat.id.dev),
+        }
+    }
+
+    /// The free space of its filesystem, if that has a size.
+    pub fn free_space(&self) -> Option<u64> {
+        let volume = fstatvfs(self).ok().filter(|volume| volume.blocks() > 0)?;
+        Some(volume.blocks_available() * volume.fragment_size())
     }
 
     /// The bytes of `range`, or as many as the file has.
@@ -84,7 +109,7 @@ impl File {
     }
 
     /// The first offset from `offset` on that is not in a hole.
-    pub(super) fn data_from(&self, offset: u64) -> Option<u64> {
+    pub fn data_from(&self, offset: u64) -> Option<u64> {
         match lseek(self, offset as i64, Whence::SeekData) {
             Ok(found) => Some(found as u64),
             Err(Errno::ENXIO) => None,
@@ -105,6 +130,17 @@ impl File {
         };
         let _ = self.lease(libc::F_UNLCK);
         users
+    }
+
+    /// As [`File::users`], for a file in `dir`. NFS refuses a lease on a closed file just as on an
+    /// open one, so a refusal counts only where a lease was seen to work.
+    pub fn users_in(&self, dir: &Dir) -> OpenState {
+        match self.users() {
+            OpenState::Readers | OpenState::Writers if !Abilities::of(dir).leases => {
+                OpenState::Unknown(Errno::EOPNOTSUPP)
+            }
+            users => users,
+        }
     }
 
     pub(super) fn lease(&self, kind: i32) -> Result<(), Errno> {

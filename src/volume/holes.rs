@@ -3,20 +3,20 @@
 //! Nothing holds such a writer back, and it may truncate the file and start again between our look
 //! and our action. So each action is put in a form that the kernel refuses if the file has shrunk.
 
+mod abilities;
+
 use std::io;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{FallocateFlags, OFlag, fallocate, open};
+use nix::fcntl::{FallocateFlags, OFlag, fallocate};
 use nix::libc;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
-use nix::sys::stat::Mode;
 use nix::unistd::{SysconfVar, Whence, lseek, pipe2, sysconf, write};
-use serde::Serialize;
+
+pub use abilities::Abilities;
 
 use super::{File, Stat};
 
@@ -60,11 +60,17 @@ impl File {
         match unsafe { ioctl::unreserve(self.0.as_raw_fd(), &space) } {
             Ok(_) => Ok(true),
             Err(Errno::EINVAL) => Ok(false),
-            // Before Linux 5.5.
-            Err(Errno::ENOTTY) if self.stat()?.size < size => Ok(false),
-            Err(Errno::ENOTTY) => self.punch(range).map(|()| true),
             Err(errno) => Err(errno.into()),
         }
+    }
+
+    /// Makes exactly `range` a hole, unless the file has shrunk below `size`. Unlike
+    /// [`File::punch_behind`] it never frees more, but a truncation may come after its check.
+    pub fn punch_exactly(&self, range: Range<u64>, size: u64) -> io::Result<bool> {
+        if self.stat()?.size < size {
+            return Ok(false);
+        }
+        self.punch(range).map(|()| true)
     }
 
     pub(super) fn punch(&self, range: Range<u64>) -> io::Result<()> {
@@ -103,6 +109,18 @@ impl File {
             stored += at - data;
         }
         stored
+    }
+
+    /// Where the last stretch of data before `size` starts.
+    pub fn after_last_hole(&self, size: u64) -> u64 {
+        let mut data = 0;
+        while let Ok(hole) = lseek(self, data as i64, Whence::SeekHole)
+            && let Some(next) = self.data_from(hole as u64)
+            && (data + 1..size).contains(&next)
+        {
+            data = next;
+        }
+        data
     }
 
     /// Whether a hole lies in the last `keep` bytes.
@@ -144,28 +162,5 @@ impl File {
             Err(Errno::EFAULT) => Ok(false),
             Err(errno) => Err(errno.into()),
         }
-    }
-}
-
-/// What this user can do on a filesystem.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Abilities {
-    pub leases: bool,
-    pub holes: bool,
-    pub collapse: bool,
-}
-
-impl Abilities {
-    /// Tries each on a file without a name, which leaves no trace in `dir`.
-    pub fn probe(dir: &Path) -> io::Result<Abilities> {
-        let flags = OFlag::O_TMPFILE | OFlag::O_RDWR | OFlag::O_CLOEXEC;
-        let file = File::from(open(dir, flags, Mode::S_IRUSR | Mode::S_IWUSR)?);
-        let block = file.stat()?.block;
-        file.0.write_all_at(b"x", 2 * block)?;
-        Ok(Abilities {
-            leases: matches!(file.lease(libc::F_WRLCK), Ok(()) | Err(Errno::EAGAIN)),
-            holes: file.punch(0..block).is_ok(),
-            collapse: file.collapse(block).is_ok(),
-        })
     }
 }

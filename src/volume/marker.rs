@@ -8,6 +8,7 @@
 //! This is a stored format, described in `docs/safety.md`. Later releases must read it.
 
 use std::io;
+use std::ops::Range;
 
 use super::rewrite::read_journal;
 use super::{Dir, File};
@@ -164,7 +165,48 @@ pub struct Interrupted {
     pub appended: u64,
 }
 
+/// What a rewrite makes of a file.
+#[derive(Clone, Copy)]
+pub struct Rewrite<'a> {
+    pub head: &'a [u8],
+    pub body: &'a [u8],
+    pub old_size: u64,
+    /// So much of the file's old end is its new end, word for word.
+    pub kept: u64,
+}
+
+impl<'a> Rewrite<'a> {
+    pub(super) fn new(marker: Marker, head: &'a [u8], body: &'a [u8]) -> Rewrite<'a> {
+        Rewrite {
+            head,
+            body,
+            old_size: marker.end() + marker.gap,
+            kept: match marker.head {
+                Head::Notice(_) => marker.length,
+                Head::Journal => 0,
+            },
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        (self.head.len() + self.body.len()) as u64
+    }
+
+    /// As much of `range` as the new content has.
+    pub fn read(&self, range: Range<u64>) -> Vec<u8> {
+        let part = |bytes: &'a [u8], before: usize| {
+            let within = |at: u64| (at as usize).saturating_sub(before).min(bytes.len());
+            &bytes[within(range.start)..within(range.end)]
+        };
+        [part(self.head, 0), part(self.body, self.head.len())].concat()
+    }
+}
+
 impl Interrupted {
+    pub fn rewrite(&self) -> Rewrite<'_> {
+        Rewrite::new(self.marker, &self.head, &self.body)
+    }
+
     /// Whether a file that starts so is worth [`Interrupted::read`].
     pub fn is_marked(start: &[u8]) -> bool {
         Marker::decode(start).is_some()

@@ -1,0 +1,281 @@
+//! Where in a live file its archive leaves off, and how to tell that it is still the same text.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::log::Extent;
+use super::{Live, segment};
+use crate::display;
+use crate::volume::Rewrite;
+
+pub const NAME: &str = "cursor";
+/// A cursor always has this size. So saving it needs no new space, and a kill cannot split the write.
+const SIZE: usize = 4096;
+const VERSION: u32 = 1;
+/// So much is checked at each place.
+const SAMPLE: u64 = 4096;
+/// A longer hole of the writer's own is a gap, so that a sparse terabyte takes no time.
+const LONG_HOLE: u64 = 64 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cursor {
+    version: u32,
+    /// The file's first path, and its latest if that is another.
+    pub paths: Vec<String>,
+    born: Option<i64>,
+    pub extent: Extent,
+    /// The offset in the file of the byte that belongs at `extent.end`.
+    pub at: u64,
+    /// The file's size when it was last seen.
+    size: u64,
+    pub stage: Stage,
+    /// Of the file's start, and then of the text at the cursor.
+    checks: Vec<Check>,
+    /// What the last rewrite took off the file's length. NULs come here if the writer returns to
+    /// its old offset, and they are not its text.
+    removed: Option<Range<u64>>,
+}
+
+/// What `at` means if the file has the marker of a rewrite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// An offset in the file as it was before.
+    Before,
+    /// An offset in the file as it will be.
+    After,
+    /// An offset on the disk, behind all that the rewrite touched.
+    Past,
+}
+
+/// A range of the file, and the 64-bit FNV-1a hash of its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Check(u64, u64, u64);
+
+pub enum Piece {
+    Text(Vec<u8>),
+    Hole(u64),
+}
+
+/// A path as a cursor holds it: printable, and short enough to fit.
+pub fn path_text(path: &Path) -> String {
+    let text = display::name(path);
+    text[text.ceil_char_boundary(text.len().saturating_sub(800))..].to_owned()
+}
+
+impl Cursor {
+    /// For a file of which nothing is stored.
+    pub fn new(live: &Live) -> io::Result<Cursor> {
+        let at = live.text_start()?;
+        Ok(Cursor {
+            version: VERSION,
+            paths: Vec::new(),
+            born: live.stat.born.map(|time| time.0),
+            extent: Extent {
+                end: at,
+                ..Extent::default()
+            },
+            at,
+            size: live.size(),
+            stage: live.interrupted.map_or(Stage::Before, |_| Stage::After),
+            checks: Vec::new(),
+            removed: None,
+        })
+    }
+
+    /// The cursor of the log in `dir`. `None` if it has none that this release can read.
+    pub fn load(dir: &Path) -> io::Result<Option<Cursor>> {
+        let frame = match std::fs::read(dir.join(NAME)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            frame => frame?,
+        };
+        let cursor = segment::payload(&frame).and_then(|json| serde_json::from_slice(json).ok());
+        let mut cursor = cursor.filter(|cursor: &Cursor| cursor.version == VERSION);
+        if let Some(cursor) = &mut cursor {
+            cursor.at += cursor.extent.catch_up(dir);
+        }
+        Ok(cursor)
+    }
+
+    pub fn encode(&self) -> io::Result<Vec<u8>> {
+        let mut json = serde_json::to_vec(self)?;
+        json.resize(SIZE - 8, b' ');
+        Ok(segment::skippable(&json))
+    }
+
+    /// The file in the offsets that this cursor counts in.
+    pub fn view<'a>(&self, live: &Live<'a>) -> Live<'a> {
+        match self.stage {
+            Stage::Past => live.raw(),
+            _ => *live,
+        }
+    }
+
+    /// Finds its place in the file as it is now. False if that holds another text by now.
+    pub fn follow(&mut self, live: &Live) -> io::Result<bool> {
+        if self.born != live.stat.born.map(|time| time.0) {
+            return Ok(false);
+        }
+        if let Some(found) = live.interrupted.filter(|_| self.stage == Stage::Before) {
+            self.rewritten(found.rewrite())?;
+            return Ok(true);
+        }
+        let view = self.view(live);
+        let has_notice = view.notice()?.is_some();
+        if has_notice && self.checks.len() > 1 {
+            // The notice may have replaced the start since it was checked.
+            self.checks.remove(0);
+        }
+        let holds = self.at <= view.size() && self.holds(&view)?;
+        if !holds && has_notice {
+            // It was cut while the archive could not be told. If the cut left no hole, the notice
+            // itself is stored, and marks the gap.
+            let fresh = Cursor::new(live)?;
+            self.extent.end += fresh.at.checked_sub(self.at).unwrap_or(fresh.at);
+            self.at = fresh.at;
+            self.stage = fresh.stage;
+            self.checks.clear();
+            self.removed = None;
+        }
+        Ok(holds || has_notice)
+    }
+
+    /// Whether the file still has the bytes that were noted.
+    pub fn holds(&self, view: &Live) -> io::Result<bool> {
+        for check in &self.checks {
+            if *check != Check::of(check.0..check.1, |range| view.read(range))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Moves with a rewrite. What that drops and was not stored becomes a gap.
+    pub fn rewritten(&mut self, rewrite: Rewrite) -> io::Result<()> {
+        let kept = rewrite.old_size - rewrite.kept;
+        self.extent.end += kept.saturating_sub(self.at);
+        self.at = rewrite.len() - rewrite.kept + self.at.saturating_sub(kept).min(rewrite.kept);
+        self.size = rewrite.len();
+        self.stage = Stage::After;
+        self.removed = Some(rewrite.len()..rewrite.old_size).filter(|range| !range.is_empty());
+        let ranges = match self.at < rewrite.len() {
+            true => vec![
+                0..rewrite.head.len() as u64,
+                self.at..rewrite.len().min(self.at + SAMPLE),
+            ],
+            false => Vec::from_iter(Some(0..rewrite.len())),
+        };
+        self.check(ranges, |range| Ok(rewrite.read(range)))
+    }
+
+    /// Notes what the file holds now, at its start and at the cursor.
+    pub fn sample(&mut self, view: &Live) -> io::Result<()> {
+        let size = view.size();
+        self.size = size;
+        let start = match view.notice()? {
+            // The marker that stands here will go.
+            _ if self.stage == Stage::Past => 0,
+            notice => notice.map_or(SAMPLE.min(size), |it| it.bytes().len() as u64),
+        };
+        self.check(vec![0..start, self.seam(size)], |range| view.read(range))
+    }
+
+    /// Notes the text at the cursor anew, after it has moved.
+    pub fn sample_seam(&mut self, view: &Live) -> io::Result<()> {
+        self.checks.truncate(1);
+        let seam = Check::of(self.seam(view.size()), |range| view.read(range))?;
+        self.checks.push(seam);
+        Ok(())
+    }
+
+    /// It lies behind the cursor if it can, since what lies before is about to be dropped.
+    fn seam(&self, size: u64) -> Range<u64> {
+        match self.at < size {
+            true => self.at..size.min(self.at + SAMPLE),
+            false => size.saturating_sub(SAMPLE)..size,
+        }
+    }
+
+    /// Notes all that the file holds.
+    pub fn sample_whole(&mut self, view: &Live) -> io::Result<()> {
+        self.check(Vec::from_iter(Some(0..view.size())), |range| {
+            view.read(range)
+        })
+    }
+
+    fn check(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+        read: impl Fn(Range<u64>) -> io::Result<Vec<u8>>,
+    ) -> io::Result<()> {
+        let checks = ranges.into_iter().map(|range| Check::of(range, &read));
+        self.checks = checks.collect::<io::Result<_>>()?;
+        Ok(())
+    }
+
+    /// Steps over the NULs of a writer that returned to its old offset. Returns whether it did.
+    pub fn skip_removed(&mut self, view: &Live) -> io::Result<bool> {
+        let Some(range) = self.removed.clone().filter(|range| range.start == self.at) else {
+            return Ok(false);
+        };
+        let start = view.read(range.start..range.end.min(range.start + SAMPLE))?;
+        let is_empty = view.size() >= range.end
+            && view.read(range.end - 1..range.end)? == [0]
+            && start.iter().all(|&byte| byte == 0);
+        if is_empty {
+            self.at = range.end;
+            self.removed = None;
+        }
+        Ok(is_empty)
+    }
+
+    /// What follows the cursor, up to the offset `upto`. It does not move the cursor.
+    pub fn peek(&self, view: &Live, upto: u64, most: u64) -> io::Result<Piece> {
+        if view.interrupted.is_none() {
+            let data = view.file.data_from(self.at).unwrap_or(upto).min(upto);
+            if data >= self.at + LONG_HOLE {
+                return Ok(Piece::Hole(data - self.at));
+            }
+        }
+        let end = self.stop(upto.min(self.at + most));
+        view.read(self.at..end).map(Piece::Text)
+    }
+
+    /// `upto`, or the earlier place where [`Cursor::skip_removed`] may have something to skip.
+    pub fn stop(&self, upto: u64) -> u64 {
+        match &self.removed {
+            Some(range) if range.start > self.at => range.start.min(upto),
+            _ => upto,
+        }
+    }
+
+    /// The offset in the log at which the file ended when it was last seen.
+    pub fn log_end(&self) -> u64 {
+        self.extent.end + self.size.saturating_sub(self.at)
+    }
+
+    /// Moves on without storing.
+    pub fn pass(&mut self, bytes: u64) {
+        self.at += bytes;
+        self.extent.end += bytes;
+    }
+}
+
+impl Check {
+    fn of(
+        range: Range<u64>,
+        read: impl Fn(Range<u64>) -> io::Result<Vec<u8>>,
+    ) -> io::Result<Check> {
+        const PIECE: u64 = 128 << 10;
+        let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+        for at in range.clone().step_by(PIECE as usize) {
+            for byte in read(at..range.end.min(at + PIECE))? {
+                hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+            }
+        }
+        Ok(Check(range.start, range.end, hash))
+    }
+}

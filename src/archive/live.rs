@@ -1,0 +1,72 @@
+//! A live file as the archive reads it. One whose rewrite was killed reads as it will once finished.
+
+use std::io;
+use std::ops::Range;
+
+use crate::bound::Notice;
+use crate::volume::{File, Interrupted, Stat};
+
+/// Enough for any notice and the byte behind it.
+const START: u64 = 64;
+
+#[derive(Clone, Copy)]
+pub struct Live<'a> {
+    pub file: &'a File,
+    pub stat: Stat,
+    pub interrupted: Option<&'a Interrupted>,
+}
+
+impl<'a> Live<'a> {
+    pub fn new(file: &'a File, interrupted: Option<&'a Interrupted>) -> io::Result<Live<'a>> {
+        Ok(Live {
+            file,
+            stat: file.stat()?,
+            interrupted,
+        })
+    }
+
+    /// The bytes as they lie on the disk.
+    pub(super) fn raw(self) -> Live<'a> {
+        Live {
+            interrupted: None,
+            ..self
+        }
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        match self.interrupted {
+            Some(found) => found.rewrite().len() + self.stat.size.saturating_sub(found.appended),
+            None => self.stat.size,
+        }
+    }
+
+    pub(super) fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let Some(found) = self.interrupted else {
+            return self.file.read(range);
+        };
+        let rewrite = found.rewrite();
+        let on_disk = |at: u64| at.saturating_sub(rewrite.len()) + found.appended;
+        let mut bytes = rewrite.read(range.clone());
+        bytes.extend(self.file.read(on_disk(range.start)..on_disk(range.end))?);
+        Ok(bytes)
+    }
+
+    pub(super) fn notice(&self) -> io::Result<Option<Notice>> {
+        Ok(Notice::leading(&self.read(0..START)?))
+    }
+
+    /// Where the text starts behind a head that was freed, or else 0.
+    pub(super) fn text_start(&self) -> io::Result<u64> {
+        let head = self.read(0..START)?;
+        let Some(notice) = Notice::leading(&head).filter(|_| Notice::leads_a_hole(&head)) else {
+            return Ok(0);
+        };
+        let data = self
+            .file
+            .after_last_hole(self.stat.size)
+            .max(notice.bytes().len() as u64);
+        // A hole is whole blocks, and what was freed beside it reads as NULs.
+        let block = self.read(data..data + 2 * self.stat.block)?;
+        Ok(data + block.iter().take_while(|&&byte| byte == 0).count() as u64)
+    }
+}

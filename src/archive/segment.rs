@@ -1,0 +1,96 @@
+//! One segment: zstd frames, and a trailer in a skippable frame, which zstd's own tools pass over.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+
+pub const TRAILER: usize = 24;
+/// One of the sixteen numbers that begin a skippable frame.
+const SKIPPABLE: u32 = 0x184d_2a5b;
+const VERSION: u32 = 1;
+
+pub fn name(offset: u64) -> String {
+    format!("{offset:016}.zst")
+}
+
+/// The offset in the name of a segment.
+pub fn offset(name: &OsStr) -> Option<u64> {
+    let digits = name.to_str()?.strip_suffix(".zst")?;
+    digits.parse().ok().filter(|_| digits.len() >= 16)
+}
+
+/// The line that stands for missing bytes. A cut that the archive never heard of adds to them.
+pub fn gap_mark(bytes: u64) -> String {
+    format!("[output truncated: at least {bytes} bytes are not in the archive]\n")
+}
+
+pub fn skippable(payload: &[u8]) -> Vec<u8> {
+    let length = payload.len() as u32;
+    [&SKIPPABLE.to_le_bytes(), &length.to_le_bytes(), payload].concat()
+}
+
+/// The payload of a frame that [`skippable`] made.
+pub fn payload(frame: &[u8]) -> Option<&[u8]> {
+    let (length, rest) = frame
+        .strip_prefix(&SKIPPABLE.to_le_bytes())?
+        .split_first_chunk()?;
+    rest.get(..u32::from_le_bytes(*length) as usize)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trailer {
+    /// The length of the gap mark that the text begins with, if any.
+    pub mark: u32,
+    /// The bytes of the log that follow it.
+    pub length: u64,
+}
+
+impl Trailer {
+    pub fn encode(self) -> Vec<u8> {
+        let fields: [&[u8]; 3] = [
+            &VERSION.to_le_bytes(),
+            &self.mark.to_le_bytes(),
+            &self.length.to_le_bytes(),
+        ];
+        skippable(&fields.concat())
+    }
+
+    fn decode(frame: &[u8]) -> Option<Trailer> {
+        let (mark, length) = payload(frame)?
+            .strip_prefix(&VERSION.to_le_bytes())?
+            .split_first_chunk()?;
+        Some(Trailer {
+            mark: u32::from_le_bytes(*mark),
+            length: u64::from_le_bytes(length.try_into().ok()?),
+        })
+    }
+
+    pub fn read(segment: &File) -> io::Result<Trailer> {
+        let mut frame = [0; TRAILER];
+        let at = segment.metadata()?.len().saturating_sub(TRAILER as u64);
+        segment.read_exact_at(&mut frame, at)?;
+        Trailer::decode(&frame).ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+}
+
+/// Writes a segment's part of the log from `from` on. It ends early where
+/// the segment is damaged; only a failure to write is an error.
+pub fn copy(segment: &File, from: u64, out: &mut dyn Write) -> io::Result<()> {
+    let Ok(trailer) = Trailer::read(segment) else {
+        return Ok(());
+    };
+    if from >= trailer.length {
+        return Ok(());
+    }
+    let mut text = zstd::Decoder::new(segment)?;
+    let mut before = text.by_ref().take(u64::from(trailer.mark) + from);
+    if io::copy(&mut before, &mut io::sink()).is_err() {
+        return Ok(());
+    }
+    let mut buffer = vec![0; 128 << 10];
+    while let Ok(count @ 1..) = text.read(&mut buffer) {
+        out.write_all(&buffer[..count])?;
+    }
+    Ok(())
+}

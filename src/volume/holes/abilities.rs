@@ -1,0 +1,94 @@
+//! Finds out what a filesystem can do by trying it. An error number does not tell: NFS refuses every
+//! lease as if the file were open, and a filesystem may accept a call that it does not carry out.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{OFlag, openat};
+use nix::libc;
+use nix::sys::stat::Mode;
+use nix::sys::statfs::{NFS_SUPER_MAGIC, fstatfs};
+use serde::Serialize;
+
+use crate::Locked;
+use crate::volume::{Dir, File, Id, PathFd, own_name};
+
+/// A device's number may pass to another filesystem, so an answer does not last for good.
+const VALID: Duration = Duration::from_secs(60);
+
+/// What this user can do on a filesystem.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Abilities {
+    pub leases: bool,
+    pub holes: bool,
+    pub collapse: bool,
+    /// [`File::punch_behind`] works, as it does from Linux 5.5 on.
+    #[serde(skip)]
+    pub holes_from_end: bool,
+}
+
+impl Abilities {
+    pub fn probe(dir: &Path) -> io::Result<Abilities> {
+        Abilities::probe_in(&PathFd::at(dir)?.into_unlisted_dir())
+    }
+
+    /// Those of the filesystem that holds `dir`.
+    pub fn of(dir: &Dir) -> Abilities {
+        static KNOWN: Mutex<BTreeMap<u64, (Instant, Abilities)>> = Mutex::new(BTreeMap::new());
+        let mut known = KNOWN.locked();
+        let last = known.get(&dir.id.dev).copied();
+        if let Some((_, abilities)) = last.filter(|(when, _)| when.elapsed() < VALID) {
+            return abilities;
+        }
+        match Abilities::probe_in(dir) {
+            Ok(abilities) => {
+                known.insert(dir.id.dev, (Instant::now(), abilities));
+                abilities
+            }
+            // A full volume or a closed directory takes no probe, and its logs must be bounded all
+            // the same. Then a call that fails has to tell.
+            Err(_) => last.map_or_else(
+                || Abilities {
+                    leases: !fstatfs(dir).is_ok_and(|it| it.filesystem_type() == NFS_SUPER_MAGIC),
+                    holes: true,
+                    collapse: false,
+                    holes_from_end: false,
+                },
+                |(_, abilities)| abilities,
+            ),
+        }
+    }
+
+    fn probe_in(dir: &Dir) -> io::Result<Abilities> {
+        let file = nameless_file(dir)?;
+        let block = file.stat()?.block;
+        let size = 3 * block;
+        file.0.write_all_at(&vec![b'x'; size as usize], 0)?;
+        let is_freed = |at: u64| file.read(at..at + 1).is_ok_and(|byte| byte == [0]);
+        Ok(Abilities {
+            leases: file.lease(libc::F_WRLCK).is_ok(),
+            holes: file.punch(0..block).is_ok() && is_freed(0),
+            holes_from_end: file.punch_behind(block..2 * block, size).is_ok() && is_freed(block),
+            collapse: file.collapse(block).is_ok() && file.stat()?.size == size - block,
+        })
+    }
+}
+
+/// It leaves no trace in `dir`. NFS cannot make one, so there it has a name for a moment.
+fn nameless_file(dir: &Dir) -> io::Result<File> {
+    let flags = OFlag::O_RDWR | OFlag::O_CLOEXEC;
+    let mode = Mode::S_IRUSR | Mode::S_IWUSR;
+    if let Ok(fd) = openat(dir, c".", flags | OFlag::O_TMPFILE, mode) {
+        return Ok(fd.into());
+    }
+    let name = own_name("probe", Id { ino: 0, ..dir.id });
+    // A kill may have left one.
+    let _ = dir.unlink(&name);
+    let fd = openat(dir, &*name, flags | OFlag::O_CREAT | OFlag::O_EXCL, mode)?;
+    let _ = dir.unlink(&name);
+    Ok(fd.into())
+}
