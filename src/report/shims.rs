@@ -1,1 +1,188 @@
-//! What a shim tells the daemon.
+//! What a shim tells the daemon: one UDP datagram of JSON, to the port of `LISTEN` on loopback.
+//!
+//! UDP never waits, so a missing or stalled daemon costs a shim nothing but its report. Shims and
+//! daemon may be of different releases: unknown keys are ignored, and missing ones have defaults.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::ActionKind;
+
+/// No report is longer. Loopback carries it in one packet.
+pub const MAX_DATAGRAM: usize = 32 << 10;
+/// How often a program that bypasses its shims says so again.
+pub const REPEAT_BYPASS: Duration = Duration::from_secs(20);
+/// Of a reason, a message or a URL.
+const MAX_TEXT: usize = 512;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ShimReport {
+    /// The program's bare name.
+    pub program: String,
+    /// False for a report that adds to an earlier one, or only carries `bypassed`.
+    pub ran: bool,
+    /// How many of its streams were cut.
+    pub cuts: u8,
+    pub dropped_bytes: u64,
+    pub archived_bytes: u64,
+    /// Dropped bytes that the archive could not take.
+    pub gap_bytes: u64,
+    pub repairs: Vec<Repair>,
+    pub clone: Option<CloneResult>,
+    /// Programs that this one would run without their shim.
+    pub bypassed: Vec<Bypass>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repair {
+    /// The name of an [`ActionKind`].
+    pub kind: String,
+    pub path: PathBuf,
+    pub reason: String,
+    pub bytes: u64,
+}
+
+/// How a command in a clone ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CloneResult {
+    pub path: PathBuf,
+    /// The URL of its origin, without credentials.
+    pub repository: Option<String>,
+    /// The message of a failure, or `None` for a success.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bypass {
+    pub program: String,
+    /// What `PATH` gives in place of the shim.
+    pub found: String,
+}
+
+impl Bypass {
+    pub fn message(&self, caller: &str) -> String {
+        let Bypass { program, found } = self;
+        format!("{caller} runs {program} without its shim: PATH gives {found} first")
+    }
+}
+
+impl ShimReport {
+    /// The report of one run.
+    pub fn of_run(program: &str) -> ShimReport {
+        ShimReport {
+            program: clip(program),
+            ran: true,
+            ..ShimReport::default()
+        }
+    }
+
+    /// Adds a repair. `reason` reaches the daemon's log, so it must hold no credentials.
+    pub fn repaired(&mut self, kind: ActionKind, path: &Path, reason: &str, bytes: u64) {
+        self.repairs.push(Repair {
+            kind: kind.name().into(),
+            path: lossy(path),
+            reason: clip(reason),
+            bytes,
+        });
+    }
+
+    /// Says how the command ended in the clone at `path`. A later call replaces an earlier one.
+    /// The caller removes credentials from `repository` and from `failure`.
+    pub fn ended_in_clone(&mut self, path: &Path, repository: Option<&str>, failure: Option<&str>) {
+        self.clone = Some(CloneResult {
+            path: lossy(path),
+            repository: repository.map(clip),
+            failure: failure.map(clip),
+        });
+    }
+
+    /// Sends it without waiting. Port 0 names no daemon, so nothing is sent there.
+    pub fn send(&self, listen: SocketAddr) {
+        let daemon = address(listen);
+        if daemon.port() != 0
+            && let Ok(socket) = UdpSocket::bind((daemon.ip(), 0))
+            && socket.set_nonblocking(true).is_ok()
+        {
+            let _ = socket.send_to(&self.encode(), daemon);
+        }
+    }
+
+    pub fn decode(datagram: &[u8]) -> Option<ShimReport> {
+        serde_json::from_slice(datagram).ok()
+    }
+
+    /// Leaves out the last repairs if they do not all fit.
+    fn encode(&self) -> Vec<u8> {
+        let mut report = self.clone();
+        loop {
+            let datagram = serde_json::to_vec(&report).unwrap_or_default();
+            if datagram.len() <= MAX_DATAGRAM || report.repairs.is_empty() {
+                return datagram;
+            }
+            report.repairs.truncate(report.repairs.len() * 3 / 4);
+        }
+    }
+}
+
+/// Where the daemon that serves HTTP at `listen` takes reports. It is always a loopback address,
+/// so that nothing outside the pod can send or read one.
+pub fn address(listen: SocketAddr) -> SocketAddr {
+    if listen.ip().is_loopback() {
+        listen
+    } else {
+        SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), listen.port())
+    }
+}
+
+fn clip(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
+}
+
+/// JSON cannot carry a name that is not UTF-8.
+fn lossy(path: &Path) -> PathBuf {
+    path.to_string_lossy().into_owned().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_of_any_size_fits_one_datagram() {
+        let mut report = ShimReport::of_run("git");
+        let long = "é\u{1}".repeat(5000);
+        for _ in 0..1000 {
+            report.repaired(ActionKind::Git, Path::new("/a/index.lock"), &long, 1);
+        }
+        report.ended_in_clone(Path::new("/a"), Some(&long), Some(&long));
+        let datagram = report.encode();
+        let decoded = ShimReport::decode(&datagram).unwrap();
+        assert!(datagram.len() <= MAX_DATAGRAM && !decoded.repairs.is_empty());
+        assert_eq!(decoded.clone, report.clone);
+    }
+
+    #[test]
+    fn a_report_of_another_release_is_read() {
+        let report = ShimReport::decode(br#"{"program":"kapp","ran":true,"later":[1]}"#);
+        assert_eq!(report, Some(ShimReport::of_run("kapp")));
+    }
+
+    #[test]
+    fn reports_stay_on_loopback() {
+        for (listen, expected) in [
+            ("0.0.0.0:1", "127.0.0.1:1"),
+            ("[::]:2", "127.0.0.1:2"),
+            ("192.0.2.1:3", "127.0.0.1:3"),
+            ("[::1]:4", "[::1]:4"),
+        ] {
+            assert_eq!(address(listen.parse().unwrap()).to_string(), expected);
+        }
+    }
+}

@@ -1,9 +1,11 @@
-//! The size and the content of a pipe.
+//! The size, the content and the far end of a pipe.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::fstat;
 
 /// Lets a fast writer run ahead of us. Does nothing to what is not a pipe.
 pub fn enlarge_pipe(pipe: BorrowedFd) {
@@ -16,4 +18,19 @@ pub fn pipe_backlog(pipe: BorrowedFd) -> usize {
     // SAFETY: FIONREAD writes one int, and `count` outlives the call.
     unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
     count as usize
+}
+
+/// Whether both lead to one pipe, terminal or file, as after `2>&1`.
+pub fn is_same_file(one: BorrowedFd, other: BorrowedFd) -> bool {
+    let id = |fd| fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
+    id(one).is_some() && id(one) == id(other)
+}
+
+/// Whether a write is sure to fail: it was closed, is open only for reading, or has no reader left.
+pub fn is_unwritable(fd: BorrowedFd) -> bool {
+    let is_read_only =
+        fcntl(fd, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_ACCMODE == libc::O_RDONLY);
+    // With no event asked for, `poll` reports only an error or a hangup.
+    let mut polled = [PollFd::new(fd, PollFlags::empty())];
+    super::child::was_closed(fd) || is_read_only || poll(&mut polled, PollTimeout::ZERO) == Ok(1)
 }

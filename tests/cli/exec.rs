@@ -1,5 +1,7 @@
 //! `exec`, `install` and the shims.
 
+mod parity;
+
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;

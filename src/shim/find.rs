@@ -1,0 +1,73 @@
+//! Finds the real program on `PATH`, and never a shim in its place.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use crate::display;
+use crate::report::shims::Bypass;
+use crate::volume::{Stat, Type};
+
+/// The binary's own name. Called by any other, it is a shim for the program of that name.
+pub const OWN_NAME: &str = "tailbound";
+
+pub fn is_own_name(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(OWN_NAME.as_bytes())
+}
+
+/// The program that `exec` was given: a path as it stands, or the first of that name on `PATH`.
+pub fn program(program: &OsStr) -> Option<PathBuf> {
+    if program.as_encoded_bytes().contains(&b'/') {
+        return Some(program.into());
+    }
+    on_path(program).find(|path| !is_shim(path, program))
+}
+
+/// The first real program behind this shim on `PATH`. One before it may be what called us.
+pub fn behind_shim(name: &OsStr) -> Option<PathBuf> {
+    let mut candidates = on_path(name);
+    let mut before = Vec::new();
+    while let Some(path) = candidates.next() {
+        if is_this_binary(&path) {
+            return candidates.find(|path| !is_shim(path, name));
+        }
+        before.push(path);
+    }
+    before.into_iter().find(|path| !is_shim(path, name))
+}
+
+/// Those of `names` for which `PATH` gives the plain program, since the shim is missing or behind it.
+pub fn bypassed(names: &[String]) -> Vec<Bypass> {
+    let bypass = |name: &String| {
+        let found = on_path(name.as_ref()).next()?;
+        (!is_shim(&found, name.as_ref())).then(|| Bypass {
+            program: name.clone(),
+            found: display::name(found),
+        })
+    };
+    names.iter().filter_map(bypass).collect()
+}
+
+fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let candidates: Vec<PathBuf> = std::env::split_paths(&path)
+        .map(|dir| Path::new(".").join(dir).join(name))
+        .collect();
+    candidates.into_iter().filter(|path| {
+        access(path, AccessFlags::X_OK).is_ok()
+            && Stat::of_path(path).is_ok_and(|stat| stat.kind == Type::File)
+    })
+}
+
+fn is_this_binary(path: &Path) -> bool {
+    let id = |path: &Path| Stat::of_path(path).ok().map(|stat| stat.id);
+    id(path).is_some_and(|id_of_path| id(Path::new("/proc/self/exe")) == Some(id_of_path))
+}
+
+/// Whether `path` is a shim: of this installation, of another, or of a newer one in its place.
+fn is_shim(path: &Path, name: &OsStr) -> bool {
+    let links_to_us =
+        || std::fs::read_link(path).is_ok_and(|target| target.file_name().is_some_and(is_own_name));
+    !is_own_name(name) && (is_this_binary(path) || links_to_us())
+}

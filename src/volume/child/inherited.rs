@@ -1,0 +1,63 @@
+//! What our caller gave this process, and Rust's runtime changes before `main`: it opens
+//! `/dev/null` on a closed standard descriptor, and ignores SIGPIPE. A child gets the originals.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use nix::libc;
+
+static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+static SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// The C library calls this before Rust's runtime starts.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = remember;
+
+extern "C" fn remember() {
+    for (fd, closed) in (0..).zip(&CLOSED) {
+        // SAFETY: F_GETFD only reads.
+        closed.store(unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0, Relaxed);
+    }
+    SIGPIPE_IGNORED.store(is_ignored(libc::SIGPIPE), Relaxed);
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub fn ignored_sigpipe() -> bool {
+    SIGPIPE_IGNORED.load(Relaxed)
+}
+
+/// Whether this process was started with that standard descriptor closed.
+pub fn was_closed(fd: BorrowedFd) -> bool {
+    CLOSED
+        .get(fd.as_raw_fd() as usize)
+        .is_some_and(|closed| closed.load(Relaxed))
+}
+
+/// For a child, just before its `exec`.
+pub fn restore() -> io::Result<()> {
+    let on_sigpipe = if ignored_sigpipe() {
+        libc::SIG_IGN
+    } else {
+        libc::SIG_DFL
+    };
+    // SAFETY: neither action runs code of ours, and nothing uses the descriptors again.
+    unsafe {
+        libc::signal(libc::SIGPIPE, on_sigpipe);
+        for (fd, closed) in (0..).zip(&CLOSED) {
+            if closed.load(Relaxed) {
+                libc::close(fd);
+            }
+        }
+    }
+    Ok(())
+}
