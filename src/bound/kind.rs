@@ -1,125 +1,232 @@
-//! What a file or stream is. Only text is ever cut, so every doubt goes against text.
+//! Tells logs from data, for files, streams and fields alike. Only a log is ever cut.
 
-use super::Notice;
-use super::json::{Fault, Lexer, Survey};
+use std::io;
+use std::ops::Range;
 
-/// How much of the start decides.
+use super::json::{Fault, Lexer};
+use super::signs::{self, Format, Tally};
+use super::{Name, Notice};
+
+/// How much of the start decides, unless it leaves a doubt.
 pub const HEAD: usize = 64 << 10;
+/// How far data behind a log's lines is followed, to see whether the log goes on.
+const LOOKAHEAD: usize = 4 << 20;
+/// So much of a file's end is looked at for what its head does not show.
+const END: u64 = 4096;
+/// The longest first record of JSON Lines. A longer one is taken for a document.
+const LONGEST_RECORD: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// A log, which may be cut.
     Text,
-    /// YAML.
+    /// YAML, or a manifest behind other lines.
     Manifest,
-    /// JSON as far as it was read: a document, or a manifest of several objects.
+    /// JSON as far as it was read: a document, or several values.
     Json,
     Binary,
 }
 
-/// What a name says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Name {
-    Log,
-    Yaml,
-    Json,
-    JsonLines,
-    Other,
-    /// A rule says that it is a log, whatever it holds.
-    ForcedLog,
-    /// A rule says that it is never cut.
-    ForcedData,
-}
-
-impl Name {
-    pub fn of(name: &[u8]) -> Name {
-        let ends = |suffix: &str| {
-            name.len()
-                .checked_sub(suffix.len())
-                .is_some_and(|at| name[at..].eq_ignore_ascii_case(suffix.as_bytes()))
-        };
-        [
-            (".log", Name::Log),
-            (".yaml", Name::Yaml),
-            (".yml", Name::Yaml),
-            (".json", Name::Json),
-            (".jsonl", Name::JsonLines),
-            (".ndjson", Name::JsonLines),
-        ]
-        .into_iter()
-        .find_map(|(suffix, name)| ends(suffix).then_some(name))
-        .unwrap_or(Name::Other)
-    }
-
-    pub fn notice(self) -> Notice {
-        if self == Name::JsonLines {
-            Notice::JsonLines
-        } else {
-            Notice::Text
-        }
-    }
-}
-
 impl Kind {
-    /// `head` is all of the input, or at least [`HEAD`] bytes of it.
+    /// Takes `head` for all of the input. A [`Classifier`] knows how much of a longer one it needs.
     pub fn of(name: Name, head: &[u8]) -> Kind {
-        match name {
-            Name::Log | Name::ForcedLog => return Kind::Text,
-            Name::Yaml | Name::ForcedData => return Kind::Manifest,
-            // It was text when it was cut, and what is left says nothing about it.
-            _ if Notice::leading(head).is_some() => return Kind::Text,
-            _ => {}
-        }
-        let (mut lexer, mut survey) = (Lexer::default(), Survey::default());
-        let mut fault = None;
-        for piece in head.chunks(4096) {
-            fault = lexer
-                .push(piece, &mut |token, raw| _ = survey.take(token, raw))
-                .err();
-            if fault.is_some() || lexer.values() > 1 {
-                break;
-            }
-        }
-        match (lexer.values(), fault) {
-            _ if survey.is_resource || survey.is_list => Kind::Json,
-            (0, None) if unmarked(head).trim_ascii().is_empty() => Kind::Text,
-            (0 | 1, None) | (0, Some(Fault::TooDeep)) => Kind::Json,
-            (0, Some(_)) if opens_flow_manifest(head) && !opens_document(head) => Kind::Manifest,
-            (0, Some(Fault::Malformed(at))) if is_bad_first_record(head, at) => {
-                Kind::of_other(head)
-            }
-            (0, Some(_)) if opens_document(head) => Kind::Json,
-            (0 | 1, Some(_)) if name == Name::Json && !is_binary(head) => Kind::Json,
-            _ => Kind::of_other(head),
-        }
+        let mut classifier = Classifier::new(name);
+        classifier.push(head);
+        classifier.finish()
     }
 
     /// The kind of something that is not one JSON value.
     pub fn of_other(head: &[u8]) -> Kind {
-        let head = &head[..head.len().min(HEAD)];
-        let mut lines = unmarked(head).split(|&byte| byte == b'\n' || byte == b'\r');
-        if lines.any(starts_with_manifest_key) {
-            Kind::Manifest
-        } else if is_binary(head) {
-            Kind::Binary
-        } else {
-            Kind::Text
+        match Kind::of(Name::Other, head) {
+            Kind::Json if memchr::memchr(b'\n', head).is_none() => Kind::Text,
+            kind => kind,
+        }
+    }
+
+    /// Completes "it is …".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Kind::Text => "a log",
+            Kind::Manifest => "a manifest or other data",
+            Kind::Json => "JSON",
+            Kind::Binary => "binary",
         }
     }
 }
 
-/// Some generators quote every key.
-fn starts_with_manifest_key(line: &[u8]) -> bool {
-    let (quote, line) = line.split_at(usize::from(matches!(line, [b'"' | b'\'', ..])));
-    let rest = line
-        .strip_prefix(b"apiVersion")
-        .or_else(|| line.strip_prefix(b"kind"));
-    rest.and_then(|rest| rest.strip_prefix(quote))
-        .is_some_and(|rest| rest.starts_with(b":"))
+/// Finds the kind of an input that arrives in pieces, in about [`HEAD`] bytes of memory. How the
+/// input is split makes no difference.
+pub struct Classifier {
+    name: Name,
+    head: Vec<u8>,
+    seen: usize,
+    /// The next offset at which it tries to decide.
+    checkpoint: usize,
+    /// The input is JSON whose first line has not ended yet.
+    in_first_record: bool,
+    tally: Option<Box<Tally>>,
+    kind: Option<Kind>,
+}
+
+impl Classifier {
+    pub fn new(name: Name) -> Classifier {
+        Classifier {
+            name,
+            head: Vec::new(),
+            seen: 0,
+            checkpoint: name.head_size(),
+            in_first_record: false,
+            tally: None,
+            kind: None,
+        }
+    }
+
+    /// Takes the next piece, and says whether it needs more.
+    pub fn push(&mut self, mut piece: &[u8]) -> bool {
+        while self.kind.is_none() && !piece.is_empty() {
+            if self.in_first_record
+                && let Some(end) = memchr::memchr(b'\n', piece)
+                && self.seen + end < self.checkpoint
+            {
+                self.in_first_record = false;
+                self.checkpoint = self.seen + end + HEAD;
+            }
+            let (now, rest) = piece.split_at(piece.len().min(self.checkpoint - self.seen));
+            match &mut self.tally {
+                Some(tally) => tally.push(now),
+                None => self.head.extend_from_slice(now),
+            }
+            self.seen += now.len();
+            piece = rest;
+            if self.seen == self.checkpoint {
+                self.checkpoint += HEAD;
+                self.kind = self.decide(false);
+            }
+        }
+        self.kind.is_none()
+    }
+
+    /// The kind, given that nothing more comes.
+    pub fn finish(&mut self) -> Kind {
+        self.kind = self.kind.or_else(|| self.decide(true));
+        self.kind.expect("the end leaves no doubt")
+    }
+
+    /// Reads as much of a file of `size` bytes as it needs.
+    pub fn read_file(
+        &mut self,
+        size: u64,
+        mut read: impl FnMut(Range<u64>) -> io::Result<Vec<u8>>,
+    ) -> io::Result<Kind> {
+        while self.kind.is_none() && (self.seen as u64) < size {
+            let upto = self.checkpoint.min(self.seen + HEAD);
+            let piece = read(self.seen as u64..size.min(upto as u64))?;
+            if piece.is_empty() {
+                break;
+            }
+            self.push(&piece);
+        }
+        let is_hole = !self.head.is_empty() && self.head.iter().all(|&byte| byte == 0);
+        let is_settled = self.name == Name::ForcedLog
+            || self.name == Name::Log && !is_hole
+            || Notice::leading(&self.head).is_some();
+        if self.finish() == Kind::Text && !is_settled {
+            // An archive behind a script ends so, and a file whose size was set in advance.
+            let end = read(size.saturating_sub(END)..size)?;
+            let text = end.iter().position(|&byte| byte != 0).filter(|_| is_hole);
+            if memchr::memchr_iter(0, &end[text.unwrap_or(0)..]).count() >= 4 {
+                self.kind = Some(Kind::Binary);
+            }
+        }
+        Ok(self.finish())
+    }
+
+    /// Whether it is a log only for lack of any sign of data, as the output of `seq` is.
+    pub fn is_guess(&self) -> bool {
+        self.kind == Some(Kind::Text) && self.tally.as_ref().is_some_and(|t| !t.has_log_signs())
+    }
+
+    fn decide(&mut self, is_end: bool) -> Option<Kind> {
+        if self.tally.is_none() {
+            if let Some(kind) = by_name_or_bytes(self.name, &self.head) {
+                return Some(kind);
+            }
+            if is_one_value(&self.head) {
+                let is_record = unmarked(&self.head).starts_with(b"{")
+                    && memchr::memchr(b'\n', &self.head).is_none();
+                if is_end || !is_record {
+                    return Some(Kind::Json);
+                }
+                self.in_first_record = true;
+                self.checkpoint = LONGEST_RECORD;
+            }
+            let mut tally = Box::new(Tally::new(self.name.suggests_log()));
+            tally.push(unmarked(&self.head));
+            self.tally = Some(tally);
+        }
+        if self.in_first_record {
+            return (is_end || self.seen >= LONGEST_RECORD).then_some(Kind::Json);
+        }
+        let tally = self.tally.as_mut()?;
+        if is_end {
+            tally.end_line();
+        }
+        let is_json = self.name == Name::Json || opens_document(&self.head);
+        Some(match tally.format() {
+            // A stray NUL happens in a log, but only in one that is plainly a log.
+            None if self.head.contains(&0) && !tally.has_log_signs() => Kind::Binary,
+            None if self.name == Name::Json && !tally.has_log_signs() => Kind::Json,
+            None if is_json && !tally.is_more_than_a_record() => Kind::Json,
+            None => Kind::Text,
+            Some(_) if self.head.contains(&0) => Kind::Binary,
+            Some(_) if tally.is_in_doubt() && !is_end && self.seen < LOOKAHEAD => return None,
+            Some(Format::Json) if tally.opens_as_json() => Kind::Json,
+            Some(Format::Yaml) => Kind::Manifest,
+            Some(Format::Json) if !is_json && mentions_objects(&self.head) => Kind::Manifest,
+            Some(_) if is_json => Kind::Json,
+            Some(_) => Kind::Manifest,
+        })
+    }
+}
+
+/// What can be told without reading lines.
+fn by_name_or_bytes(name: Name, head: &[u8]) -> Option<Kind> {
+    let is_cut = Notice::leading(head).is_some();
+    Some(match name {
+        Name::ForcedLog => Kind::Text,
+        Name::Yaml => Kind::Manifest,
+        // Its objects' sizes are still worth checking.
+        Name::ForcedData if mentions_objects(head) => Kind::Manifest,
+        Name::ForcedData => Kind::Manifest,
+        _ if !is_cut && signs::is_binary(head) => Kind::Binary,
+        Name::Data => Kind::Manifest,
+        Name::Log => Kind::Text,
+        // It was a log when it was cut, and what is left says nothing about it.
+        _ if is_cut => Kind::Text,
+        _ => return None,
+    })
+}
+
+fn mentions_objects(head: &[u8]) -> bool {
+    memchr::memmem::find(head, b"apiVersion").is_some()
 }
 
 /// Without a byte order mark.
 fn unmarked(head: &[u8]) -> &[u8] {
     head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head)
+}
+
+/// Whether it is one JSON value, or the start of one.
+fn is_one_value(head: &[u8]) -> bool {
+    let mut lexer = Lexer::default();
+    for piece in head.chunks(4096) {
+        match lexer.push(piece, &mut |_, _| {}) {
+            Err(fault) => return fault == Fault::TooDeep && lexer.values() == 0,
+            Ok(()) if lexer.values() > 1 => return false,
+            Ok(()) => {}
+        }
+    }
+    (lexer.values() == 0 || lexer.is_at_rest()) && !unmarked(head).trim_ascii().is_empty()
 }
 
 /// Whether it sets out as a JSON document, as `[INFO]` and `{placeholder}` do not.
@@ -131,59 +238,4 @@ fn opens_document(head: &[u8]) -> bool {
         (marks.next(), marks.next()),
         (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"'))
     )
-}
-
-/// Whether a fault at `at` lies in the first of several JSON Lines, as after Python's `NaN`.
-fn is_bad_first_record(head: &[u8], at: u64) -> bool {
-    let mut lines = head.split(|&byte| byte == b'\n');
-    lines.next().is_some_and(|first| at <= first.len() as u64)
-        && lines.next().is_some_and(|second| {
-            second.starts_with(b"{") && second.trim_ascii_end().ends_with(b"}")
-        })
-        && !opens_flow_manifest(head)
-}
-
-/// Flow-style YAML, JSON behind `---` and a bare list have no key at the start of a line. Where keys
-/// are sorted, `kind` may come long after `data`.
-fn opens_flow_manifest(head: &[u8]) -> bool {
-    let head = &head[..head.len().min(HEAD)];
-    let mut lines = unmarked(head)
-        .split(|&byte| byte == b'\n')
-        .map(<[u8]>::trim_ascii);
-    lines
-        .find(|line| !line.is_empty() && !line.starts_with(b"#") && !line.starts_with(b"//"))
-        .is_some_and(|line| {
-            line == b"---"
-                || [
-                    "--- {",
-                    "{",
-                    "- ",
-                    "apiVersion:",
-                    "kind:",
-                    "\"apiVersion\":",
-                ]
-                .iter()
-                .any(|start| line.starts_with(start.as_bytes()))
-        })
-        && memchr::memmem::find(head, b"apiVersion").is_some()
-}
-
-fn is_binary(head: &[u8]) -> bool {
-    const MAGIC: [&[u8]; 9] = [
-        b"\x1f\x8b",
-        b"\x28\xb5\x2f\xfd",
-        b"\xfd7zXZ",
-        b"PK\x03\x04",
-        b"\x89PNG",
-        b"\xff\xd8\xff",
-        b"%PDF-",
-        b"\xff\xfe",
-        b"\xfe\xff",
-    ];
-    let head = &head[..head.len().min(HEAD)];
-    let is_odd = |byte: &&u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
-    MAGIC.iter().any(|magic| head.starts_with(magic))
-        || matches!(head, [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..])
-        || head.contains(&0)
-        || head.iter().filter(is_odd).count() > head.len() / 3
 }

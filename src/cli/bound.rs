@@ -5,63 +5,67 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::input::{Seekable, Source};
-use crate::bound::{Budget, HEAD, Kind, Name, Notice, Stream, TailBuffer};
+use crate::bound::{Budget, Classifier, Kind, Notice, Stream, TailBuffer};
 use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
 
 pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitCode> {
-    let source = Source::open(path)?;
+    let source = Source::open(settings, path)?;
     if json {
-        return super::print(source.document(settings.limits())?.bytes).map(|()| ExitCode::SUCCESS);
-    }
-    let (name, budget) = (source.name, settings.budget(source.name.notice()));
-    if let Some(seekable) = source
-        .seekable
-        .as_ref()
-        .filter(|seekable| seekable.interrupted.is_none())
-        && let Some(text) =
-            bound_text(seekable, name, budget, settings.compact).context("read the file")?
-    {
-        return super::print(text).map(|()| ExitCode::SUCCESS);
-    }
-    let (mut stream, mut stdout) = (
-        Stream::new(name, budget, settings.compact, 0),
-        io::stdout().lock(),
-    );
-    source.read(|piece| {
-        stream
-            .push(piece, &mut stdout)
-            .map(|()| true)
-            .context("write to stdout")
-    })?;
-    let whole = stream
-        .flush(&mut stdout)
-        .and_then(|whole| stdout.flush().map(|()| whole))
-        .context("write to stdout")?;
-    if let Some(kind) = whole {
-        let what = match kind {
-            Kind::Json => "JSON (--json shortens a status document)",
-            Kind::Binary => "binary",
-            Kind::Manifest | Kind::Text => "a manifest",
+        super::print(source.document(settings)?.bytes)?;
+    } else if let Some(kind) = copy(settings, source)? {
+        let hint = match kind {
+            Kind::Json => " (--json shortens a status document)",
+            _ => "",
         };
         super::say(format!(
-            "tailbound: the input is oversized, but was copied whole: it is {what}"
+            "tailbound: the input is oversized, but was copied whole: it is {}{hint}",
+            kind.describe()
         ));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Oversized text needs only its end read. `None` for anything else.
-fn bound_text(
+/// Returns the kind of an input that was copied oversized.
+fn copy(settings: &Settings, source: Source) -> Result<Option<Kind>> {
+    let budget = settings.budget_under(&source.policy, source.name.notice());
+    let compact = source.policy.compact;
+    let mut stdout = io::stdout().lock();
+    if let Some(seekable) = &source.seekable
+        && seekable.interrupted.is_none()
+        && seekable.size > budget.limit as u64
+    {
+        let kind = Classifier::new(source.name)
+            .read_file(seekable.size, |range| seekable.file.read(range))
+            .context("read the file")?;
+        if kind != Kind::Text {
+            source.read(|piece| stdout.write_all(piece).map(|()| true).context(WRITE))?;
+            return stdout.flush().map(|()| Some(kind)).context(WRITE);
+        }
+        if let Some(text) = bound_log(seekable, budget, compact).context("read the file")? {
+            return super::print(text).map(|()| None);
+        }
+    }
+    let mut stream = Stream::new(source.name, budget, compact, 0);
+    source.read(|piece| {
+        stream
+            .push(piece, &mut stdout)
+            .map(|()| true)
+            .context(WRITE)
+    })?;
+    let whole = stream.flush(&mut stdout).context(WRITE)?;
+    stdout.flush().map(|()| whole).context(WRITE)
+}
+
+const WRITE: &str = "write to stdout";
+
+/// A plain tail needs only the file's end read. `None` if a writer has truncated it meanwhile.
+fn bound_log(
     Seekable { file, size, .. }: &Seekable,
-    name: Name,
     budget: Budget,
     compact: bool,
 ) -> io::Result<Option<Vec<u8>>> {
-    let (head, limit) = (file.read(0..HEAD as u64)?, budget.limit as u64);
-    if *size <= limit || Kind::of(name, &head) != Kind::Text {
-        return Ok(None);
-    }
+    let head = file.read(0..64)?;
     if compact && !Notice::leads_a_hole(&head) {
         let mut tail_buffer = TailBuffer::new(budget, true);
         file.scan(0..*size, |piece| {
@@ -70,12 +74,7 @@ fn bound_text(
         })?;
         return Ok(Some(tail_buffer.finish()));
     }
-    let end = file.read(size - limit..*size)?;
-    // A writer has truncated it meanwhile.
-    if (end.len() as u64) < limit {
-        return Ok(None);
-    }
-    Ok(Some(
-        [budget.notice.bytes(), budget.tail_of_file(&head, &end)].concat(),
-    ))
+    let end = file.read(size - budget.limit as u64..*size)?;
+    Ok((end.len() == budget.limit)
+        .then(|| [budget.notice.bytes(), budget.tail_of_file(&head, &end)].concat()))
 }

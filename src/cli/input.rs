@@ -5,7 +5,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::bound::{Fitted, Fitter, Limits, MAX_DOCUMENT, Name, Verdict};
+use crate::bound::{Fitted, Fitter, MAX_DOCUMENT, Name, Verdict};
+use crate::config::{Policy, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::volume::{Dir, File, InodeLock, Interrupted, PathFd, Stat, Type, enlarge_pipe};
@@ -18,6 +19,7 @@ pub struct Source {
     file: std::fs::File,
     label: String,
     pub name: Name,
+    pub policy: Policy,
     /// Set for a regular file, which can be read at any offset.
     pub seekable: Option<Seekable>,
 }
@@ -31,7 +33,7 @@ pub struct Seekable {
 }
 
 impl Source {
-    pub fn open(path: Option<&Path>) -> Result<Source> {
+    pub fn open(settings: &Settings, path: Option<&Path>) -> Result<Source> {
         let path = path.filter(|path| *path != Path::new("-"));
         let label = path.map_or("stdin".into(), display::name);
         let opened = path.map_or_else(
@@ -48,13 +50,13 @@ impl Source {
             .then(|| Seekable::new(&file, &stat))
             .transpose()
             .context(format!("read {label}"))?;
-        let name = path
-            .and_then(Path::file_name)
-            .map_or(Name::Other, |name| Name::of(name.as_encoded_bytes()));
+        let policy = settings.policy_of_file(path.unwrap_or(Path::new("-")));
+        let name = path.and_then(Path::file_name).unwrap_or_default();
         Ok(Source {
             file,
             label,
-            name,
+            name: policy.name(name.as_encoded_bytes()),
+            policy,
             seekable,
         })
     }
@@ -86,7 +88,7 @@ impl Source {
     }
 
     /// Reads it as one JSON document, and makes that fit.
-    pub fn document(self, limits: Limits) -> Result<Fitted> {
+    pub fn document(self, settings: &Settings) -> Result<Fitted> {
         if self
             .seekable
             .as_ref()
@@ -94,7 +96,7 @@ impl Source {
         {
             return Err(Fitter::beyond_limit());
         }
-        let mut fitter = Fitter::new(limits);
+        let mut fitter = Fitter::new(settings.limits_under(&self.policy));
         self.read(|piece| Ok(fitter.push(piece)))?;
         one_document(fitter)
     }

@@ -17,7 +17,7 @@ const ATTEMPTS: usize = 8;
 const MAX_REPLY: usize = 8 << 20;
 
 pub fn run(settings: &Settings, path: &Path, words: &[OsString]) -> Result<ExitCode> {
-    let mut document = Source::open(Some(path))?.document(settings.limits())?;
+    let mut document = Source::open(settings, Some(path))?.document(settings)?;
     if settings.dry_run {
         return super::print(document.bytes).map(|()| ExitCode::SUCCESS);
     }

@@ -69,6 +69,11 @@ impl Lexer {
         self.values
     }
 
+    /// Whether no value is under way.
+    pub fn is_at_rest(&self) -> bool {
+        self.expect == Expect::Value && self.closers.is_empty() && self.carry.is_empty()
+    }
+
     pub fn push(&mut self, piece: &[u8], sink: &mut impl FnMut(Token, &[u8])) -> Result<(), Fault> {
         if self.carry.is_empty() {
             return self.run(piece, false, sink);
@@ -81,9 +86,7 @@ impl Lexer {
     pub fn finish(&mut self, sink: &mut impl FnMut(Token, &[u8])) -> Result<(), Fault> {
         let rest = std::mem::take(&mut self.carry);
         self.run(&rest, true, sink)?;
-        let at_rest =
-            self.expect == Expect::Value && self.closers.is_empty() && self.carry.is_empty();
-        if at_rest && self.values > 0 {
+        if self.is_at_rest() && self.values > 0 {
             Ok(())
         } else {
             Err(Fault::Incomplete)

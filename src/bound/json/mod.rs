@@ -10,4 +10,3 @@ mod survey;
 
 pub use fit::{Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
 pub(super) use lexer::{Fault, Lexer};
-pub(super) use survey::Survey;

@@ -1,0 +1,194 @@
+//! What a file's name says about its content.
+
+use super::{HEAD, Notice};
+
+/// Extensions that mean data wherever they stand, as in `report.csv.gotmpl`.
+const DATA: &str = "adoc avsc bash base64 bazel cfg cjs cmake conf cpp crt csr css csv cue diff \
+    dockerfile geojson gradle graphql groovy har hcl hpp htm html ini ipynb java json5 jsonc jsonnet \
+    jsx jwks kubeconfig libsonnet lock lockb markdown md5 mjs patch pem php plist prom properties \
+    proto ps1 psv rego rst sarif scala scss sha1 sha256 sha512 spdx sql sum svg swift tex tfplan \
+    tfstate tfvars toml tpl tsv tsx xhtml xml xsd xsl zsh";
+/// Extensions that are also ordinary words or parts of host names. They count only at the end.
+const DATA_AT_END: &str = "asc awk b64 bat bib bzl c cc cer cs dot env go h hex js key kt lua map md \
+    mk mod nix pl po pub py r rb rs sh sig state tab tf ts vue";
+/// Whole names, in lower case.
+const DATA_NAMES: &str = "authorized_keys changelog containerfile copying dockerfile gemfile \
+    jenkinsfile known_hosts kubeconfig license makefile md5sums packed-refs readme sha1sums \
+    sha256sums sha512sums";
+/// What tools add to the name of a file that they are about to rename, or of a copy.
+const TEMPORARY: &str = "tmp temp new part partial swp swap pending inprogress download crdownload";
+const COPY: &str = "bak backup old orig save prev dist";
+/// Words that suggest a log, but leave the last word to the content.
+const LOG_WORDS: &str = "log logs err stderr console syslog journal trace events audit";
+
+/// What a name says, or a rule in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Name {
+    /// A log, unless it is binary.
+    Log,
+    /// A log, unless it is data from its first line on.
+    LikelyLog,
+    Yaml,
+    Json,
+    JsonLines,
+    /// JSON Lines whose name also suggests a log.
+    JsonLog,
+    /// Data in another format.
+    Data,
+    /// It says only that the file is about to get another name.
+    Temporary,
+    Other,
+    /// A log whatever it holds.
+    ForcedLog,
+    /// Data whatever it holds.
+    ForcedData,
+}
+
+impl Name {
+    pub fn of(name: &[u8]) -> Name {
+        let original = String::from_utf8_lossy(name);
+        let name = original.to_ascii_lowercase();
+        let words = || name.split(|c: char| !c.is_ascii_alphabetic());
+        let suggests_log = words().any(|word| is_among(word, LOG_WORDS));
+        match by_extension(&name) {
+            Some(Name::JsonLines) if suggests_log => Name::JsonLog,
+            Some(Name::Json) if suggests_log => Name::LikelyLog,
+            Some(name) => name,
+            None if suggests_log => Name::LikelyLog,
+            None if is_temporary(&original) => Name::Temporary,
+            None => Name::Other,
+        }
+    }
+
+    pub fn notice(self) -> Notice {
+        match self {
+            Name::JsonLines | Name::JsonLog => Notice::JsonLines,
+            _ => Notice::Text,
+        }
+    }
+
+    /// How much of the start is needed beside this name.
+    pub fn head_size(self) -> usize {
+        match self {
+            Name::Log | Name::ForcedLog | Name::Yaml | Name::Data => 4096,
+            _ => HEAD,
+        }
+    }
+
+    pub(super) fn suggests_log(self) -> bool {
+        matches!(self, Name::LikelyLog | Name::JsonLog)
+    }
+}
+
+/// Whether `word` is in a list of words with spaces between them.
+pub(super) fn is_among(word: &str, list: &str) -> bool {
+    !word.is_empty()
+        && list.match_indices(word).any(|(at, _)| {
+            let is_edge = |byte: Option<&u8>| byte.is_none_or(|&byte| byte == b' ');
+            let bytes = list.as_bytes();
+            is_edge(bytes.get(at.wrapping_sub(1))) && is_edge(bytes.get(at + word.len()))
+        })
+}
+
+/// The last extension that is known, looking past what rotation and temporary names add.
+fn by_extension(name: &str) -> Option<Name> {
+    let mut is_last = true;
+    let (stem, extensions) = name.split_once('.').unwrap_or((name, ""));
+    for part in extensions.rsplit('.') {
+        let word = part.trim_end_matches(['~', '#']);
+        // As in `yaml123456`, `log-20260101` and `csv_tmp`.
+        let (letters, rest) = word.split_at(
+            word.find(|c: char| !c.is_ascii_alphabetic())
+                .unwrap_or(word.len()),
+        );
+        let is_bare = is_suffix(rest.trim_start_matches(['-', '_']));
+        match letters {
+            _ if is_among(word, DATA) || is_last && is_among(word, DATA_AT_END) => {
+                return Some(Name::Data);
+            }
+            "log" if is_last => return Some(Name::Log),
+            // It may be `app.log.INFO.1234`, or `app.log.summary`.
+            "log" => return Some(Name::LikelyLog),
+            "yaml" | "yml" => return Some(Name::Yaml),
+            "json" => return Some(Name::Json),
+            "jsonl" | "ndjson" => return Some(Name::JsonLines),
+            "out" | "txt" | "text" | "err" | "stdout" | "stderr" | "output" | "logs" => {
+                return None;
+            }
+            _ if is_among(letters, DATA) => return Some(Name::Data),
+            _ if is_last && is_bare && letters.len() > 1 && is_among(letters, DATA_AT_END) => {
+                return Some(Name::Data);
+            }
+            _ => is_last &= is_suffix(word),
+        }
+    }
+    (is_last && is_among(stem.trim_end_matches('~'), DATA_NAMES)).then_some(Name::Data)
+}
+
+/// A number, a date, or a word such as `tmp`.
+fn is_suffix(part: &str) -> bool {
+    let word = part.trim_matches(|c: char| !c.is_ascii_alphabetic());
+    !part.starts_with(|c: char| c.is_ascii_alphabetic())
+        || is_among(word, TEMPORARY)
+        || is_among(word, COPY)
+}
+
+/// Such as `notes.tmp`, `tmp.k3Fq9ZbX1c`, `sedAb12Cd` and rsync's `.notes.Ab12Cd`.
+fn is_temporary(name: &str) -> bool {
+    let is_random = |part: &str| part.len() == 6 && part.bytes().all(|b| b.is_ascii_alphanumeric());
+    let lower = name.to_ascii_lowercase();
+    let mut words = lower.split(|c: char| !c.is_ascii_alphabetic());
+    lower.trim_start_matches(['.', '_']).starts_with("tmp")
+        || words.any(|word| matches!(word, "tmp" | "temp"))
+        || lower
+            .split('.')
+            .skip(1)
+            .any(|part| is_among(part, TEMPORARY))
+        || name.strip_prefix("sed").is_some_and(is_random)
+        || name.starts_with('.') && name.rsplit('.').next().is_some_and(is_random)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rotated_or_temporary_name_stands_for_the_real_one() {
+        for (expected, names) in [
+            (
+                Name::Log,
+                "a.log A.LOG a.log.1 a.log.2026-01-01 a.log-20260101 a.log.old a.log.tmp a.yaml.log \
+                 0.log.20260101-120000 a.log~",
+            ),
+            (
+                Name::LikelyLog,
+                "api.host.root.log.INFO.20260101-1.7 build-log.txt stderr a.err abc-log.json",
+            ),
+            (
+                Name::Yaml,
+                "v.yaml v.yaml.tmp .v.yaml.Ab12Cd v.yaml123456 v.yml~ #v.yaml# v.yaml.42.part \
+                 a.log.yaml",
+            ),
+            (Name::Json, "a.json .a.json.swp a.json_tmp"),
+            (Name::JsonLines, "a.jsonl a.NDJSON a.jsonl.1"),
+            (Name::JsonLog, "events.jsonl a.log.ndjson"),
+            (
+                Name::Data,
+                "a.csv log.csv go.sum run.sh.tmp main.go123 .env Makefile README.tmp a.sha256 \
+                 terraform.tfstate.backup",
+            ),
+            (
+                Name::Temporary,
+                "sedAb12Cd tmp.k3Fq9ZbX1c tmpab12cd_x .notes.Ab12Cd a.txt.tmp",
+            ),
+            (
+                Name::Other,
+                "stdout a.out a.yaml.out deploy.sh.txt api.go.example template catalog a.c7f3 new",
+            ),
+        ] {
+            for name in names.split_whitespace() {
+                assert_eq!(Name::of(name.as_bytes()), expected, "{name}");
+            }
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Shapes of data's lines, each judged alone.
+
+use super::{Format, has_letter, is_number, starts_with_any};
+use crate::bound::name::is_among;
+
+/// First words of a statement, if punctuation follows.
+const KEYWORDS: &str = "import from package def class func fn pub use const let var type return if \
+    elif else for while switch case try except function public private protected static void struct \
+    enum interface impl module require local export async namespace using template typedef resource \
+    variable provider raise assert with";
+const SQL: &str = "CREATE INSERT SELECT UPDATE DELETE ALTER DROP SET BEGIN PRAGMA COPY LOCK USE";
+/// First words of a line of a script or a Dockerfile.
+const COMMANDS: &str = "echo printf export set cd source kubectl helm kustomize curl docker git \
+    apt-get chmod mkdir FROM RUN ENV ARG WORKDIR ENTRYPOINT";
+const STOP_WORDS: &str = "the of and to a in is that for it as with be or are this by not on an you \
+    any which can if will der die das und le la les et de el los que";
+
+/// The format that a trimmed line looks like, YAML and tables aside.
+pub fn format(line: &str) -> Option<Format> {
+    let words: Vec<&str> = line.split_ascii_whitespace().take(16).collect();
+    let format = match words[..] {
+        [] => return None,
+        _ if is_markup(line) => Format::Markup,
+        _ if is_encoded(&words) => Format::Encoded,
+        _ if is_metric(line) => Format::Metrics,
+        _ if is_source(line, &words) => Format::Source,
+        _ if is_setting(line) => Format::Settings,
+        _ if is_markdown(line, words[0]) => Format::Prose,
+        _ if is_numbers(line) || is_file_mode(words[0]) => Format::Table,
+        _ => return None,
+    };
+    Some(format)
+}
+
+/// A first line that only data has, whatever follows.
+pub fn signature(line: &str) -> Option<Format> {
+    let is_commit = ["From ", "commit "].iter().any(|start| {
+        let hash = line.strip_prefix(start).and_then(|rest| rest.get(..40));
+        hash.is_some_and(is_hex)
+    });
+    let first = line.split([' ', ';']).next().unwrap_or_default();
+    let is_sql = is_among(first, SQL) && line.ends_with([';', '(']);
+    if is_commit {
+        Some(Format::Patch)
+    } else if is_sql || starts_with_any(line, &["#!/", "#! /", "<?php", "%!PS", "\\documentclass"])
+    {
+        Some(Format::Source)
+    } else if starts_with_any(line, &["<?xml", "<!DOCTYPE", "<!doctype", "{\\rtf"]) {
+        Some(Format::Markup)
+    } else {
+        line.starts_with("%YAML").then_some(Format::Yaml)
+    }
+}
+
+pub fn is_comment(line: &str) -> bool {
+    starts_with_any(line, &["#", "//", "/*", "*/", "; ", ";;", "{{"])
+        || line == "--"
+        || line.starts_with("-- ") && !line.contains("ing")
+}
+
+/// The key and the value, if the line is an entry of a YAML mapping.
+pub fn yaml_entry(line: &str) -> Option<(&str, &str)> {
+    let end = match line.as_bytes() {
+        [quote @ (b'"' | b'\''), rest @ ..] => memchr::memchr(*quote, rest)? + 2,
+        [b'[' | b'{' | b'(', ..] => return None,
+        _ => line
+            .find([' ', '\t'])
+            .unwrap_or(line.len())
+            .checked_sub(1)?,
+    };
+    let value = line.get(end..)?.strip_prefix(':')?;
+    (end > 0 && (value.is_empty() || value.starts_with([' ', '\t'])))
+        .then(|| (&line[..end], value.trim_start()))
+}
+
+/// The name of the element that the line opens.
+pub fn element(line: &str) -> Option<&str> {
+    let tag = line.strip_prefix('<')?;
+    let rest = tag.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || ":-_".contains(c));
+    let is_tag = rest.starts_with(' ') && rest.contains('=')
+        || rest
+            .strip_prefix('>')
+            .is_some_and(|rest| rest.is_empty() || rest.contains('<'));
+    (is_tag && tag.starts_with(|c: char| c.is_ascii_alphabetic()))
+        .then(|| &tag[..tag.len() - rest.len()])
+}
+
+/// Whether a line begins a diff, or a part of one.
+pub fn opens_patch(line: &str) -> bool {
+    let is_range = |range: &str| range.split(',').all(is_number);
+    starts_with_any(
+        line,
+        &[
+            "diff -",
+            "+++ ",
+            "@@ -",
+            "Index: ",
+            "***************",
+            "GIT binary patch",
+        ],
+    ) && (!line.starts_with("+++ ")
+        || line
+            .split('\t')
+            .next()
+            .is_some_and(|name| name.matches(' ').count() == 1))
+        || line
+            .split_once(['a', 'c', 'd'])
+            .is_some_and(|(old, new)| is_range(old) && is_range(new))
+}
+
+pub fn continues_patch(line: &str) -> bool {
+    line.starts_with([' ', '+', '-', '\\', '@', '<', '>', '!', '*'])
+        || starts_with_any(
+            line,
+            &[
+                "index ",
+                "new ",
+                "old ",
+                "deleted ",
+                "similarity ",
+                "rename ",
+                "Only in ",
+                "====",
+            ],
+        )
+}
+
+/// A line of running text.
+pub fn is_sentence(line: &str) -> bool {
+    let words = || line.split_ascii_whitespace().take(24);
+    words().count() >= 7 && words().filter(|word| is_among(word, STOP_WORDS)).count() >= 2
+}
+
+/// A path, an address, a version or a word, alone on its line.
+pub fn is_name(line: &str) -> bool {
+    line.starts_with(|c: char| c.is_alphanumeric() || "/.@_".contains(c))
+        && !line.ends_with(['.', '%'])
+        && line
+            .chars()
+            .all(|c| c.is_alphanumeric() || "/._-@:=+~%?&#<>[]".contains(c))
+        && (has_letter(line) || line.matches('.').count() > 1)
+}
+
+fn is_markup(line: &str) -> bool {
+    element(line).is_some()
+        || starts_with_any(line, &["<!--", "<![", "<?"])
+        || line.starts_with('<')
+            && has_letter(line)
+            && (line.starts_with("</") || line.ends_with("/>"))
+}
+
+fn is_hex(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Base64 or hex. One letter over and over is filler, unless it encodes zeros.
+fn is_blob(word: &str) -> bool {
+    let word = word.trim_end_matches('=');
+    let filler = word.as_bytes().get(word.len() / 2).copied().unwrap_or(0);
+    word.len() >= 32
+        && word
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+/-_".contains(&byte))
+        && (has_letter(word) || word.bytes().all(|byte| byte == b'0'))
+        && (b"A0".contains(&filler)
+            || word.bytes().filter(|&byte| byte == filler).count() < word.len() * 3 / 4)
+}
+
+fn is_encoded(words: &[&str]) -> bool {
+    let is_group = |word: &&str| matches!(word.len(), 2 | 3 | 4 | 6 | 8) && is_hex(word);
+    let offset = words[0].trim_end_matches(':');
+    let is_sum_or_dump = match words {
+        [only] if is_blob(only) => true,
+        [hash, _, ..] if hash.len() >= 32 && is_hex(hash) && has_letter(hash) => true,
+        [_, _, sum] if sum.starts_with("h1:") => true,
+        [_, _, "=", sum] | [_, sum] if words[0].contains('(') || words.len() == 4 => is_blob(sum),
+        [_, groups @ ..] if groups.len() >= 6 && is_hex(offset) => groups[..6].iter().all(is_group),
+        _ => false,
+    };
+    is_sum_or_dump
+        || starts_with_any(words[0], &["-----BEGIN", "-----END"])
+        || words.iter().take(3).any(|word| word.starts_with("AAAA") && is_blob(word))
+        // A line of uuencode.
+        || words[0].len() == 61 && words[0].starts_with('M') && words.len() == 1
+}
+
+/// A sample in Prometheus's or Graphite's text format.
+fn is_metric(line: &str) -> bool {
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_:.".contains(c));
+    let name = &line[..line.len() - rest.len()];
+    let values = match rest.strip_prefix('{') {
+        Some(labels) => labels.rsplit_once('}').map_or("", |(_, values)| values),
+        None if name.contains('_') || name.matches('.').count() > 1 => rest,
+        None => "",
+    };
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !name.ends_with(':')
+        && values.starts_with(' ')
+        && values
+            .split_ascii_whitespace()
+            .all(|value| value.parse::<f64>().is_ok())
+}
+
+fn is_source(line: &str, words: &[&str]) -> bool {
+    let first = words[0].split(['(', ':', ';']).next().unwrap_or_default();
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_.$@".contains(c));
+    let is_call =
+        rest.len() < line.len() && rest.starts_with('(') && line.ends_with([')', '(', ',']);
+    let marks = || line.bytes().filter(|byte| b";{}()=".contains(byte)).count();
+    let is_statement = is_among(first, KEYWORDS)
+        && !words[0].ends_with(':')
+        && (words.len() <= 2 && !line.ends_with(|c: char| c.is_ascii_digit())
+            || words[0] == "import" && words.len() == 2
+            || line.ends_with([':', ')', '"', '\'', '}', '(', ',', '[', '`'])
+            || words.contains(&"=")
+            || words.contains(&"import"));
+    let is_command = is_among(words[0], COMMANDS)
+        && (line.contains(['"', '$', '/', '=']) || words.iter().any(|word| word.starts_with('-')));
+    line.ends_with([';', '{']) && has_letter(line)
+        || line.starts_with(['}', ')']) && line.len() < 40
+        || line.starts_with('(') && line.ends_with("),") | line.ends_with("))")
+        || matches!(line, "fi" | "done" | "esac" | "end" | "else" | "then" | "do" | "try:" | "else:")
+        || is_call
+        || is_statement
+        || is_command
+        || is_among(words[0], SQL) && line.contains(['(', ';'])
+        // Minified.
+        || line.len() > 400 && line.contains([';', '{']) && marks() > line.len() / 16
+}
+
+/// `key = value` or `[section]`. Several pairs on a line are logfmt.
+fn is_setting(line: &str) -> bool {
+    if let Some(section) = line
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
+        return has_letter(section) && (!section.contains(' ') || section.contains('"'));
+    }
+    line.split_once('=').is_some_and(|(key, value)| {
+        let key = key
+            .trim_end_matches([':', '?', '+'])
+            .trim_end()
+            .trim_matches('"');
+        let is_pair =
+            |word: &str| word.find('=').is_some_and(|at| at > 0) && !word.starts_with('-');
+        has_letter(key)
+            && key
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_.-/[]$".contains(c))
+            && (value.starts_with([' ', '"', '\'']) || !value.split(' ').skip(1).any(is_pair))
+    })
+}
+
+fn is_markdown(line: &str, first: &str) -> bool {
+    first == "*" && line.len() > 1
+        || line.contains("](")
+        || line.starts_with("**") && has_letter(line) && !line.starts_with("***")
+        || starts_with_any(line, &[".. ", "\\begin", "\\end", ".SH ", ".TP", ".PP"])
+}
+
+/// Columns of numbers and times.
+fn is_numbers(line: &str) -> bool {
+    let is_value = |word: &str| {
+        word.bytes().any(|byte| byte.is_ascii_digit())
+            && word
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || b".-+:eETZ".contains(&byte))
+    };
+    line.contains(' ') && line.split_ascii_whitespace().all(is_value)
+}
+
+/// As `ls -l` and `tar tv` print it.
+fn is_file_mode(word: &str) -> bool {
+    word.len() >= 10
+        && word.bytes().all(|byte| b"-dlrwxsStT.+".contains(&byte))
+        && word.contains('r')
+}

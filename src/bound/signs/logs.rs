@@ -1,0 +1,217 @@
+//! Shapes of a log's lines.
+
+use super::{Sign, has_letter, is_number, starts_with_any};
+use crate::bound::name::is_among;
+
+const LEVELS: &str = "TRACE DEBUG INFO NOTICE WARN WARNING ERROR FATAL CRITICAL SEVERE PANIC \
+    DBG INF WRN ERR DEBU ERRO FATA";
+const DATE_WORDS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec \
+    Mon Tue Wed Thu Fri Sat Sun T I W E F M";
+/// First words, in lower case, beside any that ends in "ing".
+const VERBS: &str = "added applied built checked compiled copied created deleted downloaded failed \
+    fetched finished fresh generated installed loaded passed processed pulled pushed received removed \
+    resolved saved skipped started stopped successfully synced updated uploaded wrote \
+    ok pass fail step task play traceback npm gcc g++ cc c++ clang clang++ javac rustc libtool";
+const NOT_VERBS: &str = "string nothing something anything everything during according following \
+    including regarding encoding warning";
+const OUTCOMES: &str = "ok done passed failed skipped created configured unchanged deleted applied \
+    serverside-applied patched pruned installed complete completed succeeded started finished";
+const MARKS: &[&str] = &[
+    "+ ",
+    "++ ",
+    "$ ",
+    "~ ",
+    "=== ",
+    "==> ",
+    "=> ",
+    "--> ",
+    "---> ",
+    ">>> ",
+    "@@ ",
+    "--- PASS",
+    "--- FAIL",
+    "--- SKIP",
+    "not ok",
+    "> Task",
+    "make[",
+    "make: ",
+    "##[",
+    "::",
+    "Get:",
+    "Hit:",
+    "remote: ",
+    "TAP version",
+    "✓",
+    "✔",
+    "✗",
+    "✖",
+    "►",
+];
+
+/// A sign at the start of a line, which outranks any sign of data.
+pub fn leading(line: &str) -> Option<Sign> {
+    if is_warning(line) {
+        Some(Sign::Warning)
+    } else if starts_with_time(line) || has_level(line) {
+        Some(Sign::Stamped)
+    } else {
+        tells_of_work(line).then_some(Sign::Progress)
+    }
+}
+
+/// A sign further on in a line, which counts only if the line does not look like data.
+pub fn trailing(line: &str) -> Option<Sign> {
+    if clock(line, 80).is_some_and(|(_, rest)| has_letter(rest) && rest.contains(' ')) {
+        return Some(Sign::Stamped);
+    }
+    let last = line.trim_end_matches('.').rsplit_once(' ')?.1;
+    (is_among(&last.to_ascii_lowercase(), OUTCOMES) || last.ends_with("%]") || last == "..")
+        .then_some(Sign::Progress)
+}
+
+/// BuildKit's `#12 DONE` and GitHub's `##[group]` are no comments.
+pub fn is_step(line: &str) -> bool {
+    line.starts_with("##[")
+        || line
+            .strip_prefix('#')
+            .and_then(|rest| rest.split_once(' '))
+            .is_some_and(|(number, _)| is_number(number))
+}
+
+fn is_warning(line: &str) -> bool {
+    let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
+    let is_klog =
+        |levels: &[char]| first.len() == 5 && first.strip_prefix(levels).is_some_and(is_number);
+    let word = first.trim_matches(['[', ']', ':']).to_ascii_lowercase();
+    is_klog(&['W', 'E'])
+        || is_klog(&['I']) && rest.contains("throttling")
+        || is_among(&word, "warning warn deprecated deprecation") && rest.contains(' ')
+}
+
+/// What stands before and behind the first `hh:mm:ss` that begins within `within` bytes.
+fn clock(line: &str, within: usize) -> Option<(&str, &str)> {
+    let bytes = line.as_bytes();
+    let is_digits = |range: std::ops::Range<usize>| {
+        bytes
+            .get(range)
+            .is_some_and(|digits| digits.iter().all(u8::is_ascii_digit))
+    };
+    let colon = memchr::memchr_iter(b':', &bytes[..bytes.len().min(within)]).find(|&at| {
+        at > 0
+            && is_digits(at - 1..at)
+            && is_digits(at + 1..at + 3)
+            && bytes.get(at + 3) == Some(&b':')
+            && is_digits(at + 4..at + 6)
+    })?;
+    Some((&line[..colon], &line[colon + 6..]))
+}
+
+/// A row of a table can start with a time too. There a delimiter or only numbers follow it.
+fn starts_with_time(line: &str) -> bool {
+    let Some((date, rest)) = clock(line, 36) else {
+        return false;
+    };
+    let mut words = date.split(|c: char| !c.is_alphabetic());
+    if date.contains([',', ';', '\t', '"', '\''])
+        || date.starts_with(['-', '|'])
+        || !words.all(|word| word.is_empty() || is_among(word, DATE_WORDS))
+    {
+        return false;
+    }
+    let rest = match rest.as_bytes() {
+        [b',', _, _, b'0'..=b'9', b' ' | b']', ..] => &rest[4..],
+        _ => rest.trim_start_matches(|c: char| c.is_ascii_digit() || ".:+-Z".contains(c)),
+    };
+    match rest.as_bytes().first() {
+        None | Some(b',' | b';') => false,
+        Some(b'\t') => rest
+            .rsplit('\t')
+            .next()
+            .is_some_and(|last| last.contains(' ')),
+        _ => has_letter(rest),
+    }
+}
+
+/// A level among the first words, with a message behind it; or logfmt.
+fn has_level(line: &str) -> bool {
+    let mut words = line.split_ascii_whitespace().take(6).peekable();
+    let mut is_first = true;
+    while let Some(word) = words.next() {
+        let has_more = words.peek().is_some();
+        let inner = word.trim_start_matches(['[', '(', '<']);
+        let rest = inner.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let level = &inner[..inner.len() - rest.len()];
+        let is_level = match word.starts_with('[') {
+            true => is_among(&level.to_ascii_uppercase(), LEVELS),
+            false => level.len() > 2 && is_among(level, LEVELS),
+        };
+        if is_level && (rest.is_empty() || rest.starts_with([':', '[', ']', ')', '>'])) && has_more
+            || is_first && is_level && rest.matches(':').count() > 1
+            || has_more && starts_with_any(word, &["level=", "lvl=", "msg=", "ts=", "time="])
+        {
+            return true;
+        }
+        // What follows is a value or a string in source code.
+        if word.ends_with('=') || word.contains(['"', '\'']) && !word.contains('=') {
+            return false;
+        }
+        is_first = false;
+    }
+    false
+}
+
+fn tells_of_work(line: &str) -> bool {
+    if starts_with_any(line, MARKS) || is_step(line) || line.contains("--:--") {
+        return true;
+    }
+    let mut words = line.split_ascii_whitespace();
+    let (first, second) = (words.next().unwrap_or(""), words.next().unwrap_or(""));
+    let has_third = words.next().is_some();
+    let label = first.strip_suffix(':').map(str::to_ascii_lowercase);
+    let is_counter = first.starts_with('[') && first.ends_with(']') && first.contains(['/', '%']);
+    if second.is_empty()
+        || line.ends_with([';', '{'])
+        || starts_with_any(second, &["=", ":=", "+="])
+    {
+        return false;
+    }
+    match label.as_deref() {
+        Some("error" | "fatal" | "panic" | "note" | "info" | "debug" | "hint") => has_third,
+        // Ansible's results.
+        Some("ok" | "changed" | "skipping" | "failed") => second.starts_with('['),
+        Some(place) => is_position(place) || has_third && is_verb(second),
+        None => {
+            is_verb(first) && !line.ends_with(['(', ','])
+                || matches!(first, "-" | "*" | "--" | "•") && second.ends_with("ing") && is_verb(second)
+                || is_counter
+                // A compiler quotes source so.
+                || is_number(first) && second == "|" && !line[first.len()..].trim_start()[1..].contains(" | ")
+                || is_system_call(line)
+        }
+    }
+}
+
+fn is_verb(word: &str) -> bool {
+    let word = word.to_ascii_lowercase();
+    is_among(&word, VERBS)
+        || word.len() > 5
+            && word.ends_with("ing")
+            && word.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && !is_among(&word, NOT_VERBS)
+}
+
+/// As in `main.c:12:3` and `main.ts(12,3)`.
+fn is_position(place: &str) -> bool {
+    place
+        .trim_end_matches(')')
+        .rsplit_once([':', ','])
+        .is_some_and(|(file, line)| file.contains('.') && is_number(line))
+}
+
+/// As strace prints it.
+fn is_system_call(line: &str) -> bool {
+    line.rsplit_once(" = ").is_some_and(|(call, result)| {
+        call.trim_end().ends_with(')')
+            && result.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '?')
+    })
+}

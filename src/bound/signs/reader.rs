@@ -1,0 +1,244 @@
+//! Gives each line its sign, in the light of the lines before it.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::table::Table;
+use super::{Format, Sign, data, has_letter, logs, record, starts_with_any};
+
+/// How many keys and sentences are remembered.
+const MEMORY: usize = 2048;
+/// A header is looked for in so many first lines, and after each blank line or comment.
+const TITLE_LINES: usize = 8;
+
+#[derive(Default)]
+pub struct Reader {
+    expects_log: bool,
+    lines: usize,
+    /// A line of a log has come, so an opening quote or tag may never be closed.
+    has_seen_log: bool,
+    follows_break: bool,
+    /// Lines belong to this format until one holds this text.
+    enclosure: Option<(Format, String)>,
+    in_patch: bool,
+    /// Lines that are indented by more than this go on with a YAML scalar.
+    scalar_column: Option<usize>,
+    /// The sign of the last line that was not indented.
+    parent: Option<Sign>,
+    table: Table,
+    /// The keys of the current YAML document, and the starts of sentences.
+    known: HashSet<u64>,
+    last_key: u64,
+    last_name: u64,
+}
+
+impl Reader {
+    pub fn new(expects_log: bool) -> Reader {
+        Reader {
+            expects_log,
+            ..Reader::default()
+        }
+    }
+
+    /// `None` for a blank line.
+    pub fn sign(&mut self, raw: &str) -> Option<Sign> {
+        let line = raw.trim_ascii();
+        if line.is_empty() {
+            self.follows_break = true;
+            return None;
+        }
+        let indent = raw.len() - raw.trim_ascii_start().len();
+        let sign = self
+            .continued(raw, line, indent)
+            .map(Sign::Data)
+            .unwrap_or_else(|| self.fresh(line, indent));
+        self.lines += 1;
+        self.follows_break = sign == Sign::Data(Format::Comment);
+        self.has_seen_log |= matches!(sign, Sign::Stamped | Sign::Record);
+        if indent == 0 && !self.follows_break {
+            self.parent = Some(sign);
+        }
+        Some(sign)
+    }
+
+    /// The format of something that an earlier line began.
+    fn continued(&mut self, raw: &str, line: &str, indent: usize) -> Option<Format> {
+        if let Some((format, _)) = self.enclosure {
+            self.enclosure
+                .take_if(|(_, end)| line.contains(end.as_str()));
+            return Some(format);
+        }
+        self.scalar_column = self.scalar_column.filter(|&column| indent > column);
+        if self.scalar_column.is_some() {
+            return Some(Format::Yaml);
+        }
+        self.in_patch = self.in_patch && data::continues_patch(raw) || data::opens_patch(raw);
+        if self.in_patch {
+            return Some(Format::Patch);
+        }
+        self.table.continues(line).then_some(Format::Table)
+    }
+
+    fn fresh(&mut self, line: &str, indent: usize) -> Sign {
+        match self.parent.filter(|_| indent > 0) {
+            // A stack trace, or whatever else a log's line quotes.
+            Some(Sign::Stamped | Sign::Progress | Sign::Record | Sign::Warning) => {
+                return logs::leading(line).map_or(Sign::Plain, |_| Sign::Progress);
+            }
+            Some(Sign::Data(Format::Yaml)) if self.is_yaml(line, indent) => {
+                return Sign::Data(Format::Yaml);
+            }
+            Some(sign @ Sign::Data(Format::Json | Format::Markup | Format::Source)) => {
+                self.enclose(line);
+                return sign;
+            }
+            _ => {}
+        }
+        if let Some(sign) = self.json(line) {
+            return sign;
+        }
+        if let Some(format) = self.enclose(line) {
+            return Sign::Data(format);
+        }
+        if data::is_comment(line) && !logs::is_step(line) {
+            return Sign::Data(Format::Comment);
+        }
+        if let Some(sign) = logs::leading(line) {
+            return sign;
+        }
+        if self.is_yaml(line, indent) {
+            return Sign::Data(Format::Yaml);
+        }
+        let may_be_header = self.lines < TITLE_LINES || self.follows_break;
+        let format = data::format(line).or_else(|| {
+            let is_row = self.table.repeats(line);
+            (may_be_header && self.table.begins(line) || is_row).then_some(Format::Table)
+        });
+        format
+            .map(Sign::Data)
+            .or_else(|| logs::trailing(line))
+            .or_else(|| self.varied_text(line).map(Sign::Data))
+            .unwrap_or(Sign::Plain)
+    }
+
+    fn json(&self, line: &str) -> Option<Sign> {
+        let inner = |open| line.strip_prefix(open).map(str::trim_start);
+        if inner('{').is_some_and(|rest| rest.starts_with('"')) {
+            return Some(record::sign(line, self.expects_log));
+        }
+        let is_array = inner('[').is_some_and(|rest| {
+            rest.starts_with(['{', '"'])
+                || rest.starts_with('[') && line.contains("],")
+                || line.ends_with(']') && rest.contains(',') && !rest.contains("] ")
+        });
+        let is_string = line.len() > 2 && line.starts_with('"') && line.ends_with('"');
+        let is_flow = line.starts_with('{') && line.contains(": ") && line.ends_with(['}', ',']);
+        let is_mark = matches!(
+            line.trim_end_matches(','),
+            "{" | "[" | "]" | "{}" | "[]" | "null" | "true" | "false"
+        ) || line.starts_with('}') && self.parent == Some(Sign::Data(Format::Json));
+        (is_array || is_string && has_letter(line) && !line.contains("\",\"") || is_flow || is_mark)
+            .then_some(Sign::Data(Format::Json))
+    }
+
+    /// Notes the start of a stretch whose lines can look like anything.
+    fn enclose(&mut self, line: &str) -> Option<Format> {
+        let (format, end) = match line {
+            _ if self.has_seen_log => return None,
+            _ if line.starts_with("```") => (Format::Prose, "```".into()),
+            _ if line.starts_with("/*") && !line.contains("*/") => (Format::Source, "*/".into()),
+            _ if line.starts_with("<!--") && !line.contains("-->") => {
+                (Format::Markup, "-->".into())
+            }
+            _ if is_docstring(line) => (Format::Source, "\"\"\"".into()),
+            _ if line.starts_with("COPY ") && line.ends_with("stdin;") => {
+                (Format::Table, "\\.".into())
+            }
+            _ if line.starts_with("-----BEGIN ") => (Format::Encoded, "-----END ".into()),
+            _ if line.starts_with("cat ") && line.contains("<<") => {
+                let word = line.split("<<").nth(1)?.trim_start_matches(['-', ' ']);
+                let word = word.split(' ').next()?.trim_matches(['"', '\'']);
+                (Format::Source, word.into())
+            }
+            _ if self.lines < TITLE_LINES && !line.ends_with("/>") => {
+                let end = format!("</{}>", data::element(line)?);
+                (Format::Markup, Some(end).filter(|end| !line.contains(end))?)
+            }
+            _ => return None,
+        };
+        self.enclosure = Some((format, end));
+        Some(format)
+    }
+
+    fn is_yaml(&mut self, line: &str, indent: usize) -> bool {
+        if line == "---"
+            || line == "..." && self.parent == Some(Sign::Data(Format::Yaml))
+            || starts_with_any(line, &["--- {", "--- [", "--- !", "--- #", "--- &"])
+        {
+            self.known.clear();
+            return true;
+        }
+        let mut item = line;
+        while let Some(rest) = item.strip_prefix("- ") {
+            item = rest.trim_start();
+        }
+        let is_item = item.len() < line.len() || line == "-";
+        let entry = data::yaml_entry(item);
+        let value = entry.map_or(item, |(_, value)| value);
+        let is_block = value.len() <= 3 && value.starts_with(['|', '>']);
+        match entry {
+            None if !is_item && !is_block => return false,
+            // A mapping has each key once, while a log has the same label again and again.
+            Some((key, _)) if indent == 0 && !is_item => {
+                let is_sentence = value.contains(' ') && !value.starts_with(['"', '\'', '[', '{']);
+                let follows_itself = std::mem::replace(&mut self.last_key, hash(key)) == hash(key);
+                if !self.is_new(hash(key)) && is_sentence
+                    || follows_itself && key.starts_with(char::is_uppercase)
+                {
+                    return false;
+                }
+            }
+            _ => {}
+        }
+        if is_block
+            || line.len() + indent > 60
+            || value.starts_with(['"', '\'', '[', '{', '!', '&'])
+        {
+            self.scalar_column = Some(indent);
+        }
+        true
+    }
+
+    /// A log repeats a few patterns with other numbers in them. Prose and lists of names do not.
+    fn varied_text(&mut self, line: &str) -> Option<Format> {
+        let pattern = |text: &str| hash(text.replace(|c: char| c.is_ascii_digit(), ""));
+        if data::is_name(line) {
+            let last = std::mem::replace(&mut self.last_name, pattern(line));
+            let is_varied = last != 0 && last != self.last_name;
+            return (is_varied || line.contains(['/', '.', '@'])).then_some(Format::List);
+        }
+        let (third_space, _) = line.match_indices(' ').nth(2)?;
+        (data::is_sentence(line) && self.is_new(pattern(&line[..third_space])))
+            .then_some(Format::Prose)
+    }
+
+    fn is_new(&mut self, hash: u64) -> bool {
+        if self.known.len() == MEMORY {
+            self.known.clear();
+        }
+        self.known.insert(hash)
+    }
+}
+
+fn hash(text: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Whether the line opens a Python string of several lines.
+fn is_docstring(line: &str) -> bool {
+    line.split_once("\"\"\"").is_some_and(|(before, after)| {
+        (before.is_empty() || before == "r" || before.ends_with("= ")) && !after.contains('"')
+    })
+}

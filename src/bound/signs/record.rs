@@ -1,0 +1,94 @@
+//! Tells a JSON record of a log from one of a data set, by its keys.
+
+use super::{Format, Sign};
+use crate::bound::name::is_among;
+
+const TIMES: &str = "time ts timestamp t asctime date datetime eventtime timemillis instant \
+    realtime_timestamp requestreceivedtimestamp time_local time_iso8601 start_time startutc";
+const LEVEL_KEYS: &str =
+    "level lvl severity levelname loglevel log_level log.level severitytext l s";
+const MESSAGES: &str = "msg message log line event stream textpayload short_message m mt";
+/// Keys that tell of an event only beside a time.
+const EVENTS: &str = "action method request status stage logger caller output text error err step \
+    path uri body";
+
+/// The sign of a line that starts a JSON object. It may be broken, or only the start of a long one.
+pub fn sign(line: &str, expects_log: bool) -> Sign {
+    let members = members(line);
+    let has = |keys: &str| members.iter().any(|(key, _)| is_among(key, keys));
+    let has_text = |keys: &str| {
+        let is_text = |value: &str| value.starts_with('"');
+        members
+            .iter()
+            .any(|(key, value)| is_among(key, keys) && is_text(value))
+    };
+    let has_value = |key: &str, start: &str| {
+        members
+            .iter()
+            .any(|member| member.0 == key && member.1.starts_with(start))
+    };
+    let has_level = members.iter().any(|(key, value)| {
+        let word = value
+            .split('"')
+            .nth(1)
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        is_among(key, LEVEL_KEYS) && is_among(&word, "trace debug info warn warning error fatal")
+    });
+    let is_log = if has("apiversion") {
+        has_value("apiversion", "\"audit.k8s.io")
+    } else {
+        let has_message = has_text(MESSAGES);
+        expects_log
+            || has(TIMES) && (has_message || has(LEVEL_KEYS) || has(EVENTS) && !has("id name"))
+            || has_message && (has(LEVEL_KEYS) || has("msg event") || members.len() <= 3 && !has("id"))
+            || has_level && !has("id ruleid name")
+            // journald, cargo, and `docker pull`.
+            || has("cursor") && has("realtime_timestamp boot_id")
+            || has_value("reason", "\"compiler-")
+            || has("progressdetail")
+            // A bare counter, like a line of `seq`.
+            || matches!(&members[..], [(_, value)] if is_bare_number(value))
+    };
+    if is_log {
+        Sign::Record
+    } else {
+        Sign::Data(Format::Json)
+    }
+}
+
+fn is_bare_number(value: &str) -> bool {
+    value
+        .strip_suffix('}')
+        .is_some_and(|number| number.trim().parse::<f64>().is_ok())
+}
+
+/// The keys at the top level, in lower case and without marks such as `@`, each with the rest of the
+/// line from its value on.
+fn members(line: &str) -> Vec<(String, &str)> {
+    let mut members = Vec::new();
+    let mut depth = 0;
+    let mut string_start = None;
+    let mut is_escaped = false;
+    for (at, byte) in line.bytes().enumerate() {
+        match (string_start, byte) {
+            (Some(_), _) if is_escaped => is_escaped = false,
+            (Some(_), b'\\') => is_escaped = true,
+            (Some(start), b'"') => {
+                string_start = None;
+                if depth == 1
+                    && let Some(value) = line[at + 1..].trim_start().strip_prefix(':')
+                {
+                    let key: &str = &line[start..at];
+                    let key = key.trim_start_matches(['@', '_']).to_ascii_lowercase();
+                    members.push((key, value.trim_start()));
+                }
+            }
+            (None, b'"') => string_start = Some(at + 1),
+            (None, b'{' | b'[') => depth += 1,
+            (None, b'}' | b']') => depth -= 1,
+            _ => {}
+        }
+    }
+    members
+}

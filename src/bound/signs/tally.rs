@@ -1,0 +1,253 @@
+//! Splits text into lines, and weighs their signs.
+
+use std::borrow::Cow;
+
+use super::reader::Reader;
+use super::{Format, Sign, data};
+
+/// How much of a line is looked at.
+const LINE_START: usize = 4096;
+/// A long line of data weighs as much as one line for each so many bytes.
+const LINE_WEIGHT: usize = 128;
+/// So many lines may come before data, as when Helm fetches a chart's dependencies.
+const PREAMBLE: usize = 30;
+
+/// How the text begins, warnings aside.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opening {
+    /// With a line that only this format has, such as `#!/bin/sh`.
+    Signature(Format),
+    /// With `apiVersion` or `kind`.
+    Manifest,
+    Data(Format),
+    Other,
+}
+
+/// Numbers of lines.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    stamped: usize,
+    progress: usize,
+    records: usize,
+    warnings: usize,
+    plain: usize,
+}
+
+impl Counts {
+    fn events(self) -> usize {
+        self.stamped + self.progress + self.records
+    }
+
+    fn all(self) -> usize {
+        self.events() + self.warnings + self.plain
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    expects_log: bool,
+    reader: Reader,
+    line: Vec<u8>,
+    /// The length of the current line so far.
+    length: usize,
+    follows_cr: bool,
+    opening: Option<Opening>,
+    /// Only comments have come so far, beside warnings.
+    in_heading: bool,
+    other: Counts,
+    /// `other`, as it was at the first line of data.
+    before_data: Option<Counts>,
+    data: Vec<(Format, usize)>,
+}
+
+impl Tally {
+    /// With `expects_log`, text is data only if it opens as data.
+    pub fn new(expects_log: bool) -> Tally {
+        Tally {
+            expects_log,
+            reader: Reader::new(expects_log),
+            in_heading: true,
+            ..Tally::default()
+        }
+    }
+
+    pub fn push(&mut self, mut piece: &[u8]) {
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', piece) {
+            self.extend_line(&piece[..end]);
+            // The LF of a CRLF would count as a blank line.
+            if self.length > 0 || piece[end] == b'\r' || !self.follows_cr {
+                self.end_line();
+            }
+            self.follows_cr = piece[end] == b'\r';
+            piece = &piece[end + 1..];
+        }
+        self.extend_line(piece);
+    }
+
+    fn extend_line(&mut self, part: &[u8]) {
+        let room = LINE_START.saturating_sub(self.length);
+        self.line.extend_from_slice(&part[..part.len().min(room)]);
+        self.length += part.len();
+        if room > 0 && self.length >= LINE_START {
+            self.read_line();
+        }
+    }
+
+    pub fn end_line(&mut self) {
+        if self.length < LINE_START {
+            self.read_line();
+        }
+        self.length = 0;
+    }
+
+    fn read_line(&mut self) {
+        let bytes = std::mem::take(&mut self.line);
+        let text = String::from_utf8_lossy(&bytes);
+        let line = without_colours(&text);
+        if let Some(sign) = self.reader.sign(&line) {
+            self.note_opening(line.trim_ascii(), sign);
+            self.count(sign, bytes.len());
+        }
+    }
+
+    fn note_opening(&mut self, line: &str, sign: Sign) {
+        if !self.in_heading || sign == Sign::Warning {
+            return;
+        }
+        let key = data::yaml_entry(line).map(|(key, _)| key.trim_matches(['"', '\'']));
+        let opening = match (data::signature(line), sign) {
+            (Some(format), _) => Opening::Signature(format),
+            _ if matches!(key, Some("apiVersion" | "kind")) => Opening::Manifest,
+            (_, Sign::Data(format)) => Opening::Data(format),
+            _ => Opening::Other,
+        };
+        self.in_heading = opening == Opening::Data(Format::Comment) || line == "---";
+        // Prose under a heading has still opened as data, and JSON behind `---` as YAML.
+        if self.opening.is_none() || matches!(opening, Opening::Signature(_) | Opening::Manifest) {
+            self.opening = Some(opening);
+        }
+    }
+
+    fn count(&mut self, sign: Sign, length: usize) {
+        match sign {
+            Sign::Stamped => self.other.stamped += 1,
+            Sign::Progress => self.other.progress += 1,
+            Sign::Record => self.other.records += 1,
+            Sign::Warning => self.other.warnings += 1,
+            Sign::Plain => self.other.plain += 1,
+            Sign::Data(format) => {
+                self.before_data.get_or_insert(self.other);
+                // Records weigh the same, whether they are taken for a log's or for data.
+                let is_record = format == Format::Json && self.other.records > 0;
+                let weight = if is_record {
+                    1
+                } else {
+                    1 + length / LINE_WEIGHT
+                };
+                match self.data.iter_mut().find(|known| known.0 == format) {
+                    Some(known) => known.1 += weight,
+                    None => self.data.push((format, weight)),
+                }
+            }
+        }
+    }
+
+    /// What sort of data the text is so far. `None` for a log.
+    pub fn format(&self) -> Option<Format> {
+        let other = self.other;
+        let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
+        let all = data + other.all();
+        let is_data = match self.opening? {
+            Opening::Signature(format) => return Some(format),
+            Opening::Manifest => {
+                let is_log = self.has_stamps_throughout(all) || other.events() * 2 > all;
+                return (!is_log).then_some(Format::Yaml);
+            }
+            Opening::Data(_) => {
+                data * 10 >= all * 3
+                    && data > other.events() * 2
+                    && !self.has_stamps_throughout(all)
+            }
+            Opening::Other => {
+                !self.expects_log
+                    && data >= 3
+                    && data * 3 >= all
+                    && data > other.events() * 10
+                    && !self.is_quoted(all)
+            }
+        };
+        let most = self
+            .data
+            .iter()
+            .max_by_key(|(format, weight)| match format {
+                Format::Comment => 0,
+                _ => *weight,
+            });
+        most.map(|(format, _)| *format).filter(|_| is_data)
+    }
+
+    /// Data has a stray stamped line at most, while a log that quotes much still has many.
+    fn has_stamps_throughout(&self, all: usize) -> bool {
+        let before = self.before_data.unwrap_or_default();
+        let lines = self.other.stamped + self.other.warnings - before.warnings;
+        self.other.stamped >= 10 && self.other.stamped * 50 >= all
+            || lines >= 10 && lines * 5 >= all
+    }
+
+    /// Whether the data stands inside a log, and not just behind a few lines of one.
+    fn is_quoted(&self, all: usize) -> bool {
+        let before = self.before_data.unwrap_or_default();
+        let later = self.other.events() - before.events();
+        self.has_stamps_throughout(all)
+            || before.events() > PREAMBLE
+            || before.stamped + before.records > 0
+                && self.other.stamped + self.other.records > before.stamped + before.records
+            || before.events() > 0 && later >= 10 && later * 50 >= all
+    }
+
+    /// Whether what looks like data so far could still turn out to be quoted by a log.
+    pub fn is_in_doubt(&self) -> bool {
+        match self.opening {
+            Some(Opening::Signature(_)) => false,
+            Some(Opening::Other) => true,
+            _ => {
+                let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
+                self.other.stamped + self.other.records > 0 || self.other.progress * 20 > data
+            }
+        }
+    }
+
+    pub fn opens_as_json(&self) -> bool {
+        self.opening == Some(Opening::Data(Format::Json))
+            && self.before_data.is_some_and(|before| before.all() == 0)
+    }
+
+    /// Whether a tenth of the lines or more speak for a log.
+    pub fn has_log_signs(&self) -> bool {
+        let signs = self.other.events() + self.other.warnings;
+        signs > 1 && signs * 10 >= self.other.all()
+    }
+
+    /// Whether enough follows a first JSON value for that to be a record, and no document.
+    pub fn is_more_than_a_record(&self) -> bool {
+        let first_is_data = usize::from(self.opens_as_json());
+        self.other.records + first_is_data > 1 || self.other.all() > 10
+    }
+}
+
+/// Without ANSI control sequences, with which `yq -C` and `git diff --color` print data too.
+fn without_colours(line: &str) -> Cow<'_, str> {
+    if !line.contains('\x1b') {
+        return line.into();
+    }
+    let mut parts = line.split("\x1b[");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| {
+        part.split_once(|c: char| c.is_ascii_alphabetic())
+            .map_or("", |(_, text)| text)
+    });
+    std::iter::once(first)
+        .chain(rest)
+        .collect::<String>()
+        .into()
+}
