@@ -97,6 +97,11 @@ impl Stream {
         self.dropped
     }
 
+    /// Like [`Stream::dropped`], which starts again from `None`.
+    pub fn take_dropped(&mut self) -> Option<u64> {
+        self.dropped.take()
+    }
+
     /// Whether it has turned out not to be text, so that nothing will be dropped.
     pub fn passes_whole(&self) -> bool {
         matches!(self.state, State::Whole(_))

@@ -83,6 +83,14 @@ impl ShimReport {
         }
     }
 
+    /// A report that counts no run.
+    pub fn of_more(program: &str) -> ShimReport {
+        ShimReport {
+            ran: false,
+            ..ShimReport::of_run(program)
+        }
+    }
+
     /// Adds a repair. `reason` reaches the daemon's log, so it must hold no credentials.
     pub fn repaired(&mut self, kind: ActionKind, path: &Path, reason: &str, bytes: u64) {
         self.repairs.push(Repair {

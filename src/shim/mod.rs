@@ -4,6 +4,7 @@ mod argocd;
 pub mod find;
 mod output;
 mod pipe;
+mod record;
 mod relay;
 mod routes;
 mod steps;
@@ -53,21 +54,34 @@ pub fn run(
     });
     let mut report = ShimReport::of_run(&call.name);
     let before = steps.as_mut().map(|steps| steps.before(&call, &mut report));
+    let command = || {
+        let mut command = Command::new(&call.program);
+        command.arg0(called).args(arguments);
+        command
+    };
+    let replace = |report: &ShimReport| {
+        report.send(settings.listen);
+        Err(Failure::Start(child::replace_with(&mut command())))
+    };
+    if before == Some(Before::Exec) {
+        return replace(&report);
+    }
     let mut retryable = before == Some(Before::RunRetryable);
 
     let stdout = io::stdout();
     let stderr = io::stderr();
     loop {
-        let routes = Routes::new(&policy, [stdout.as_fd(), stderr.as_fd()], retryable);
-        let mut command = Command::new(&call.program);
-        command.arg0(called).args(arguments);
+        let mut routes = Routes::new(&policy, [stdout.as_fd(), stderr.as_fd()], retryable);
+        if let Some(archive) = &settings.archive {
+            routes.record(archive, &call.name);
+        }
+        // As a container's first process we stay, to reap what the program's children leave.
         let is_init = std::process::id() == 1;
         if routes.are_direct() && steps.is_none() && policy.shims.is_empty() && !is_init {
-            report.send(settings.listen);
-            return Err(Failure::Start(child::replace_with(&mut command)));
+            return replace(&report);
         }
         let bypass = bypass_report(&call, &policy);
-        let mut relay = Relay::start(command, routes).map_err(Failure::Start)?;
+        let mut relay = Relay::start(command(), routes).map_err(Failure::Start)?;
         let status = wait(settings, &mut relay, bypass).map_err(Failure::Relay)?;
 
         let can_retry = !status.success() && relay.can_be_taken_back();
@@ -83,9 +97,11 @@ pub fn run(
             retryable = false;
             continue;
         }
-        relay.count(&mut report);
-        report.send(settings.listen);
-        return relay.finish(status).map_err(Failure::Relay);
+        // They may hold a lock, which a copy of us that lingers must not keep.
+        drop(steps);
+        return relay
+            .finish(status, report, settings.listen)
+            .map_err(Failure::Relay);
     }
 }
 
@@ -97,9 +113,8 @@ fn bypass_report(call: &Call, policy: &ProgramPolicy) -> Option<ShimReport> {
         let _ = io::stderr().write_all(warning.as_bytes());
     }
     (!bypassed.is_empty()).then(|| ShimReport {
-        ran: false,
         bypassed,
-        ..ShimReport::of_run(&call.name)
+        ..ShimReport::of_more(&call.name)
     })
 }
 

@@ -4,7 +4,9 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsFd;
 
 use super::output::Output;
+use super::record::Recorder;
 use crate::bound::Stream;
+use crate::report::shims::ShimReport;
 use crate::volume::pipe::{enlarge_pipe, pipe_backlog};
 
 pub struct Pipe<'a> {
@@ -12,6 +14,7 @@ pub struct Pipe<'a> {
     pub from: Option<PipeReader>,
     /// `None` if it passes unbounded.
     pub stream: Option<Stream>,
+    pub recorder: Option<Recorder<'a>>,
     pub to: Output<'a>,
     pub failure: Option<io::Error>,
 }
@@ -41,6 +44,9 @@ impl Pipe<'_> {
             Some(stream) => stream.push(&buffer[..count], to),
             None => to.write_all(&buffer[..count]),
         });
+        if let (Some(recorder), Some(stream)) = (&mut self.recorder, &self.stream) {
+            recorder.push(&buffer[..count], stream);
+        }
         count
     }
 
@@ -56,6 +62,22 @@ impl Pipe<'_> {
     /// Ends the stream's text.
     pub fn flush(&mut self) {
         self.attempt(|stream, to| stream.map_or(Ok(()), |stream| stream.flush(to).map(drop)));
+    }
+
+    /// After a flush: completes the archive's copy, and adds what was cut to `report`.
+    pub fn account(&mut self, report: &mut ShimReport) {
+        let Some(stream) = &mut self.stream else {
+            return;
+        };
+        if let Some(recorder) = &mut self.recorder {
+            let tally = recorder.finish(stream);
+            report.archived_bytes += tally.archived;
+            report.gap_bytes += tally.gap;
+        }
+        if let Some(bytes) = stream.take_dropped() {
+            report.cuts += 1;
+            report.dropped_bytes += bytes;
+        }
     }
 
     /// Gives the caller all that we hold, although the program may write more.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
@@ -104,24 +105,26 @@ impl<'a> Relay<'a> {
         self.retryable && child::stop_signal().is_none() && self.pipes[0].iter().all(is_unseen)
     }
 
-    /// Adds what was cut so far to `report`.
-    pub fn count(&self, report: &mut ShimReport) {
-        let streams = self.pipes.iter().flatten().flat_map(|pipe| &pipe.stream);
-        for bytes in streams.filter_map(|stream| stream.dropped()) {
-            report.cuts += 1;
-            report.dropped_bytes += bytes;
-        }
-    }
-
-    /// Hands the attempt's output to the caller, and ends as the program did.
-    pub fn finish(mut self, status: ExitStatus) -> io::Result<ExitCode> {
+    /// Hands the attempt's output to the caller and `report` to the daemon, and ends as the
+    /// program did.
+    pub fn finish(
+        mut self,
+        status: ExitStatus,
+        mut report: ShimReport,
+        listen: SocketAddr,
+    ) -> io::Result<ExitCode> {
         self.retryable = false;
         self.each_pipe(Pipe::commit);
+        self.each_pipe(|pipe| pipe.account(&mut report));
+        report.send(listen);
         // Without us, whatever the program left running could go on writing. A copy of us stays.
         if self.is_open() && child::detach()? {
             while self.is_open() {
                 self.pump(None)?;
             }
+            let mut late = ShimReport::of_more(&report.program);
+            self.each_pipe(|pipe| pipe.account(&mut late));
+            late.send(listen);
             return Ok(ExitCode::SUCCESS);
         }
         // Output that was lost on our side must not pass for a success.

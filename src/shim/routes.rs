@@ -6,8 +6,9 @@ use std::process::Command;
 
 use super::output::Output;
 use super::pipe::Pipe;
+use super::record::Recorder;
 use crate::bound::{Name, Stream};
-use crate::config::{ProgramPolicy, Treatment};
+use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
 use crate::volume::pipe::{is_same_file, is_unwritable};
 
 pub struct Routes<'a> {
@@ -38,6 +39,7 @@ impl<'a> Routes<'a> {
             (has_own_pipe && (retryable || stream.is_some())).then(|| Pipe {
                 from: None,
                 stream,
+                recorder: None,
                 to: Output {
                     fd: outputs[index],
                     held: retryable.then(Vec::new),
@@ -49,6 +51,15 @@ impl<'a> Routes<'a> {
             pipes,
             merged,
             retryable,
+        }
+    }
+
+    /// Has the archive keep all of each stream that is cut.
+    pub fn record(&mut self, archive: &'a ArchiveSettings, program: &'a str) {
+        for (pipe, stream) in self.pipes.iter_mut().zip(["stdout", "stderr"]) {
+            if let Some(pipe) = pipe {
+                pipe.recorder = Some(Recorder::new(archive, program, stream));
+            }
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Attempt<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Before {
+    /// The program takes the place of the shim: nothing is bounded, and there is no `after`.
+    Exec,
     Run,
     /// Holds the first attempt's output back, so that the caller sees only the attempt that counts.
     /// Not for a command that reads stdin, or whose caller waits for output while it runs.
@@ -49,6 +51,6 @@ pub trait Steps {
     /// Called once. The program starts in the working directory that this leaves behind.
     fn before(&mut self, call: &Call, report: &mut ShimReport) -> Before;
 
-    /// Called after each attempt.
+    /// Called after each attempt. The steps are dropped before the caller gets the last one.
     fn after(&mut self, call: &Call, attempt: &Attempt, report: &mut ShimReport) -> After;
 }
