@@ -1,4 +1,4 @@
-# Adds tailbound to kapp-controller, and puts shims in front of kapp and vendir.
+# Adds tailbound to kapp-controller, and puts shims in front of its tools.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

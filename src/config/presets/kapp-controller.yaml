@@ -27,4 +27,4 @@
 - program: kapp-controller
   stdout: pass
   stderr: pass
-  shims: [kapp, vendir, ytt, kbld, helm, cue, sops]
+  shims: [kapp, vendir, git, ytt, kbld, helm, cue, sops]
