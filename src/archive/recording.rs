@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{SigSet, SigmaskHow};
+
 use super::log::{self, Extent, Log};
 use super::{Archive, Tally};
 use crate::config::ArchiveSettings;
@@ -164,5 +166,9 @@ fn start(archive: Archive, dir: PathBuf) -> Option<(Sender<Task>, Receiver<Tally
         }
     };
     let thread = std::thread::Builder::new().name("archive".into());
-    thread.spawn(work).ok().map(|_| (send_task, tallies))
+    // A thread inherits the mask. Signals are for the one that relays them to the command.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).ok()?;
+    let started = thread.spawn(work);
+    let _ = mask.thread_set_mask();
+    started.ok().map(|_| (send_task, tallies))
 }
