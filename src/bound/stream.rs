@@ -4,6 +4,7 @@
 //! bytes and the awaited line pass sooner. All that is written counts against the one limit.
 
 mod cut;
+mod early;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,6 @@ use std::io::{self, Write};
 
 use memchr::{memchr, memmem, memrchr};
 
-use super::measure::unfinished;
 use super::{Budget, HEAD, Kind, Name};
 use cut::Cut;
 
@@ -235,78 +235,6 @@ impl Stream {
         }
         let held = std::mem::take(&mut self.held);
         self.write(&held, out)
-    }
-
-    fn pass_live(&mut self, out: &mut impl Write) -> io::Result<()> {
-        if self.live == 0 {
-            return Ok(());
-        }
-        // What may be the start of the marker stays, so that it can be found whole.
-        let marker = self.awaited.as_deref().unwrap_or_default();
-        let undecided = (1..marker.len())
-            .rfind(|&length| self.held.ends_with(&marker[..length]))
-            .unwrap_or(0);
-        let fresh = &self.held[..self.held.len() - undecided];
-        let fresh = &fresh[..fresh.len() - unfinished(fresh)];
-        let mut end = self.budget.measure.prefix_within(fresh, self.live);
-        self.live -= self.budget.measure.cost(&fresh[..end]);
-        if end < fresh.len() {
-            self.live = 0;
-            end = memrchr(b'\n', &fresh[..end]).map_or(end, |at| at + 1);
-        }
-        let passing: Vec<u8> = self.held.drain(..end).collect();
-        self.passed.extend_from_slice(&passing);
-        self.write(&passing, out)
-    }
-
-    /// The marker is at `marker` in `held`.
-    fn pass_awaited(
-        &mut self,
-        marker: std::ops::Range<usize>,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        self.awaited = None;
-        if matches!(self.state, State::Undecided) && self.kind() != Kind::Text {
-            return self.decide(out);
-        }
-        let mut start = memrchr(b'\n', &self.held[..marker.start]).map_or(0, |at| at + 1);
-        if self.budget.measure.cost(&self.held[start..marker.end]) > self.line_limit() {
-            start = marker.start;
-        }
-        let rest = self.held.split_off(start);
-        self.pass_live(out)?;
-        if matches!(self.state, State::Undecided) && !self.fits(&rest[..marker.end - start]) {
-            self.start_cut(out)?;
-        }
-        self.feed_cut();
-        self.overtaken = !self.held.is_empty();
-        if self.overtaken || matches!(self.state, State::Cut(_)) {
-            self.live = 0;
-            self.end_line(out)?;
-        }
-        self.line_room = self.line_limit();
-        self.push(&rest, out)
-    }
-
-    /// Passes what `piece` has of the awaited line, and returns the rest.
-    fn pass_rest_of_line<'a>(
-        &mut self,
-        piece: &'a [u8],
-        out: &mut impl Write,
-    ) -> io::Result<&'a [u8]> {
-        if self.line_room == 0 {
-            return Ok(piece);
-        }
-        let line = memchr(b'\n', piece).map_or(piece, |at| &piece[..=at]);
-        let passing = &line[..self.budget.measure.prefix_within(line, self.line_room)];
-        let cost = self.budget.measure.cost(passing);
-        self.live = self.live.saturating_sub(cost);
-        self.line_room -= cost;
-        if passing.len() < line.len() || passing.ends_with(b"\n") {
-            self.line_room = 0;
-        }
-        self.write(passing, out)?;
-        Ok(&piece[passing.len()..])
     }
 
     /// Nothing more can be held: text is cut, and anything else passes whole.
