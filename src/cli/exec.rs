@@ -32,7 +32,11 @@ fn launch(
             (127, error.to_string())
         }
         Some(Err(Failure::Start(error))) => (126, error.to_string()),
-        Some(Err(Failure::Relay(error))) => (1, error.to_string()),
+        Some(Err(Failure::Relay(error))) => {
+            let program = display::name(program);
+            super::say(format!("tailbound: output of {program} was lost: {error}"));
+            return ExitCode::FAILURE;
+        }
     };
     let program = display::name(program);
     super::say(format!("tailbound: cannot run {program}: {why}"));

@@ -1,9 +1,10 @@
 //! Finds the real program on `PATH`, and never a shim in its place.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, access, getppid};
 
 use crate::display;
 use crate::report::shims::Bypass;
@@ -21,7 +22,10 @@ pub fn program(program: &OsStr) -> Option<PathBuf> {
     if program.as_encoded_bytes().contains(&b'/') {
         return Some(program.into());
     }
-    on_path(program).find(|path| !is_shim(path, program))
+    // A file that may not be run is the last resort, so that starting it fails as in a shell.
+    let is_forbidden = |path: &PathBuf| is_file(path) && !is_executable(path);
+    let found = on_path(program).find(|path| !is_shim(path, program));
+    found.or_else(|| candidates(program).into_iter().find(is_forbidden))
 }
 
 /// The first real program behind this shim on `PATH`. One before it may be what called us.
@@ -50,14 +54,34 @@ pub fn bypassed(names: &[String]) -> Vec<Bypass> {
 }
 
 fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let candidates: Vec<PathBuf> = std::env::split_paths(&path)
-        .map(|dir| Path::new(".").join(dir).join(name))
-        .collect();
-    candidates.into_iter().filter(|path| {
-        access(path, AccessFlags::X_OK).is_ok()
-            && Stat::of_path(path).is_ok_and(|stat| stat.kind == Type::File)
-    })
+    let paths = candidates(name).into_iter();
+    paths.filter(|path| is_executable(path) && is_file(path))
+}
+
+fn candidates(name: &OsStr) -> Vec<PathBuf> {
+    let path = (std::env::var_os("PATH").or_else(callers_path))
+        .unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let inside = |dir: PathBuf| match dir.as_os_str().is_empty() {
+        true => Path::new(".").join(name),
+        false => dir.join(name),
+    };
+    std::env::split_paths(&path).map(inside).collect()
+}
+
+/// A caller may find us on its `PATH` and not hand that on, as vendir before 0.28 does to helm.
+fn callers_path() -> Option<OsString> {
+    let environment = std::fs::read(format!("/proc/{}/environ", getppid())).ok()?;
+    let mut variables = environment.split(|&byte| byte == 0);
+    let path = variables.find_map(|variable| variable.strip_prefix(b"PATH="))?;
+    Some(OsStr::from_bytes(path).into())
+}
+
+fn is_executable(path: &Path) -> bool {
+    access(path, AccessFlags::X_OK).is_ok()
+}
+
+fn is_file(path: &Path) -> bool {
+    Stat::of_path(path).is_ok_and(|stat| stat.kind == Type::File)
 }
 
 fn is_this_binary(path: &Path) -> bool {

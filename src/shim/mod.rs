@@ -40,7 +40,7 @@ pub fn run(
     let name = Path::new(called).file_name().unwrap_or(called);
     let call = Call {
         name: name.to_string_lossy().into_owned(),
-        program: std::path::absolute(&real).unwrap_or(real),
+        program: std::path::absolute(&real).unwrap_or_else(|_| real.clone()),
         arguments: arguments.to_vec(),
     };
     let mut policy = settings.program_policy(name);
@@ -54,8 +54,14 @@ pub fn run(
     });
     let mut report = ShimReport::of_run(&call.name);
     let before = steps.as_mut().map(|steps| steps.before(&call, &mut report));
+    // A script sees this path as its `$0`, so it stays as given unless a step may have moved us.
+    let program = if steps.is_some() {
+        &call.program
+    } else {
+        &real
+    };
     let command = || {
-        let mut command = Command::new(&call.program);
+        let mut command = Command::new(program);
         command.arg0(called).args(arguments);
         command
     };

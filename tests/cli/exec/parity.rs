@@ -234,3 +234,26 @@ fn the_command_gets_the_same_descriptors_and_environment() {
         "$RUN ls /proc/self/fd 7< /dev/null; $RUN env | grep -v -e RUN= -e PWD= -e HOME= | sort",
     );
 }
+
+#[test]
+fn a_script_is_found_and_named_as_a_shell_would() {
+    let setup = r"mkdir bin; printf '#!/bin/sh\necho $0\n' > bin/script; chmod +x bin/script";
+    let calls = "$RUN bin/script; PATH=bin:$PATH $RUN script";
+    assert_eq!(
+        prints(&format!("{setup}; {calls}")),
+        "bin/script\n".repeat(2)
+    );
+    let failures = "mkdir bin; touch bin/plain; PATH=bin:/usr/bin
+        for name in plain bin/plain bin absent ./absent; do $RUN $name 2> /dev/null; echo $?; done";
+    assert_eq!(prints(failures), "126\n126\n127\n127\n127\n");
+}
+
+#[test]
+fn timeout_around_a_script_keeps_its_log() {
+    // SIGALRM tells `timeout` that its time is up, but only once it waits for its child.
+    let script = r#"
+        timeout 100 $RUN sh -c 'echo progress; sh -c "true > started; exec sleep 100"; :' > out 2>&1 &
+        until [ -e started ] && grep -q ') S ' /proc/$!/stat; do sleep 0.01; done
+        kill -ALRM $!; wait $!; echo exit $?; grep progress out"#;
+    assert_eq!(prints(script), "exit 124\nprogress\n");
+}
