@@ -1,9 +1,9 @@
 //! Shims under a preset: the awaited line, `stdout: pass`, the archive, and reports to the daemon.
 
+use std::ffi::OsStr;
 use std::net::UdpSocket;
+use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
-
-use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -127,4 +127,58 @@ fn a_shim_never_waits_for_a_daemon_that_reads_nothing() {
         kapp.env("TAILBOUND_LISTEN", address.to_string()).ok(),
         "ran\n"
     );
+}
+
+#[test]
+fn a_shim_that_is_given_no_path_takes_that_of_its_caller() {
+    let scratch = Scratch::new();
+    tool(&scratch, "helm", "echo ran");
+    let mut caller = scratch.sh("/usr/bin/env -i bin/helm; true");
+    assert_eq!(caller.env("PATH", "bin:real").ok(), "ran\n");
+}
+
+#[test]
+fn no_bad_variable_stops_exec_or_a_shim() {
+    let scratch = Scratch::new();
+    let page = include_str!("../../docs/settings.md");
+    let names = page.lines().filter_map(|line| {
+        let name = line.strip_prefix("| `")?.split('`').next()?;
+        Some(format!("TAILBOUND_{name}"))
+    });
+    let names: Vec<String> = names.collect();
+    assert!(names.len() > 25);
+    let mut shim = tool(&scratch, "kapp", "cat");
+    let mut exec = scratch.tailbound("exec --max-bytes 1Ki --exec-live-bytes 100 -- cat");
+    let mut plain = scratch.tailbound("exec -- cat");
+    let huge = u64::MAX.to_string();
+    let values = ["-1", "0", "64", "[{", "/", &huge, "9999999Gi"];
+    let values = values.map(str::as_bytes).into_iter().chain([&b"\xff"[..]]);
+    for value in values.map(OsStr::from_bytes) {
+        for command in [&mut shim, &mut exec, &mut plain] {
+            let output = command.envs(names.iter().map(|name| (name, value)));
+            let output = output.feed("input\n");
+            assert_eq!(
+                (output.status.code(), text(&output.stdout)),
+                (Some(0), "input\n".into()),
+                "{value:?}: {}",
+                text(&output.stderr)
+            );
+        }
+    }
+}
+
+#[test]
+fn the_preset_removes_every_directory_that_the_controller_leaks() {
+    let scratch = Scratch::new();
+    let leaked = "fetch-template-deploy app_metadata template-values template-ytt-inline \
+        template-sops-config template-sops-gpghome fetch-one fetch-git fetch-helm-chart \
+        helm-template-values";
+    for id in leaked.split(' ').chain(["unknown"]) {
+        let path = format!("tmp/kapp-controller-{id}123/.vendir-tmp-4/git-auth/private-key");
+        scratch.write(path, "secret");
+    }
+    scratch.age(30);
+    let once = "once --preset kapp-controller --root tmp --stale-after 10ms";
+    scratch.tailbound(once).ok();
+    assert_eq!(scratch.list("tmp"), ["kapp-controller-unknown123"]);
 }

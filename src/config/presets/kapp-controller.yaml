@@ -4,10 +4,14 @@
 - timeout: 15m # kapp's --wait-timeout
 
 # The controller makes all its directories with memdir.NewTmpDir(ID), which names them
-# kapp-controller-ID and digits. These are all the IDs of its source. vendir works inside the first.
+# kapp-controller-ID and digits. These are all the IDs of its source up to 0.53. vendir's own
+# directories, credentials included, are inside the first.
 - root: .
   rules:
     - regex: 'kapp-controller-(fetch-template-deploy|app_metadata|template-(values|ytt-inline|sops-config))[0-9]+'
+      entry: true
+    # Before 0.20.
+    - regex: 'kapp-controller-(fetch-(one|git|helm-chart)|helm-template-values|template-sops-gpghome)[0-9]+'
       entry: true
     # These last as long as the controller's process.
     - {regex: 'kapp-controller-cache-appcr[0-9]+', type: dir, entry: true, keepNewest: true}
