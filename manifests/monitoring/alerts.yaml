@@ -44,6 +44,18 @@ spec:
           annotations:
             summary: Output in {{ $labels.namespace }}/{{ $labels.pod }} is too large and must not be cut ({{ $labels.reason }}).
             runbook: docs/monitoring.md#tailboundoutputtoolarge
+        - alert: TailboundVolumeFillingUp
+          expr: |-
+            tailbound_volume_free_bytes / tailbound_volume_size_bytes < 0.1
+            or (
+              tailbound_volume_free_bytes / tailbound_volume_size_bytes < 0.4
+              and predict_linear(tailbound_volume_free_bytes[30m], 3600) < 0
+            )
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The volume of {{ $labels.dir }} in {{ $labels.namespace }}/{{ $labels.pod }} will soon be full.
+            runbook: docs/monitoring.md#tailboundvolumefillingup
         - alert: TailboundOutOfSpace
           expr: tailbound_findings{reason=~"InsufficientStorage|OverBudget"} > 0
           for: 15m
@@ -51,6 +63,26 @@ spec:
           annotations:
             summary: A volume in {{ $labels.namespace }}/{{ $labels.pod }} is full or over its budget ({{ $labels.reason }}).
             runbook: docs/monitoring.md#tailboundoutofspace
+        - alert: TailboundShimBypassed
+          expr: tailbound_findings{reason="ShimBypassed"} > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A generator in {{ $labels.namespace }}/{{ $labels.pod }} runs a tool without its shim.
+            runbook: docs/monitoring.md#tailboundshimbypassed
+        - alert: TailboundBrokenRepository
+          expr: tailbound_findings{reason="BrokenRepository"} > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A repository in {{ $labels.namespace }}/{{ $labels.pod }} keeps failing.
+            runbook: docs/monitoring.md#tailboundbrokenrepository
+        - alert: TailboundArchiveGap
+          expr: increase(tailbound_archive_gap_bytes_total[30m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Output in {{ $labels.namespace }}/{{ $labels.pod }} was dropped without reaching the archive.
+            runbook: docs/monitoring.md#tailboundarchivegap
         - alert: TailboundKernelLimit
           expr: tailbound_findings{reason=~"WatchLimit|TooManyOpenFiles"} > 0
           for: 30m

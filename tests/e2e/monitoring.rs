@@ -71,6 +71,9 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
     cluster.kubectl().args(place.split_whitespace()).ok();
     scratch.mkdir("out");
     let mut daemon = scratch.tailbound("--output-dirs out --max-bytes 1Ki --sweep-interval 200ms");
+    daemon.args(["--archive-dir", "archive"]);
+    // The shipped pod's port. The suite has a network of its own.
+    daemon.env("TAILBOUND_LISTEN", "127.0.0.1:9847");
     let _daemon = daemon.stderr(std::process::Stdio::null()).start();
     let prometheus = Prometheus::start(&scratch, &cluster);
 
@@ -92,6 +95,8 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
             round += 1;
             scratch.write("out/deploy.log", lines(0..1000));
             scratch.write(format!("out/{round}.bin"), [0; 2048]);
+            let mut shim = scratch.tailbound("exec --max-bytes 1Ki -- seq 1000");
+            shim.env("TAILBOUND_LISTEN", "127.0.0.1:9847").ok();
             let series = prometheus.query(&query);
             series.iter().any(|series| series["value"][1] != "NaN")
         });
@@ -126,8 +131,9 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
             .filter(|rule| rule["health"] == "ok");
         healthy.count() == alerts.len()
     });
-    // The binary files are a real finding, and nothing else is wrong.
-    let active = || prometheus.query("count by (alertname) (ALERTS)");
+    // The binary files are a real finding, and nothing else is wrong, unless this disk is full.
+    let alerting = r#"count by (alertname) (ALERTS{alertname!="TailboundVolumeFillingUp"})"#;
+    let active = || prometheus.query(alerting);
     until("an alert is pending", || !active().is_empty());
     let names: Vec<_> = active()
         .iter()
@@ -154,7 +160,10 @@ fn with_variables(query: &str) -> String {
 fn selectors(expression: &str) -> Vec<String> {
     let mut selectors = Vec::new();
     for (start, _) in expression.match_indices("tailbound_") {
-        let selector = expression[start..].split([' ', '[', ')']).next().unwrap();
+        let selector = expression[start..]
+            .split([' ', '[', ')', '\n'])
+            .next()
+            .unwrap();
         match selector.split('"').collect::<Vec<_>>()[..] {
             [head, values, tail] => selectors.extend(
                 values
