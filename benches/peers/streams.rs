@@ -56,16 +56,21 @@ pub fn pipe() {
     );
 }
 
+/// `true` stands in for kapp, so that the shim relays both streams and reports to a daemon.
 pub fn shim() {
     let scratch = Scratch::new();
-    scratch.tailbound("install bin --shim true").ok();
-    let mut shim = scratch.command(scratch.path("bin/true"));
-    shim.env(
-        "PATH",
-        format!("{}:/usr/bin", scratch.path("bin").display()),
-    )
-    .env("TAILBOUND_PRESET", "kapp-controller");
-    let [shim, bare] = race(1000, [shim, scratch.command("/usr/bin/true")]);
+    scratch.tailbound("install bin --shim kapp").ok();
+    scratch.sh("install -D /usr/bin/true real/kapp").ok();
+    let daemon = scratch.daemon("--work-dirs work");
+    let commands = ["bin/kapp", "real/kapp"].map(|program| {
+        let mut command = scratch.command(scratch.path(program));
+        command
+            .env("PATH", "bin:real")
+            .env("TAILBOUND_PRESET", "kapp-controller")
+            .env("TAILBOUND_LISTEN", &daemon.address);
+        command
+    });
+    let [shim, bare] = race(1000, commands);
     row(
         "Starting `true`",
         format!("through a shim: {shim:.2} ms"),
