@@ -125,8 +125,8 @@ impl Cursor {
         }
         let view = self.view(live);
         let has_notice = view.notice()?.is_some();
-        if has_notice && self.checks.len() > 1 {
-            // The notice may have replaced the start since it was checked.
+        if self.checks.len() > 1 && (has_notice || view.is_freed_before(self.at)) {
+            // The notice may have replaced the start since it was checked, or a writer the notice.
             self.checks.remove(0);
         }
         let holds = self.at <= view.size() && self.holds(&view)?;

@@ -45,6 +45,7 @@ impl Archive {
 
     /// The log of a file: the one it has, or a new one if it is new or was truncated.
     pub fn file(&self, live: &Live) -> io::Result<FileLog<'_>> {
+        self.make_way_for(live);
         let path = cursor::path_text(&live.file.path()?);
         let (dir, mut cursor, link) = match self.find(live) {
             Ok(Some((dir, cursor))) => (dir, cursor, None),

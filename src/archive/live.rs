@@ -55,6 +55,13 @@ impl<'a> Live<'a> {
         Ok(Notice::leading(&self.read(0..START)?))
     }
 
+    /// Whether there is a hole before `offset`, and text there. A truncation leaves no such hole.
+    pub(super) fn is_freed_before(&self, offset: u64) -> bool {
+        self.interrupted.is_none()
+            && offset < self.stat.size
+            && self.file.stored(0..offset) < offset
+    }
+
     /// Where the text starts behind a head that was freed, or else 0.
     pub(super) fn text_start(&self) -> io::Result<u64> {
         let head = self.read(0..START)?;

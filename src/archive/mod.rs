@@ -25,9 +25,12 @@ pub use recording::Recording;
 
 use crate::config::ArchiveSettings;
 use crate::error::Error;
+use crate::volume::Stat;
 
 pub struct Archive {
     settings: ArchiveSettings,
+    /// `max_bytes`, or less on a volume that is shared with the logs.
+    limit: AtomicU64,
     /// The space in use after the last trim.
     trimmed_to: AtomicU64,
     /// What this process has added since.
@@ -48,6 +51,7 @@ impl Archive {
     pub fn new(settings: &ArchiveSettings) -> Archive {
         Archive {
             settings: settings.clone(),
+            limit: AtomicU64::new(settings.max_bytes),
             trimmed_to: AtomicU64::new(0),
             added: AtomicU64::new(0),
         }
@@ -58,9 +62,26 @@ impl Archive {
         self.trimmed_to.load(Ordering::Relaxed) + self.added.load(Ordering::Relaxed)
     }
 
+    /// On the volume of a log it takes half of the room at most, so that the writer finds space.
+    fn make_way_for(&self, live: &Live) {
+        let mut above = self.settings.dir.ancestors();
+        let volume = above.find_map(|dir| Stat::of_path(dir).ok());
+        if volume.is_some_and(|volume| volume.id.dev == live.stat.id.dev)
+            && let Some(free) = live.file.free_space()
+        {
+            let room = self.size() + live.stat.allocated + free;
+            let limit = self.settings.max_bytes.min(room / 2);
+            self.limit.store(limit, Ordering::Relaxed);
+        }
+    }
+
+    fn limit(&self) -> u64 {
+        self.limit.load(Ordering::Relaxed)
+    }
+
     /// Space is given back in steps of this size, and no one write adds more.
     fn step(&self) -> u64 {
-        self.settings.max_bytes / 16
+        self.limit() / 16
     }
 
     /// How much text is compressed at once. Beyond 1 MiB it takes more memory and saves nothing.

@@ -27,7 +27,7 @@ struct Survey {
 impl Archive {
     /// Removes what is too old, and then the oldest until the rest fits.
     pub fn trim(&self) -> io::Result<()> {
-        let target = self.settings.max_bytes - 2 * self.step();
+        let target = self.limit() / 8 * 7;
         self.added.store(0, Ordering::Relaxed);
         loop {
             let Survey { mut used, oldest } = self.survey()?;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 
 pub const TRAILER: usize = 24;
@@ -74,23 +74,19 @@ impl Trailer {
     }
 }
 
-/// Writes a segment's part of the log from `from` on. It ends early where
-/// the segment is damaged; only a failure to write is an error.
-pub fn copy(segment: &File, from: u64, out: &mut dyn Write) -> io::Result<()> {
-    let Ok(trailer) = Trailer::read(segment) else {
+/// Writes a segment's part of the log from `from` on, or nothing if the segment is damaged.
+pub fn copy(mut segment: &File, from: u64, out: &mut dyn Write) -> io::Result<()> {
+    let Some(trailer) = Trailer::read(segment).ok().filter(|it| from < it.length) else {
         return Ok(());
     };
-    if from >= trailer.length {
+    // A frame's checksum comes behind its text, so the text is decoded once just to check it.
+    let length = io::copy(&mut zstd::Decoder::new(segment)?, &mut io::sink());
+    if length.ok() != trailer.length.checked_add(trailer.mark.into()) {
         return Ok(());
     }
-    let mut text = zstd::Decoder::new(segment)?;
+    segment.rewind()?;
+    let mut text = BufReader::with_capacity(128 << 10, zstd::Decoder::new(segment)?);
     let mut before = text.by_ref().take(u64::from(trailer.mark) + from);
-    if io::copy(&mut before, &mut io::sink()).is_err() {
-        return Ok(());
-    }
-    let mut buffer = vec![0; 128 << 10];
-    while let Ok(count @ 1..) = text.read(&mut buffer) {
-        out.write_all(&buffer[..count])?;
-    }
-    Ok(())
+    io::copy(&mut before, &mut io::sink())?;
+    io::copy(&mut text, out).map(drop)
 }

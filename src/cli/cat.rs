@@ -15,39 +15,38 @@ use crate::volume::{InodeLock, Interrupted, PathFd, Type};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn run(settings: &Settings, path: &Path) -> Result<ExitCode> {
-    let archive = settings.archive.as_ref().map(Archive::new);
+    let mut archive = settings.archive.as_ref().map(Archive::new);
     let label = display::name(path);
-    let mut reader = Reader::new(io::stdout().lock());
-    let logs = || match &archive {
-        Some(archive) => archive.logs_of(&resolve(path)).context("read the archive"),
-        None => Ok(Vec::new()),
-    };
-    let mut earlier = Vec::new();
-    let copied = match PathFd::at(path) {
-        Ok(node) if node.stat.kind == Type::File => {
-            earlier = logs()?;
-            copy_file(&node, archive.as_ref(), &mut reader)
-                .map(|own| earlier.retain(|log| Some(log) != own.as_ref()))
+    let logs = archive.as_ref().map(|it| it.logs_of(&resolve(path)));
+    let mut earlier = match logs.transpose().context("read the archive") {
+        Ok(logs) => logs.unwrap_or_default(),
+        // The live part is still worth having, and what is missing gets its mark.
+        Err(error) => {
+            super::say(format!("tailbound: {}", error.message));
+            archive = None;
+            Vec::new()
         }
+    };
+    let mut reader = Reader::new(io::stdout().lock());
+    let copied = match PathFd::at(path) {
+        Ok(node) if node.stat.kind == Type::File => copy_file(&node, archive.as_ref(), &mut reader)
+            .map(|own| earlier.retain(|log| Some(log) != own.as_ref())),
         Ok(node) if node.stat.is_dir() && Archive::is_log(&resolve(path)) => reader.stored(path),
         Ok(_) => {
             let why = format!("{label} is neither a file nor one log's directory in an archive");
             return Err(Error::new(Reason::BadRequest, why));
         }
-        Err(error) => {
-            earlier = logs()?;
-            match earlier.pop() {
-                Some(log) if error.kind() == io::ErrorKind::NotFound => reader.stored(&log),
-                _ => return Err(Error::io(format!("open {label}"), &error)),
-            }
-        }
+        Err(error) => match earlier.pop() {
+            Some(log) if error.kind() == io::ErrorKind::NotFound => reader.stored(&log),
+            _ => return Err(Error::io(format!("open {label}"), &error)),
+        },
     };
     match copied.and_then(|()| reader.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
         copied => copied.context(format!("print {label}"))?,
     }
     if reader.missing > 0 {
-        let hint = match archive {
+        let hint = match settings.archive {
             None => format!(" ({PREFIX}ARCHIVE_DIR is not set)"),
             Some(_) => String::new(),
         };

@@ -2,10 +2,11 @@
 //!
 //! One scan of `/proc` serves any number of files. Flags and offsets are read when they are asked for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::libc;
@@ -18,10 +19,10 @@ const FIRST_NAMESPACE: u64 = 0xefff_fffc;
 pub struct Holders {
     /// Each descriptor as its process and its number.
     open: HashMap<Id, Vec<(u32, u32)>>,
-    /// No PID namespace lies outside ours.
-    sees_all: bool,
-    /// The users of the processes that could not be inspected.
+    /// The processes that showed no descriptor: not dumpable, another user's, or with no main thread.
     hidden: Vec<u32>,
+    /// Their users. Few callers ask, and it costs more than the scan.
+    hidden_users: OnceLock<HashSet<u32>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,13 +33,10 @@ pub struct Descriptor {
 
 impl Holders {
     pub fn scan() -> io::Result<Holders> {
-        let namespace = Stat::of_path(Path::new("/proc/self/ns/pid"));
         let mut holders = Holders {
             open: HashMap::new(),
-            // A mount of /proc that hides processes hides the first one too.
-            sees_all: namespace.is_ok_and(|it| it.id.ino == FIRST_NAMESPACE)
-                && Path::new("/proc/1/status").exists(),
             hidden: Vec::new(),
+            hidden_users: OnceLock::new(),
         };
         for pid in numbers_in("/proc")? {
             if pid != std::process::id() {
@@ -62,14 +60,8 @@ impl Holders {
                 }
             }
         }
-        // It is not dumpable, or another user's, or its main thread has ended.
-        if !is_inspected && self.sees_all {
-            let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-            let status = String::from_utf8_lossy(&status);
-            let has_ended = field(&status, "State").is_none_or(|state| state == "Z")
-                && field(&status, "Threads").is_none_or(|count| count == "1");
-            let user = field(&status, "Uid").and_then(|uid| uid.parse::<u32>().ok());
-            self.hidden.extend(user.filter(|_| !has_ended));
+        if !is_inspected {
+            self.hidden.push(pid);
         }
         Ok(())
     }
@@ -86,8 +78,24 @@ impl Holders {
     /// one always may. Root's own are left aside, or else the answer would never be no.
     pub fn may_miss_a_writer(&self, file: &Stat) -> bool {
         let may_write = |&user: &u32| user == file.uid || user != 0 && file.mode & 0o022 != 0;
-        !self.sees_all || self.hidden.iter().any(may_write)
+        let users = || self.hidden.iter().filter_map(|&pid| user_of(pid)).collect();
+        !sees_all() || self.hidden_users.get_or_init(users).iter().any(may_write)
     }
+}
+
+/// Whether no PID namespace lies outside ours. A mount of `/proc` that hides processes hides the
+/// first one too.
+fn sees_all() -> bool {
+    Stat::of_path(Path::new("/proc/self/ns/pid")).is_ok_and(|it| it.id.ino == FIRST_NAMESPACE)
+        && Path::new("/proc/1/status").exists()
+}
+
+/// `None` if it has ended.
+fn user_of(pid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let has_ended = field(&status, "State")? == "Z" && field(&status, "Threads")? == "1";
+    field(&status, "Uid")?.parse().ok().filter(|_| !has_ended)
 }
 
 fn descriptor(pid: u32, fd: u32, file: Id) -> Option<Descriptor> {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{OFlag, openat};
 use nix::libc;
 use nix::sys::stat::Mode;
-use nix::sys::statfs::{NFS_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::fstatfs;
 use serde::Serialize;
 
 use crate::Locked;
@@ -53,7 +53,7 @@ impl Abilities {
             // the same. Then a call that fails has to tell.
             Err(_) => last.map_or_else(
                 || Abilities {
-                    leases: !fstatfs(dir).is_ok_and(|it| it.filesystem_type() == NFS_SUPER_MAGIC),
+                    leases: !is_remote(dir),
                     holes: true,
                     collapse: false,
                     holes_from_end: false,
@@ -70,12 +70,19 @@ impl Abilities {
         file.0.write_all_at(&vec![b'x'; size as usize], 0)?;
         let is_freed = |at: u64| file.read(at..at + 1).is_ok_and(|byte| byte == [0]);
         Ok(Abilities {
-            leases: file.lease(libc::F_WRLCK).is_ok(),
+            leases: file.lease(libc::F_WRLCK).is_ok() && !is_remote(dir),
             holes: file.punch(0..block).is_ok() && is_freed(0),
             holes_from_end: file.punch_behind(block..2 * block, size).is_ok() && is_freed(block),
             collapse: file.collapse(block).is_ok() && file.stat()?.size == size - block,
         })
     }
+}
+
+/// NFS and SMB grant a lease only while the server has delegated the file. It may well do so for a
+/// new one, so there a probe that succeeds says nothing of the next file.
+fn is_remote(dir: &Dir) -> bool {
+    const NFS_CIFS_SMB2: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+    fstatfs(dir).is_ok_and(|it| NFS_CIFS_SMB2.contains(&(it.filesystem_type().0 as u32)))
 }
 
 /// It leaves no trace in `dir`. NFS cannot make one, so there it has a name for a moment.
