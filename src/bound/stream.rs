@@ -5,12 +5,13 @@
 
 mod cut;
 mod early;
+mod first_line;
 #[cfg(test)]
 mod tests;
 
 use std::io::{self, Write};
 
-use memchr::{memchr, memmem, memrchr};
+use memchr::{memmem, memrchr};
 
 use super::{Budget, HEAD, Kind, Name};
 use cut::Cut;
@@ -86,7 +87,8 @@ impl Stream {
         self
     }
 
-    /// If it is cut, its first line that is not blank stands between the notice and the tail.
+    /// If it is cut, its first line that is not blank stands between the notice and the tail. So
+    /// does that of an error which follows it closely.
     pub fn keeping_first_line(mut self, keep: bool) -> Stream {
         self.keep_first_line = keep;
         self
@@ -251,6 +253,7 @@ impl Stream {
     fn start_cut(&mut self, out: &mut impl Write) -> io::Result<()> {
         self.live = 0;
         self.overtaken = false;
+        self.dropped.get_or_insert(0);
         let notice = self.budget.notice.bytes();
         let notice_cost = self.budget.measure.cost(notice);
         self.end_line(out)?;
@@ -269,22 +272,9 @@ impl Stream {
             limit: self.budget.limit.saturating_sub(self.spent + reserved) + notice_cost,
             ..self.budget
         };
-        self.dropped.get_or_insert(0);
         self.state = State::Cut(Box::new(Cut::new(budget, self.compact)));
         self.feed_cut();
         Ok(())
-    }
-
-    fn write_first_line(&mut self, out: &mut impl Write) -> io::Result<()> {
-        let blank = self.held.len() - self.held.trim_ascii_start().len();
-        let start = memrchr(b'\n', &self.held[..blank]).map_or(0, |at| at + 1);
-        let text = &self.held[start..];
-        let line = memchr(b'\n', text).map_or(text, |at| &text[..=at]);
-        let room = self.line_limit().min(self.spare() / 2);
-        let end = start + self.budget.measure.prefix_within(line, room);
-        let line: Vec<u8> = self.held.drain(start..end).collect();
-        self.write(&line, out)?;
-        self.end_line(out)
     }
 
     /// Moves `held` into the cut, but for a last line that may turn out to be the awaited one.

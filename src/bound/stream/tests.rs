@@ -119,6 +119,28 @@ fn the_first_line_follows_the_notice() {
 }
 
 #[test]
+fn a_first_line_that_ends_in_a_colon_takes_the_next_along() {
+    for head in ["ytt: Error: \n- why\n", "Error:\r\n\r\n in a:\r\n why\r\n"] {
+        let mut stream = stream(1000, 0).keeping_first_line(true);
+        let output = push(&mut stream, &(head.to_owned() + &lines(0..10_000)), 64);
+        assert_eq!(output, format!("{NOTICE}{head}"));
+    }
+}
+
+#[test]
+fn an_error_keeps_its_first_line_behind_warnings() {
+    let warning = "Warning: old\n";
+    for error in ["kapp: Error: why\n", "fatal: why\n", "Error:\r\n why\r\n"] {
+        let mut stream = stream(1000, 0).keeping_first_line(true);
+        let input = format!("{warning}{}{error}error: more\n", lines(0..9)) + &lines(0..500);
+        let output = push(&mut stream, &input, 64) + &flush(&mut stream);
+        assert!(output.starts_with(&format!("{NOTICE}{warning}{error}0000004")));
+        let kept = output.len() - NOTICE.len();
+        assert_eq!(stream.dropped(), Some((input.len() - kept) as u64));
+    }
+}
+
+#[test]
 fn a_release_writes_what_is_held_and_leaves_room_for_last_words() {
     for count in [5, 5000] {
         let mut stream = stream(1000, 0);
@@ -133,6 +155,7 @@ fn fragment() -> impl Strategy<Value = String> {
     prop_oneof![
         8 => "[a-z <é]{0,40}\n?",
         1 => Just("<".repeat(700)),
+        1 => Just("Error: why:\n".to_owned()),
         1 => Just(LINE.to_owned()),
     ]
 }
