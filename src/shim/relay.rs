@@ -56,6 +56,9 @@ impl<'a> Relay<'a> {
             release_at: None,
             buffer: vec![0; PIECE],
         };
+        if !retryable {
+            child::close_inherited();
+        }
         relay.close_unneeded();
         Ok(relay)
     }
@@ -119,6 +122,7 @@ impl<'a> Relay<'a> {
         report.send(listen);
         // Without us, whatever the program left running could go on writing. A copy of us stays.
         if self.is_open() && child::detach()? {
+            child::close_inherited();
             while self.is_open() {
                 self.pump(None)?;
             }

@@ -14,7 +14,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
 
-pub use inherited::was_closed;
+pub use inherited::{close_inherited, was_closed};
 pub use signals::{child_has_ended, die_by, stop_signal, take_stop_request, with_last_words};
 use witness::Witness;
 
@@ -44,7 +44,7 @@ pub fn replace_with(command: &mut Command) -> io::Error {
     unsafe { command.pre_exec(inherited::restore) }.exec()
 }
 
-/// Starts `command`. This process must have one thread.
+/// Starts `command`. Any other thread of this process must have every signal blocked.
 pub fn spawn(command: &mut Command) -> io::Result<Running> {
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let started = signals::catch().and_then(|news| {
@@ -96,7 +96,8 @@ impl Running {
 
 /// Goes on in a copy of this process that no one waits for. Returns true in the copy.
 pub fn detach() -> io::Result<bool> {
-    // SAFETY: this process has one thread.
+    // SAFETY: the only other thread that can exist is a stalled one of the archive. It holds no
+    // lock that the copy takes but the allocator's, which `fork` looks after.
     Ok(matches!(unsafe { fork() }?, ForkResult::Child))
 }
 

@@ -43,6 +43,26 @@ pub fn was_closed(fd: BorrowedFd) -> bool {
         .is_some_and(|closed| closed.load(Relaxed))
 }
 
+/// Closes the descriptors above stderr that our caller gave us, once the child has its own.
+/// They may be a lock, or a pipe whose end someone waits for.
+pub fn close_inherited() {
+    for entry in std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let Some(fd @ 3..) = entry.file_name().to_str().and_then(|fd| fd.parse().ok()) else {
+            continue;
+        };
+        // SAFETY: all that this process opens itself is close-on-exec, so nothing owns any other.
+        unsafe {
+            if libc::fcntl(fd, libc::F_GETFD) == 0 {
+                libc::close(fd);
+            }
+        }
+    }
+}
+
 /// For a child, just before its `exec`.
 pub fn restore() -> io::Result<()> {
     let on_sigpipe = if ignored_sigpipe() {

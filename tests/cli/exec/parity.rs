@@ -229,6 +229,20 @@ fn the_reader_sees_the_end_when_the_command_closes_its_stdout() {
 }
 
 #[test]
+fn a_lock_or_pipe_that_the_command_closes_is_not_held() {
+    let command = "$RUN sh -c 'exec 3>&-; read -r line < go' 3>&1 > /dev/null";
+    let script = format!("mkfifo go; {command} | {{ cat; echo closed; echo > go; }}");
+    assert_eq!(prints(&script), "closed\n");
+
+    let command = "$RUN sh -c '(exec 9>&-; echo > closed; read -r line < go) &'";
+    let script = format!(
+        "mkfifo go closed; (flock 9; {command}) 9> lock; cat closed > /dev/null
+        flock -n lock echo free; echo > go"
+    );
+    assert_eq!(prints(&script), "free\n");
+}
+
+#[test]
 fn the_command_gets_the_same_descriptors_and_environment() {
     prints(
         "$RUN ls /proc/self/fd 7< /dev/null; $RUN env | grep -v -e RUN= -e PWD= -e HOME= | sort",
