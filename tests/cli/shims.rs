@@ -171,8 +171,7 @@ fn no_bad_variable_stops_exec_or_a_shim() {
 fn the_preset_removes_every_directory_that_the_controller_leaks() {
     let scratch = Scratch::new();
     let leaked = "fetch-template-deploy app_metadata template-values template-ytt-inline \
-        template-sops-config template-sops-gpghome fetch-one fetch-git fetch-helm-chart \
-        helm-template-values";
+        template-sops-config fetch-one fetch-git fetch-helm-chart helm-template-values";
     for id in leaked.split(' ').chain(["unknown"]) {
         let path = format!("tmp/kapp-controller-{id}123/.vendir-tmp-4/git-auth/private-key");
         scratch.write(path, "secret");

@@ -11,7 +11,7 @@
     - regex: 'kapp-controller-(fetch-template-deploy|app_metadata|template-(values|ytt-inline|sops-config))[0-9]+'
       entry: true
     # Before 0.20.
-    - regex: 'kapp-controller-(fetch-(one|git|helm-chart)|helm-template-values|template-sops-gpghome)[0-9]+'
+    - regex: 'kapp-controller-(fetch-(one|git|helm-chart)|helm-template-values)[0-9]+'
       entry: true
     # These last as long as the controller's process.
     - {regex: 'kapp-controller-cache-appcr[0-9]+', type: dir, entry: true, keepNewest: true}
