@@ -159,10 +159,11 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
 }
 
 /// The worst such writer: it starts again at the moment that it sees the daemon at work. The kernel
-/// leaves a window at a file's first restart, and what happens in it must be reported.
+/// leaves a window at a file's first restart. It is narrow, and what happens in it must be reported.
 #[test]
 fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
     let (long, short, mut random) = (lines(0..20_000), lines(20_000..24_000), Random(3));
+    let (mut all_files, mut all_damaged) = (0, 0);
     on_each_filesystem(|scratch, _| {
         for (append, promise) in [(false, ""), (true, "--append-writers")] {
             let daemon = scratch.daemon(&format!("{OUT} {promise}"));
@@ -200,6 +201,13 @@ fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
                 daemon.metric("errors_total{reason=\"DataLoss\"}"),
                 f64::from(damaged)
             );
+            all_files += files;
+            all_damaged += damaged as usize;
         }
     });
+    // Under 1% is usual. The rest of the allowance is for chance, and for a loaded machine.
+    assert!(
+        all_damaged * 20 <= all_files,
+        "{all_damaged} of {all_files}"
+    );
 }
