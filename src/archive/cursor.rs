@@ -183,6 +183,13 @@ impl Cursor {
         self.check(vec![0..start, self.seam(size)], |range| view.read(range))
     }
 
+    /// Notes a new start. The file is not read, as its writer may have truncated it by now.
+    pub fn starts_with(&mut self, start: &[u8]) -> io::Result<()> {
+        let check = Check::of(0..start.len() as u64, |_| Ok(start.into()))?;
+        self.checks.splice(..self.checks.len().min(1), [check]);
+        Ok(())
+    }
+
     /// Notes the text at the cursor anew, after it has moved.
     pub fn sample_seam(&mut self, view: &Live) -> io::Result<()> {
         self.checks.truncate(1);

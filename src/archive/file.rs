@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use super::cursor::{self, Cursor, Piece, Stage};
 use super::log::{self, Log};
 use super::{Archive, Live, Tally};
+use crate::bound::Notice;
 use crate::volume::{Interrupted, Rewrite};
 
 /// Begins the name of the symlink that leads from a file's inode to its newest log.
@@ -45,7 +46,7 @@ impl Archive {
 
     /// The log of a file: the one it has, or a new one if it is new or was truncated.
     pub fn file(&self, live: &Live) -> io::Result<FileLog<'_>> {
-        self.make_way_for(live);
+        self.make_way_for(Some(&live.stat));
         let path = cursor::path_text(&live.file.path()?);
         let (dir, mut cursor, link) = match self.find(live) {
             Ok(Some((dir, cursor))) => (dir, cursor, None),
@@ -144,7 +145,14 @@ impl FileLog<'_> {
         self.sync(live)
     }
 
-    /// Notes the file as it is now. To be called when its start has been changed.
+    /// To be called when `notice` has been written over the file's start.
+    pub fn marked(&mut self, notice: Notice) {
+        if self.cursor.starts_with(notice.bytes()).is_ok() {
+            self.save();
+        }
+    }
+
+    /// Notes the file as it is now.
     pub fn sync(&mut self, live: &Live) -> io::Result<()> {
         self.cursor.sample(&self.cursor.view(live))?;
         self.save();

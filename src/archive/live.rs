@@ -63,7 +63,7 @@ impl<'a> Live<'a> {
     }
 
     /// Where the text starts behind a head that was freed, or else 0.
-    pub(super) fn text_start(&self) -> io::Result<u64> {
+    pub fn text_start(&self) -> io::Result<u64> {
         let head = self.read(0..START)?;
         let Some(notice) = Notice::leading(&head).filter(|_| Notice::leads_a_hole(&head)) else {
             return Ok(0);

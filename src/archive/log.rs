@@ -44,12 +44,12 @@ pub struct Log<'a> {
 
 /// A name for a log that begins now. Those of one source sort by time.
 pub fn new_name(source: &str, suffix: &str) -> String {
-    let source = source.trim_start_matches(['/', '.', '-']);
+    let source = source.trim_start_matches('/');
     let label = source[source.ceil_char_boundary(source.len().saturating_sub(180))..]
         .replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_");
     let time = humantime::format_rfc3339_nanos(SystemTime::now()).to_string();
-    // A shell's `*` passes over a name that starts with a dot.
-    let label = label.trim_start_matches('.');
+    // A shell's `*` passes over a name that starts with a dot, and a dash makes it an option.
+    let label = label.trim_start_matches(['.', '-']);
     format!("{label}@{}{suffix}", time.replace(['-', ':'], ""))
 }
 

@@ -15,8 +15,12 @@ mod read;
 mod recording;
 mod retention;
 mod segment;
+#[cfg(test)]
+mod tests;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use nix::sys::statvfs::statvfs;
 
 pub use file::FileLog;
 pub use live::Live;
@@ -29,8 +33,9 @@ use crate::volume::Stat;
 
 pub struct Archive {
     settings: ArchiveSettings,
-    /// `max_bytes`, or less on a volume that is shared with the logs.
+    /// `max_bytes`, or less on a volume that it shares.
     limit: AtomicU64,
+    is_surveyed: AtomicBool,
     /// The space in use after the last trim.
     trimmed_to: AtomicU64,
     /// What this process has added since.
@@ -52,6 +57,7 @@ impl Archive {
         Archive {
             settings: settings.clone(),
             limit: AtomicU64::new(settings.max_bytes),
+            is_surveyed: AtomicBool::new(false),
             trimmed_to: AtomicU64::new(0),
             added: AtomicU64::new(0),
         }
@@ -62,14 +68,26 @@ impl Archive {
         self.trimmed_to.load(Ordering::Relaxed) + self.added.load(Ordering::Relaxed)
     }
 
-    /// On the volume of a log it takes half of the room at most, so that the writer finds space.
-    fn make_way_for(&self, live: &Live) {
-        let mut above = self.settings.dir.ancestors();
-        let volume = above.find_map(|dir| Stat::of_path(dir).ok());
-        if volume.is_some_and(|volume| volume.id.dev == live.stat.id.dev)
-            && let Some(free) = live.file.free_space()
+    /// Unless it has a volume to itself, it takes half of the room at most, so that writers find
+    /// space. `log` is about to give its own space back.
+    fn make_way_for(&self, log: Option<&Stat>) {
+        let existing = |dir| Some((dir, Stat::of_path(dir).ok()?.id.dev));
+        let Some((dir, device)) = self.settings.dir.ancestors().find_map(existing) else {
+            return;
+        };
+        let log = log.filter(|log| log.id.dev == device);
+        let is_mount = dir == self.settings.dir
+            && Stat::of_path(&dir.join("..")).is_ok_and(|above| above.id.dev != device);
+        if (log.is_some() || !is_mount)
+            && let Ok(volume) = statvfs(dir)
+            && volume.blocks() > 0
         {
-            let room = self.size() + live.stat.allocated + free;
+            let free = volume.blocks_available() * volume.fragment_size();
+            if free / 2 < self.settings.max_bytes && !self.is_surveyed.load(Ordering::Relaxed) {
+                // What it holds already is part of the room.
+                let _ = self.trim();
+            }
+            let room = self.size() + log.map_or(0, |log| log.allocated) + free;
             let limit = self.settings.max_bytes.min(room / 2);
             self.limit.store(limit, Ordering::Relaxed);
         }

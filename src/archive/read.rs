@@ -9,6 +9,8 @@ use super::{Archive, Live, log, retention, segment};
 
 /// So much of the live file is read in one look, during which it cannot be cut.
 const LOOK: u64 = 4 << 20;
+/// So much of one look's end is read again at the next.
+const SEAM: usize = 4096;
 
 pub struct Reader<W> {
     out: W,
@@ -17,6 +19,8 @@ pub struct Reader<W> {
     /// Bytes before `position` that are missing, and not marked yet.
     unmarked: u64,
     is_mid_line: bool,
+    /// The live text that ends at `position`.
+    seam: Vec<u8>,
     /// All the bytes that were marked as missing.
     pub missing: u64,
 }
@@ -32,6 +36,8 @@ pub struct Look {
     pub end: u64,
     /// The file has nothing behind `text`.
     pub is_last: bool,
+    /// It has no log, and its text is not where the last look found it.
+    pub has_moved: bool,
 }
 
 impl Archive {
@@ -44,12 +50,30 @@ impl Archive {
             if let Some(started) = log::started(&entry.file_name())
                 && let Ok(Some(cursor)) = Cursor::load(&entry.path())
                 && cursor.paths.contains(&path)
+                // A kill can leave one that never got any text.
+                && cursor.extent.end > 0
             {
                 logs.push((started.to_owned(), entry.path()));
             }
         }
         logs.sort();
         Ok(logs.into_iter().map(|(_, dir)| dir).collect())
+    }
+
+    /// Writes all of a file's log that lies before its live text, and returns the offset in the
+    /// file at which that goes on. `None` if any of it is missing.
+    pub fn replay(&self, live: &Live, out: impl Write) -> io::Result<Option<u64>> {
+        let Some((dir, cursor)) = self.find(live)? else {
+            return Ok(None);
+        };
+        if log::segments(&dir)?.first() != Some(&0) {
+            return Ok(None);
+        }
+        let mut reader = Reader::new(out);
+        reader.segments(&dir, cursor.extent.end)?;
+        let is_whole =
+            reader.position == cursor.extent.end && reader.missing + reader.unmarked == 0;
+        Ok(is_whole.then_some(cursor.at))
     }
 
     /// Whether `dir` is named like the directory of a log.
@@ -65,6 +89,7 @@ impl<W: Write> Reader<W> {
             position: 0,
             unmarked: 0,
             is_mid_line: false,
+            seam: Vec::new(),
             missing: 0,
         }
     }
@@ -81,6 +106,8 @@ impl<W: Write> Reader<W> {
             None => (None, Cursor::new(live)?),
         };
         let view = cursor.view(live);
+        let seam = self.position - self.seam.len() as u64..self.position;
+        let has_moved = dir.is_none() && cursor.at <= seam.start && view.read(seam)? != self.seam;
         let mut text = Vec::new();
         let mut offset = self.position.max(cursor.extent.end);
         while cursor.at < view.size() && (text.len() as u64) < LOOK {
@@ -104,6 +131,7 @@ impl<W: Write> Reader<W> {
         Ok(Look {
             dir,
             offset,
+            has_moved,
             is_last: cursor.at >= view.size() || text.is_empty(),
             end: cursor.extent.end + view.size().saturating_sub(cursor.at),
             text,
@@ -116,6 +144,7 @@ impl<W: Write> Reader<W> {
             self.segments(dir, look.offset)?;
         }
         self.skip_to(look.offset);
+        self.seam = look.text[look.text.len().saturating_sub(SEAM)..].into();
         // The archive may have come further since the look.
         let written = (self.position - look.offset).min(look.text.len() as u64);
         self.write_all(&look.text[written as usize..])
@@ -173,10 +202,10 @@ impl<W: Write> Reader<W> {
         }
     }
 
-    /// Ends a log whose file was truncated while it was read.
+    /// Ends a log whose file was truncated, or cut with no archive, while it was read.
     pub fn interrupt(&mut self) -> io::Result<()> {
         self.mark_gap()?;
-        self.remark("[output truncated: the file was started anew]\n")
+        self.remark("[output truncated: the file was cut or started anew while it was read]\n")
     }
 }
 

@@ -1,13 +1,15 @@
 //! Stores a stream as it passes. A thread does the writing, so a stalled archive stalls no command.
 
+use std::io;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::log::{self, Extent, Log};
 use super::{Archive, Tally};
+use crate::Locked;
 use crate::config::ArchiveSettings;
 use crate::error::{Error, Reason};
 
@@ -15,27 +17,29 @@ use crate::error::{Error, Reason};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Each piece earns this much of it back, so the stream is never slowed below 10 pieces a second.
 const PATIENCE_PER_PIECE: Duration = Duration::from_millis(100);
+/// Text waits so long for more to fill its piece. It is what a SIGKILL can cost.
+const LINGER: Duration = Duration::from_millis(200);
 
 /// One stream of one command.
-pub struct Recording {
-    /// Until the thread takes it. A short stream that is discarded never needs one.
-    archive: Option<Archive>,
-    dir: PathBuf,
+pub struct Recording(Arc<Shared>);
+
+struct Shared {
     piece: usize,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
     held: Vec<u8>,
     /// Of the first byte in `held`.
     offset: u64,
-    thread: Option<(Sender<Task>, Receiver<Tally>)>,
     /// The length of the text that the thread is working on.
-    pending: Option<u64>,
+    storing: u64,
     patience: Duration,
+    is_closed: bool,
+    is_done: bool,
     tally: Tally,
-}
-
-enum Task {
-    Store { offset: u64, text: Vec<u8> },
-    Finish { length: u64 },
-    Remove,
 }
 
 impl Recording {
@@ -44,92 +48,74 @@ impl Recording {
         let archive = Archive::new(settings);
         let program = program.rsplit('/').next().unwrap_or(program);
         let name = log::new_name(program, &format!(".{}.{stream}", std::process::id()));
-        Recording {
-            dir: settings.dir.join(name),
+        let shared = Arc::new(Shared {
             piece: archive.piece() as usize,
-            archive: Some(archive),
-            held: Vec::new(),
-            offset: 0,
-            thread: None,
-            pending: None,
-            patience: PATIENCE,
-            tally: Tally::default(),
+            queue: Mutex::new(Queue {
+                patience: PATIENCE,
+                ..Queue::default()
+            }),
+            changed: Condvar::new(),
+        });
+        let (theirs, dir) = (shared.clone(), settings.dir.join(name));
+        if let Err(error) = spawn(move || theirs.store_all(&archive, dir)) {
+            let mut queue = shared.queue.locked();
+            queue.patience = Duration::ZERO;
+            queue.tally.failed(&error);
         }
+        Recording(shared)
     }
 
     pub fn push(&mut self, mut bytes: &[u8]) {
+        let piece = self.0.piece;
         while !bytes.is_empty() {
-            let (part, rest) = bytes.split_at(bytes.len().min(self.piece - self.held.len()));
-            self.held.extend_from_slice(part);
-            bytes = rest;
-            if self.held.len() == self.piece {
-                self.flush();
+            let mut queue = self.wait_until(|queue| queue.held.len() < piece);
+            if queue.held.len() == piece {
+                queue.lose_held();
             }
+            let (part, rest) = bytes.split_at(bytes.len().min(piece - queue.held.len()));
+            queue.held.extend_from_slice(part);
+            if [part.len(), piece].contains(&queue.held.len()) {
+                self.0.changed.notify_all();
+            }
+            bytes = rest;
         }
     }
 
     /// Stores the rest.
-    pub fn finish(mut self) -> Tally {
-        self.flush();
-        if !self.is_idle() {
-            self.lose(self.pending.unwrap_or(0));
-        } else if self.offset > 0
-            && self.send(
-                Task::Finish {
-                    length: self.offset,
-                },
-                0,
-            )
-        {
-            self.is_idle();
+    pub fn finish(self) -> Tally {
+        self.0.close();
+        let mut queue = self.wait_until(|queue| queue.is_done);
+        if queue.storing > 0 || !queue.held.is_empty() {
+            queue.tally.gap += queue.storing;
+            queue.lose_held();
         }
-        self.tally
+        std::mem::take(&mut queue.tally)
     }
 
-    /// Takes back what was stored: none of the stream was dropped after all.
-    pub fn discard(mut self) {
-        if self.thread.is_some() && self.send(Task::Remove, 0) {
-            self.is_idle();
+    /// Waits for the thread, for as long as patience lasts.
+    fn wait_until(&self, is_ready: impl Fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
+        let queue = self.0.queue.locked();
+        if is_ready(&queue) {
+            return queue;
         }
+        let (start, patience) = (Instant::now(), queue.patience);
+        let mut queue = self.0.wait(queue, patience, is_ready);
+        queue.patience = queue.patience.saturating_sub(start.elapsed());
+        queue
     }
+}
 
-    fn flush(&mut self) {
-        let text = std::mem::take(&mut self.held);
-        let (offset, length) = (self.offset, text.len() as u64);
-        self.offset += length;
-        if length > 0 && !self.send(Task::Store { offset, text }, length) {
-            self.lose(length);
-        }
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.0.close();
     }
+}
 
-    fn send(&mut self, task: Task, length: u64) -> bool {
-        if let Some(archive) = self.archive.take() {
-            self.thread = start(archive, self.dir.clone());
-        }
-        let is_idle = self.is_idle();
-        let thread = self.thread.as_ref().filter(|_| is_idle);
-        let is_sent = thread.is_some_and(|(tasks, _)| tasks.send(task).is_ok());
-        if is_sent {
-            self.pending = Some(length);
-            self.patience = PATIENCE.min(self.patience + PATIENCE_PER_PIECE);
-        }
-        is_sent
-    }
-
-    /// Waits for the thread to finish its task, for as long as patience lasts.
-    fn is_idle(&mut self) -> bool {
-        if let Some((_, tallies)) = self.thread.as_ref().filter(|_| self.pending.is_some()) {
-            let start = Instant::now();
-            if let Ok(tally) = tallies.recv_timeout(self.patience) {
-                self.tally.add(tally);
-                self.pending = None;
-            }
-            self.patience = self.patience.saturating_sub(start.elapsed());
-        }
-        self.pending.is_none()
-    }
-
-    fn lose(&mut self, gap: u64) {
+impl Queue {
+    fn lose_held(&mut self) {
+        let gap = self.held.len() as u64;
+        self.held.clear();
+        self.offset += gap;
         let why = "the archive is slower than the stream";
         self.tally.add(Tally {
             archived: 0,
@@ -139,36 +125,70 @@ impl Recording {
     }
 }
 
-fn start(archive: Archive, dir: PathBuf) -> Option<(Sender<Task>, Receiver<Tally>)> {
-    let (send_task, tasks) = channel();
-    let (send_tally, tallies) = channel();
-    let work = move || {
-        let mut log = Log::new(&archive, dir);
-        let mut extent = Extent::default();
-        for task in tasks {
-            match task {
-                Task::Store { offset, text } => {
-                    extent.end = offset;
-                    log.append(&mut extent, &text);
-                }
-                Task::Finish { length } => {
-                    extent.end = length;
-                    if extent.end > extent.stored {
-                        // A gap is marked at the start of the next segment, so it needs one.
-                        log.append(&mut extent, b"");
-                    }
-                    // There may be no daemon to do it.
-                    let _ = archive.trim();
-                }
-                Task::Remove => _ = std::fs::remove_dir_all(&log.dir),
+impl Shared {
+    fn close(&self) {
+        self.queue.locked().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    fn wait<'a>(
+        &self,
+        queue: MutexGuard<'a, Queue>,
+        most: Duration,
+        is_ready: impl Fn(&Queue) -> bool,
+    ) -> MutexGuard<'a, Queue> {
+        let waited = self
+            .changed
+            .wait_timeout_while(queue, most, |queue| !is_ready(queue));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// The thread's work.
+    fn store_all(&self, archive: &Archive, dir: PathBuf) {
+        archive.make_way_for(None);
+        let mut log = Log::new(archive, dir);
+        let (mut extent, mut text) = (Extent::default(), Vec::new());
+        loop {
+            extent.end = self.take(&mut text);
+            // A gap is marked at the start of the next segment, so one at the end needs one too.
+            if !text.is_empty() || extent.end > extent.stored {
+                log.append(&mut extent, &text);
             }
-            let _ = send_tally.send(std::mem::take(&mut log.tally));
+            let mut queue = self.queue.locked();
+            queue.tally.add(std::mem::take(&mut log.tally));
+            queue.storing = 0;
+            if text.is_empty() {
+                break;
+            }
         }
-    };
-    let thread = std::thread::Builder::new().name("archive".into());
+        // There may be no daemon to do it.
+        let _ = archive.trim();
+        self.queue.locked().is_done = true;
+        self.changed.notify_all();
+    }
+
+    /// Puts the next piece in `text`, and returns its offset. It is empty at the stream's end.
+    fn take(&self, text: &mut Vec<u8>) -> u64 {
+        let has_begun = |queue: &Queue| queue.is_closed || !queue.held.is_empty();
+        let is_complete = |queue: &Queue| queue.is_closed || queue.held.len() == self.piece;
+        let queue = self.wait(self.queue.locked(), Duration::MAX, has_begun);
+        let mut queue = self.wait(queue, LINGER, is_complete);
+        text.clear();
+        std::mem::swap(text, &mut queue.held);
+        queue.storing = text.len() as u64;
+        queue.offset += queue.storing;
+        queue.patience = PATIENCE.min(queue.patience + PATIENCE_PER_PIECE);
+        self.changed.notify_all();
+        queue.offset - queue.storing
+    }
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // A thread inherits the mask. Signals are for the one that relays them to the command.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).ok()?;
-    let started = thread.spawn(work);
-    let _ = mask.thread_set_mask();
-    started.ok().map(|_| (send_task, tallies))
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let started = std::thread::Builder::new()
+        .name("archive".into())
+        .spawn(work);
+    mask.thread_set_mask()?;
+    started.map(drop)
 }

@@ -28,6 +28,7 @@ impl Archive {
     /// Removes what is too old, and then the oldest until the rest fits.
     pub fn trim(&self) -> io::Result<()> {
         let target = self.limit() / 8 * 7;
+        self.is_surveyed.store(true, Ordering::Relaxed);
         self.added.store(0, Ordering::Relaxed);
         loop {
             let Survey { mut used, oldest } = self.survey()?;

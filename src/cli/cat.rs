@@ -89,7 +89,8 @@ fn copy_file(
             return Ok(seen.dir);
         }
         let next = look(node, archive, reader)?;
-        if seen.dir.is_some() && next.dir != seen.dir || next.end < reader.position() {
+        let is_another = seen.dir.is_some() && next.dir != seen.dir;
+        if is_another || next.has_moved || next.end < reader.position() {
             return reader.interrupt().map(|()| seen.dir);
         }
         seen = next;
