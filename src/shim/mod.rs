@@ -91,11 +91,7 @@ pub fn run(
         let status = wait(settings, &mut relay, bypass).map_err(Failure::Relay)?;
 
         let can_retry = !status.success() && relay.can_be_taken_back();
-        let attempt = Attempt {
-            status,
-            stderr: relay.held_stderr(),
-            can_retry,
-        };
+        let attempt = Attempt { status, can_retry };
         let after = steps.as_mut().map(|steps| {
             child::with_last_words(relay.held(), || steps.after(&call, &attempt, &mut report))
         });

@@ -98,11 +98,6 @@ impl<'a> Relay<'a> {
         })
     }
 
-    /// What is held of stderr, which may have come through the pipe of stdout.
-    pub fn held_stderr(&self) -> &[u8] {
-        self.held()[usize::from(self.pipes[1].is_some())]
-    }
-
     pub fn can_be_taken_back(&self) -> bool {
         let is_unseen = |pipe: &Pipe| pipe.to.held.is_some();
         self.retryable && child::stop_signal().is_none() && self.pipes[0].iter().all(is_unseen)

@@ -20,10 +20,8 @@ pub struct Call {
 }
 
 /// A run of the program that has ended.
-pub struct Attempt<'a> {
+pub struct Attempt {
     pub status: ExitStatus,
-    /// The bounded stderr of a [`Before::RunRetryable`] call. Empty for any other.
-    pub stderr: &'a [u8],
     /// Whether [`After::Retry`] will be obeyed. It is false for the second attempt, after a
     /// success, once a signal has asked the program to stop, and if the caller has seen stdout.
     pub can_retry: bool,
