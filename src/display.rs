@@ -1,8 +1,9 @@
-//! Names and sizes as people read them.
+//! Names, times and sizes as people read them.
 
 use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::time::SystemTime;
 
 /// A name on one line, with nothing that a terminal would obey. Different names stay different.
 pub fn name(name: impl AsRef<OsStr>) -> String {
@@ -27,6 +28,10 @@ pub fn bytes(bytes: &[u8]) -> String {
         }
     }
     shown
+}
+
+pub fn time(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }
 
 pub fn size(bytes: u64) -> String {

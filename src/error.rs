@@ -5,13 +5,13 @@ use std::fmt::Display;
 use std::io;
 
 use nix::errno::Errno;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 macro_rules! reasons {
     ($($name:ident = $code:literal,)*) => {
         /// Why something failed. Where Kubernetes has a name for it, this is that name.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Reason { $($name,)* }
 
         impl Reason {
@@ -115,6 +115,15 @@ impl Reason {
             .iter()
             .copied()
             .find(|reason| reason.name() == name)
+    }
+
+    /// Whether only a process that watches or acts can come upon it, and a dry run cannot.
+    pub fn needs_a_daemon(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            ArchiveGap | DataLoss | ShimBypassed | UnsafeWriter | WatchLimit
+        )
     }
 
     pub fn exit_code(self) -> u8 {

@@ -20,6 +20,7 @@ mod reconcile;
 mod refusal;
 mod report;
 mod shim;
+mod supervisor;
 #[allow(unsafe_code)]
 mod volume;
 

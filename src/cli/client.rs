@@ -4,13 +4,33 @@ use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::refusal;
+use crate::report::Status;
 
 const MAX_REPLY: u64 = 64 << 20;
 
-/// The body of a reply with status 200. `listen` is the address that the daemon was given.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn status(listen: SocketAddr, timeout: Duration) -> Result<Status> {
+    decode(&get(listen, "/status", timeout)?)
+}
+
+pub fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
+    serde_json::from_slice(reply).map_err(|error| {
+        let why = format!("the daemon's reply is not of this release: {error}");
+        Error::new(Reason::BadRequest, why)
+    })
+}
+
 pub fn get(listen: SocketAddr, path: &str, timeout: Duration) -> Result<Vec<u8>> {
+    ask(listen, "GET", path, timeout)
+}
+
+/// The body of a reply with status 200. `listen` is the address that the daemon was given.
+pub fn ask(listen: SocketAddr, method: &str, path: &str, timeout: Duration) -> Result<Vec<u8>> {
     let ip = if listen.ip().is_unspecified() {
         IpAddr::from(Ipv4Addr::LOCALHOST)
     } else {
@@ -20,14 +40,15 @@ pub fn get(listen: SocketAddr, path: &str, timeout: Duration) -> Result<Vec<u8>>
     if !ip.to_canonical().is_loopback() {
         return Err(Error::new(
             Reason::InvalidSettings,
-            format!("{path} is served on loopback only, and LISTEN is {listen}"),
+            format!("the daemon is asked on loopback only, and LISTEN is {listen}"),
         ));
     }
     let ask = || -> io::Result<Vec<u8>> {
         let mut stream = TcpStream::connect_timeout(&address, timeout)?;
         stream.set_read_timeout(Some(timeout))?;
         // HTTP/1.0, so that the reply is neither chunked nor kept alive.
-        stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+        let request = format!("{method} {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+        stream.write_all(request.as_bytes())?;
         let mut reply = Vec::new();
         stream
             .take(MAX_REPLY)

@@ -6,23 +6,27 @@ mod cat;
 mod client;
 mod doctor;
 mod environment;
+mod evict;
 mod exec;
 mod input;
 mod install;
 mod once;
+mod print;
+mod render;
 mod run;
+mod status;
 mod submit;
 mod wait;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
+use print::{print, print_json, say};
 
 use crate::config::{Input, Origin, PREFIX, Settings};
-use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::error::{Error, Reason, Result};
 
 /// The binary's own name. Called by any other, it is a shim for the program of that name.
 const NAME: &str = "tailbound";
@@ -46,7 +50,7 @@ pub fn main() -> ExitCode {
         match command {
             Command::Once { json: true, .. }
             | Command::Doctor { json: true, .. }
-            | Command::Status { json: true } => _ = print(format!("{}\n", error.status())),
+            | Command::Status { json: true } => _ = print_json(&error.status()),
             // Their stdout is a document, which an error must not pass for.
             Command::Submit { .. } | Command::Bound { json: true, .. } => say(error.status()),
             _ => (error.message.lines()).for_each(|line| say(format!("{NAME}: {line}"))),
@@ -62,6 +66,9 @@ fn is_own_name(name: &std::ffi::OsStr) -> bool {
 /// The settings, once their problems have been refused or said.
 fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
     let mut settings = environment::load(input);
+    if matches!(command, Command::Doctor { .. }) {
+        settings = doctor::of_daemon(&settings, input).unwrap_or(settings);
+    }
     let mut problems = Vec::from_iter(settings.problems.iter().map(ToString::to_string));
     let has_roots = matches!(
         command,
@@ -80,9 +87,9 @@ fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
         let message = [problems, settings.warnings].concat().join("\n");
         return Err(Error::new(Reason::InvalidSettings, message));
     }
-    if has_roots {
+    if has_roots && !settings.is_borrowed {
         settings.warnings.extend(settings.volume_warnings());
-    } else {
+    } else if !has_roots {
         let lines = problems.iter().chain(&settings.warnings);
         lines.for_each(|line| say(format!("{NAME}: {line}")));
     }
@@ -99,29 +106,14 @@ fn run(command: &Command, settings: Settings) -> Result<ExitCode> {
     match command {
         Command::Run => run::run(settings),
         Command::Once { json, strict } => once::run(settings, *json, *strict),
-        Command::Doctor { json, .. } => doctor::run(settings, *json),
-        Command::Status { .. } | Command::Evict { .. } => {
-            Err(Error::new(Reason::Unsupported, "not built yet"))
-        }
-        Command::Wait { timeout, .. } => wait::run(&settings, *timeout),
+        Command::Doctor { json, path } => doctor::run(settings, *json, path.as_deref()),
+        Command::Status { json } => status::run(&settings, *json),
+        Command::Evict { name } => evict::run(&settings, name),
+        Command::Wait { timeout, strict } => wait::run(&settings, *timeout, *strict),
         Command::Bound { json, file } => bound::run(&settings, file.as_deref(), *json),
         Command::Cat { file } => cat::run(&settings, file),
         Command::Exec { words } => Ok(exec::run(&settings, words)),
         Command::Install { dir, shims } => install::run(&settings, dir, shims),
         Command::Submit { file, words } => submit::run(&settings, file, words),
     }
-}
-
-/// Writes to stdout. Unlike `print!`, it does not panic if the reader has gone.
-fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
-    let mut stdout = std::io::stdout();
-    stdout
-        .write_all(bytes.as_ref())
-        .and_then(|()| stdout.flush())
-        .context("write to stdout")
-}
-
-/// Writes a line to stderr.
-fn say(line: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }

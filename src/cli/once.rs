@@ -3,17 +3,23 @@
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::Value;
-
+use super::print::print_json;
 use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
 use crate::reconcile::{Reconciler, Scheduler, Trigger};
-use crate::report::log;
+use crate::report::{Status, log};
 use crate::volume;
 
 const MAX_ACTIONS: usize = 10_000;
 
-struct UntilSigterm(&'static AtomicBool);
+/// Does all work at once, on the calling thread.
+pub struct UntilSigterm(&'static AtomicBool);
+
+impl Default for UntilSigterm {
+    fn default() -> UntilSigterm {
+        UntilSigterm(volume::stop_on_sigterm())
+    }
+}
 
 impl Scheduler for UntilSigterm {
     fn is_cancelled(&self) -> bool {
@@ -22,35 +28,25 @@ impl Scheduler for UntilSigterm {
 }
 
 pub fn run(settings: Settings, json: bool, strict: bool) -> Result<ExitCode> {
-    log::start(&settings, false);
-    let status = pass(&Reconciler::new(
-        settings,
-        if json { MAX_ACTIONS } else { 0 },
-    ))?;
+    log::start(&settings);
+    let reconciler = Reconciler::new(settings, if json { MAX_ACTIONS } else { 0 });
+    let status = pass(&reconciler)?;
     if json {
-        super::print(format!("{status}\n"))?;
+        print_json(&status)?;
     }
-    Ok(ExitCode::from(u8::from(strict && has_findings(&status))))
+    Ok(ExitCode::from(u8::from(strict && status.has_findings())))
 }
 
 /// Returns what `/status` would.
-pub fn pass(reconciler: &Reconciler) -> Result<Value> {
-    let host = UntilSigterm(volume::stop_on_sigterm());
-    reconciler
-        .roots
-        .iter()
-        .for_each(|root| reconciler.sweep(root, Trigger::Start, &host));
-    match !host.is_cancelled() {
-        true => Ok(reconciler.report.status()),
-        false => Err(Error::new(
-            Reason::ServiceUnavailable,
-            "a signal ended the pass early",
-        )),
+pub fn pass(reconciler: &Reconciler) -> Result<Status> {
+    let scheduler = UntilSigterm::default();
+    for root in &reconciler.roots {
+        reconciler.sweep(root, Trigger::Start, &scheduler);
     }
-}
-
-pub fn has_findings(status: &Value) -> bool {
-    status["findings"]
-        .as_array()
-        .is_some_and(|findings| !findings.is_empty())
+    if scheduler.is_cancelled() {
+        let why = "a signal ended the pass early";
+        return Err(Error::new(Reason::ServiceUnavailable, why));
+    }
+    reconciler.trim_archive();
+    Ok(reconciler.report.status())
 }

@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 
 use crate::config::Settings;
-use crate::error::Result;
+use crate::error::{ErrorContext, Result};
 use crate::report::log;
+use crate::supervisor::Supervisor;
 use crate::{daemon, volume};
 
 pub fn run(settings: Settings) -> Result<ExitCode> {
     volume::tune_memory();
-    log::start(&settings, true);
+    let supervisor = Supervisor::new();
+    log::start_detached(&settings, &supervisor).context("start a thread")?;
     let values: Vec<String> = settings
         .effective
         .iter()
@@ -21,7 +23,7 @@ pub fn run(settings: Settings) -> Result<ExitCode> {
         settings = values.join(" "),
         "starting"
     );
-    let ended = daemon::run(settings);
+    let ended = daemon::run(settings, supervisor);
     log::flush();
     ended.map(|()| ExitCode::SUCCESS)
 }

@@ -3,21 +3,32 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use super::client;
+use super::print::say;
+use super::{client, render};
 use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
 
 const PAUSE: Duration = Duration::from_millis(50);
 
+pub fn run(settings: &Settings, timeout: Duration, strict: bool) -> Result<ExitCode> {
+    settle(settings, timeout)?;
+    if !strict {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let status = client::status(settings.listen, client::TIMEOUT)?;
+    status.findings.iter().map(render::finding).for_each(say);
+    Ok(ExitCode::from(u8::from(status.has_findings())))
+}
+
 /// A daemon that is starting, restarting or crowded is waited for too.
-pub fn run(settings: &Settings, timeout: Duration) -> Result<ExitCode> {
+fn settle(settings: &Settings, timeout: Duration) -> Result<()> {
     let start = Instant::now();
     loop {
         let left = timeout
             .saturating_sub(start.elapsed())
             .max(Duration::from_millis(1));
         let Err(error) = client::get(settings.listen, "/settle", left) else {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         };
         if !matches!(
             error.reason,

@@ -37,6 +37,8 @@ pub struct Policy {
     /// Git debris is cleared.
     pub git: bool,
     pub unit: Unit,
+    /// `unit` comes from the layout of a known cache, which a repository may only resemble.
+    pub is_recognized: bool,
     /// A unit goes after so long unchanged or, in a cache, unused. So does a closed log.
     pub max_age: Option<Duration>,
     /// Of the units with the same number here, the newest is live however old it looks.
@@ -118,6 +120,9 @@ impl Settings {
             repair: said(|rule| rule.repair).unwrap_or(root.is_plain()),
             git: said(|rule| rule.git).unwrap_or(root.is_plain() && root.role == Role::Cache),
             unit,
+            is_recognized: root.is_plain()
+                && own_rule.is_none_or(|rule| rule.entry.is_none())
+                && preset_rule.is_some(),
             max_age: (own_rule.and_then(|rule| rule.stale_after))
                 .or(self.unless_set(age_name, preset_age))
                 .or(age),
@@ -184,6 +189,16 @@ impl Settings {
         let roots = self.roots.iter();
         let inside = roots.filter_map(|root| Some((root, path.strip_prefix(&root.path).ok()?)));
         inside.min_by_key(|(_, relative)| relative.as_os_str().len())
+    }
+
+    /// Whether anything leaves the cache at `root` by its last use.
+    pub fn evicts_from(&self, root: &RootSpec) -> bool {
+        let rules = self.rules.paths.list.iter().chain(&root.rules.list);
+        let ages = rules.map(|rule| rule.stale_after);
+        root.role == Role::Cache
+            && (self.cache_max_bytes.is_some()
+                || self.min_free.is_some()
+                || ages.chain([self.cache_max_age]).any(|age| age.is_some()))
     }
 
     pub fn is_excluded(&self, root: &RootSpec, path: &Path) -> bool {

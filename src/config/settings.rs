@@ -77,6 +77,8 @@ pub struct Settings {
     /// Bad values. Each was replaced by the next in line.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+    /// They were taken over from a running daemon.
+    pub is_borrowed: bool,
 }
 
 impl Settings {
@@ -142,6 +144,7 @@ impl Settings {
             log_format: read.optional("LOG_FORMAT", |value| units::choice(value, &formats)),
             effective: read.effective,
             problems: read.problems,
+            is_borrowed: false,
             warnings: variables.filter_map(|name| table::unknown(name)).collect(),
         }
     }

@@ -34,8 +34,8 @@ pub struct Queue {
 
 impl Queue {
     /// False if there is no room. A path that waits already is only ever moved forward.
-    pub fn push(&self, root: usize, path: &Path, delay: Duration) -> bool {
-        let (item, due): (Item, _) = ((root, path.into()), Instant::now() + delay);
+    pub fn push(&self, root: usize, path: &Path, due: Instant) -> bool {
+        let item: Item = (root, path.into());
         let mut state = self.state.locked();
         let turn = match state.waiting.get(&item).copied() {
             Some(turn) if turn.0 <= due => return true,
@@ -116,5 +116,64 @@ impl Queue {
         self.state.locked().closed = true;
         self.arrived.notify_all();
         self.finished.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn pop(queue: &Queue) -> String {
+        queue.pop().unwrap().0.1.display().to_string()
+    }
+
+    #[test]
+    fn a_path_waits_once_and_only_moves_forward() {
+        let (queue, now) = (Queue::default(), Instant::now());
+        for (path, due) in [
+            ("late", now + HOUR),
+            ("a", now),
+            ("b", now + HOUR),
+            ("c", now),
+        ] {
+            assert!(queue.push(0, path.as_ref(), due));
+        }
+        queue.push(0, "b".as_ref(), now);
+        queue.push(0, "a".as_ref(), now + HOUR);
+        assert_eq!([(); 3].map(|()| pop(&queue)), ["a", "b", "c"]);
+        assert!(!queue.has_work_due());
+        queue.close();
+        assert!(queue.pop().is_none());
+    }
+
+    #[test]
+    fn a_full_queue_refuses_only_new_paths() {
+        let (queue, now) = (Queue::default(), Instant::now());
+        assert!((0..CAPACITY).all(|root| queue.push(root, "a".as_ref(), now + HOUR)));
+        assert!(!queue.push(0, "new".as_ref(), now));
+        assert!(queue.push(7, "a".as_ref(), now));
+        assert_eq!(queue.pop().unwrap().0.0, 7);
+    }
+
+    #[test]
+    fn a_drain_waits_for_the_work_in_hand_and_not_for_later_work() {
+        let (queue, now) = (Queue::default(), Instant::now());
+        queue.push(0, "a".as_ref(), now);
+        queue.push(0, "late".as_ref(), now + HOUR);
+        pop(&queue);
+        let is_finished = std::sync::atomic::AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                queue.drain();
+                let was_finished = is_finished.load(std::sync::atomic::Ordering::SeqCst);
+                queue.close();
+                assert!(was_finished);
+            });
+            std::thread::yield_now();
+            is_finished.store(true, std::sync::atomic::Ordering::SeqCst);
+            assert!(queue.pop().is_none());
+        });
     }
 }

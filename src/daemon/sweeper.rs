@@ -1,4 +1,5 @@
-//! Decides when to sweep: at the start, for a barrier, on the interval, and when events fell short.
+//! Decides when to sweep: at the start, for a barrier, on the interval, when a volume fills, and
+//! when events fell short.
 //!
 //! A barrier is a sweep that began after it was asked for. That makes it independent of events,
 //! which may be late or lost, and lets one sweep answer any number of requests.
@@ -9,68 +10,60 @@ use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
+use super::schedule::{Next, Schedule};
+use super::work_queues::Eviction;
 use super::worker::Worker;
 use crate::Locked;
-use crate::reconcile::{Root, Scheduler, Trigger};
+use crate::reconcile::{Pressure, Root, Scheduler, Trigger};
 use crate::volume::{self, Time};
 
-/// After a sweep comes a rest this many times its processor time: sweeps take 5% of a core at most.
-const REST_FACTOR: u32 = 19;
-const LEAST_REST: Duration = Duration::from_millis(200);
-/// How often a root is checked for having appeared or been replaced, which no event tells.
+/// How often a root is checked for having appeared, been replaced or filled, which no event tells.
 const ROOT_CHECK: Duration = Duration::from_millis(500);
+/// The same with `MIN_FREE`, whose margin must last until the next check.
+const SPACE_CHECK: Duration = Duration::from_millis(50);
 
 struct Sweeper<'a> {
     worker: &'a Worker<'a>,
-    next_full: Instant,
-    next_barrier: Instant,
-    /// For each root, the earliest time for a sweep that was asked for.
-    next_requested: Vec<Instant>,
+    schedule: Schedule,
 }
 
 pub fn run(worker: &Worker) {
-    let (daemon, now) = (worker.daemon, Instant::now());
-    let roots = &daemon.reconciler.roots;
-    let mut sweeper = Sweeper {
-        worker,
-        next_full: now,
-        next_barrier: now,
-        next_requested: vec![now; roots.len()],
-    };
+    let (daemon, reconciler) = (worker.daemon, &worker.daemon.reconciler);
+    let (roots, settings, queues) = (&reconciler.roots, &reconciler.settings, &daemon.work_queues);
+    let schedule = Schedule::new(roots.len(), settings.sweep_interval, Instant::now());
+    let check = settings.min_free.map_or(ROOT_CHECK, |_| SPACE_CHECK);
+    let mut sweeper = Sweeper { worker, schedule };
     sweeper.barrier(Trigger::Start);
     tracing::info!("ready");
     while !worker.is_cancelled() {
-        roots
-            .iter()
-            .filter(|root| root.has_changed())
-            .for_each(|root| daemon.work_queues.request_sweep(root.index));
-        let requests = daemon.work_queues.requests.locked();
-        let barrier =
-            (Some(requests.barrier) > *daemon.settled.borrow()).then_some(sweeper.next_barrier);
-        let requested = requests
-            .roots
-            .iter()
-            .map(|&root| (sweeper.next_requested[root], root))
-            .min();
+        for root in roots {
+            let pressure = reconciler.pressure(root);
+            if pressure == Pressure::Rising {
+                sweeper.schedule.hurry(root.index);
+            }
+            if pressure != Pressure::None || root.has_changed() {
+                queues.requests.locked().roots.insert(root.index);
+            }
+        }
+        let mut requests = queues.requests.locked();
+        let is_awaited = Some(requests.barrier) > *daemon.settled.borrow();
+        let asked = requests.roots.iter().copied();
+        let next = sweeper.schedule.next(is_awaited, asked, Instant::now());
+        let evictions = std::mem::take(&mut requests.evictions);
         drop(requests);
 
-        let now = Instant::now();
-        if barrier.is_some_and(|due| due <= now) {
-            sweeper.barrier(Trigger::Barrier);
-        } else if sweeper.next_full <= now {
-            sweeper.all(Trigger::Sweep);
-        } else if let Some((_, root)) = requested.filter(|(due, _)| *due <= now) {
-            sweeper.one(&roots[root], Trigger::Sweep);
-        } else {
-            if daemon.memory_to_release.swap(false, Relaxed) {
-                volume::release_memory();
+        evictions.into_iter().for_each(|it| sweeper.evict(it));
+        match next {
+            Next::Barrier => sweeper.barrier(Trigger::Barrier),
+            Next::All => _ = sweeper.all(Trigger::Sweep),
+            Next::One(root) => _ = sweeper.one(&roots[root], Trigger::Sweep),
+            Next::Wait(length) => {
+                if daemon.memory_to_release.swap(false, Relaxed) {
+                    volume::release_memory();
+                }
+                worker.heartbeat.rest();
+                queues.wait(length.min(check));
             }
-            let next = [barrier, requested.map(|(due, _)| due)]
-                .into_iter()
-                .flatten()
-                .fold(sweeper.next_full, Instant::min);
-            worker.rest();
-            daemon.work_queues.wait((next - now).min(ROOT_CHECK));
         }
     }
 }
@@ -80,37 +73,25 @@ impl Sweeper<'_> {
         let daemon = self.worker.daemon;
         let number = daemon.work_queues.requests.locked().barrier;
         let cost = self.all(trigger);
-        // Those workers have pulses of their own.
-        self.worker.rest();
+        // Those workers have heartbeats of their own.
+        self.worker.heartbeat.rest();
         // A walk can miss a file that is renamed under it.
-        daemon.work_queues.events.drain();
-        daemon.work_queues.long_work.drain();
+        daemon.work_queues.drain();
         if !self.worker.is_cancelled() {
             daemon.settled.send_replace(Some(number));
         }
-        // A flood of requests gets half a core at most.
-        self.next_barrier = Instant::now() + cost;
+        self.schedule.passed_barrier(cost, Instant::now());
     }
 
     fn all(&mut self, trigger: Trigger) -> Duration {
         let (reconciler, start) = (&self.worker.daemon.reconciler, Instant::now());
-        let cost: Duration = reconciler
-            .roots
-            .iter()
-            .map(|root| self.one(root, trigger))
-            .sum();
-        reconciler
-            .report
-            .metrics
-            .sweep_duration
-            .observe(start.elapsed().as_secs_f64());
-        reconciler
-            .report
-            .metrics
-            .last_sweep
-            .set(Time::now().since(Time(0)).as_secs_f64());
-        self.next_full =
-            (start + reconciler.settings.sweep_interval).max(Instant::now() + cost * REST_FACTOR);
+        reconciler.trim_archive();
+        let roots = reconciler.roots.iter();
+        let cost: Duration = roots.map(|root| self.one(root, trigger)).sum();
+        let (metrics, now) = (&reconciler.report.metrics, Instant::now());
+        metrics.sweep_duration.observe((now - start).as_secs_f64());
+        (metrics.last_sweep).set(Time::now().since(Time(0)).as_secs_f64());
+        self.schedule.swept_all(start, cost, now);
         cost
     }
 
@@ -123,16 +104,24 @@ impl Sweeper<'_> {
         drop(requests);
 
         self.worker.is_polite.set(trigger == Trigger::Sweep);
-        self.worker.guarded(root, Path::new(""), || {
-            daemon.reconciler.sweep(root, trigger, self.worker)
+        self.worker.guarded(root.index, Path::new(""), || {
+            daemon.reconciler.sweep(root, trigger, self.worker);
         });
         if !self.worker.is_cancelled() {
             daemon.watches.prune(root.index);
         }
         daemon.memory_to_release.store(true, Relaxed);
         let cost = processor_time().saturating_sub(start);
-        self.next_requested[root.index] = Instant::now() + (cost * REST_FACTOR).max(LEAST_REST);
+        self.schedule.swept(root.index, cost, Instant::now());
         cost
+    }
+
+    fn evict(&self, eviction: Eviction) {
+        self.worker.guarded(0, Path::new(""), || {
+            let reconciler = &self.worker.daemon.reconciler;
+            let evicted = reconciler.evict(&eviction.name, eviction.dry_run, self.worker);
+            let _ = eviction.answer.send(evicted);
+        });
     }
 }
 

@@ -6,9 +6,21 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use prometheus::IntCounter;
+use tokio::sync::oneshot;
 
 use super::queue::Queue;
 use crate::Locked;
+use crate::error::Result;
+use crate::reconcile::Cost;
+use crate::report::ActionRecord;
+
+type Evicted = Result<Vec<ActionRecord>>;
+
+pub struct Eviction {
+    pub name: String,
+    pub dry_run: bool,
+    pub answer: oneshot::Sender<Evicted>,
+}
 
 #[derive(Default)]
 pub struct Requests {
@@ -18,12 +30,13 @@ pub struct Requests {
     pub roots: BTreeSet<usize>,
     /// Roots whose events were lost since their last sweep began.
     pub overflowed: BTreeSet<usize>,
+    pub evictions: Vec<Eviction>,
     news: bool,
 }
 
 pub struct WorkQueues {
-    pub events: Queue,
-    pub long_work: Queue,
+    /// One for each cost. Events enter the first, and dearer work is handed on from there.
+    paths: [Queue; 3],
     pub requests: Mutex<Requests>,
     requested: Condvar,
     overflows: IntCounter,
@@ -32,12 +45,36 @@ pub struct WorkQueues {
 impl WorkQueues {
     pub fn new(overflows: IntCounter) -> WorkQueues {
         WorkQueues {
-            events: Queue::default(),
-            long_work: Queue::default(),
+            paths: Default::default(),
             requests: Mutex::default(),
             requested: Condvar::new(),
             overflows,
         }
+    }
+
+    pub fn of(&self, cost: Cost) -> &Queue {
+        &self.paths[cost as usize]
+    }
+
+    pub fn has_events_due(&self) -> bool {
+        self.of(Cost::Repair).has_work_due() || self.of(Cost::Cut).has_work_due()
+    }
+
+    /// Waits until all that was due at the call has been worked on, wherever it was handed to.
+    pub fn drain(&self) {
+        self.paths.iter().for_each(Queue::drain);
+    }
+
+    pub fn request_eviction(&self, name: String, dry_run: bool) -> oneshot::Receiver<Evicted> {
+        let (answer, receiver) = oneshot::channel();
+        let mut requests = self.requests.locked();
+        requests.evictions.push(Eviction {
+            name,
+            dry_run,
+            answer,
+        });
+        self.wake(&mut requests);
+        receiver
     }
 
     /// Returns the number of a barrier that has not begun yet.
@@ -83,8 +120,27 @@ impl WorkQueues {
     }
 
     pub fn close(&self) {
-        self.events.close();
-        self.long_work.close();
+        self.paths.iter().for_each(Queue::close);
         self.wake(&mut self.requests.locked());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lost_events_count_once_for_each_sweep_and_wake_the_sweeper() {
+        let overflows = IntCounter::new("overflows", "help").unwrap();
+        let queues = WorkQueues::new(overflows.clone());
+        queues.overflow(0..1);
+        queues.overflow(0..1);
+        assert_eq!(overflows.get(), 1);
+        queues.overflow(0..2);
+        assert_eq!(overflows.get(), 2);
+        assert_eq!(queues.requests.locked().roots, [0, 1].into());
+        queues.wait(Duration::MAX);
+        assert!(!queues.requests.locked().news);
+        assert!(queues.request_barrier() < queues.request_barrier());
     }
 }

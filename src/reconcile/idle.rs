@@ -1,16 +1,23 @@
 //! Proves that a tree is idle, or says why it cannot be removed whole.
 
 use std::io;
+use std::path::Path;
 use std::time::Duration;
+
+use nix::errno::Errno;
 
 use super::context::Context;
 use super::permissions::explain;
+use super::units;
+use crate::config::Unit;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason};
-use crate::volume::{Entry, OpenState, Stat, Step, Time, Type, Users, Walk};
+use crate::volume::{Dir, Entry, OpenState, Stat, Step, Time, Type, Users, Walk};
 
 /// A file time further ahead than this is no mere difference between two clocks.
 const MAX_SKEW: Duration = Duration::from_secs(60);
+/// Start times come in clock ticks. Any process is hidden for a moment while it changes its user.
+const SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Idle {
@@ -18,10 +25,29 @@ pub struct Idle {
     pub since: Time,
     /// Reading a file counts as using it.
     pub reads_count: bool,
-    /// What a generator's failing attempt leaves does not count: a `chmod` of the top, `FETCH_HEAD`.
+    /// A generator's failing attempt does not count: its `chmod` of the top, and `FETCH_HEAD`.
     pub ignore_retries: bool,
     /// The top's own change time does not count, because we changed it.
     pub moved: bool,
+}
+
+pub enum Obstacle {
+    /// It was used lately, or it is gone.
+    Recent,
+    /// It holds a path that a rule has decided on, and so is no unit itself.
+    Divided,
+    /// It is old, and stays for a good reason.
+    Held(Error),
+    /// Part of it cannot be read, so nothing is known.
+    Unreadable(Error),
+    Fault(Error),
+}
+
+/// The size of an idle tree.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub bytes: u64,
+    pub entries: usize,
 }
 
 impl Idle {
@@ -35,126 +61,148 @@ impl Idle {
     }
 
     fn last_use(&self, entry: Entry, stat: &Stat, at_top: bool) -> Time {
-        match stat.kind {
-            _ if self.ignore_retries && entry.name == c"FETCH_HEAD" => Time(0),
-            Type::File if self.reads_count && stat.accessed > self.since => stat.accessed,
-            _ if at_top && (self.moved || self.ignore_retries) => stat.modified,
+        let changed = match (self.ignore_retries, at_top) {
+            (true, _) if entry.name == c"FETCH_HEAD" => return Time(0),
+            (true, true) => stat.modified,
+            (false, true) if self.moved => stat.modified,
             _ => stat.touched(),
-        }
+        };
+        let mut stat = *stat;
+        stat.changed = changed;
+        units::last_use(&stat, at_top, self.reads_count)
     }
-}
 
-pub enum Obstacle {
-    /// It was used lately, or it is gone.
-    Recent,
-    /// It is old, and stays for a good reason.
-    Held(Error),
-    /// Part of it cannot be read, so nothing is known.
-    Unreadable(Error),
-    Fault(Error),
-}
-
-/// The bytes of an idle tree. Without `users`, only its age is looked at, which is much cheaper.
-pub fn prove(
-    cx: &Context,
-    entry: Entry,
-    idle: Idle,
-    users: Option<&Users>,
-) -> Result<u64, Obstacle> {
-    let (mut walk, mut allocated, mut obstacle) = (Walk::from(entry), 0, None);
-    // Set just after entering a directory that this user cannot empty.
-    let mut undeletable: Option<Error> = None;
-    while let Some(step) = walk.step() {
-        if cx.scheduler.is_cancelled() {
+    /// Without `users`, only the tree's age is looked at, which is much cheaper.
+    pub fn prove(
+        &self,
+        cx: &Context,
+        top: Entry,
+        users: Option<&Users>,
+    ) -> Result<Extent, Obstacle> {
+        if self.reads_count && cx.root.reads.last(top.path) > self.since {
             return Err(Obstacle::Recent);
         }
-        let in_undeletable = undeletable.take();
-        let stat = match step {
-            Step::Entry(stat) => stat,
-            Step::Left => continue,
-            Step::Failed(error) => return Err(unreadable(&walk, &error, None)),
-        };
-        let (entry, at_top) = (walk.entry(), walk.depth() == 0);
-        let last_use = idle.last_use(entry, &stat, at_top);
-        if last_use > idle.since {
-            if last_use < Time::now().plus(MAX_SKEW) {
+        let (mut walk, mut extent, mut obstacle) = (Walk::from(top), Extent::default(), None);
+        // Set just after entering a directory that this user cannot empty.
+        let mut undeletable: Option<Error> = None;
+        while let Some(step) = walk.step() {
+            if cx.is_cancelled() {
                 return Err(Obstacle::Recent);
             }
-            let why = format!(
-                "it cannot age: {} has a time in the future",
-                display::name(entry.path)
-            );
-            obstacle = obstacle.or(Some(Obstacle::Fault(Error::new(Reason::ClockSkew, why))));
+            let in_undeletable = undeletable.take();
+            let stat = match step {
+                Step::Entry(stat) => stat,
+                Step::Left => continue,
+                Step::Failed(error) => return Err(unreadable(&walk, &error, None)),
+            };
+            let (entry, at_top) = (walk.entry(), walk.depth() == 0);
+            let last_use = self.last_use(entry, &stat, at_top);
+            if last_use > self.since {
+                obstacle = obstacle.or(Some(unless_skewed(entry.path, last_use)?));
+            }
+            if !at_top && units::policy(cx, entry.path, stat.is_dir()).unit != Unit::No {
+                return Err(Obstacle::Divided);
+            }
+            obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));
+            let socket = (stat.kind == Type::Socket).then_some("is a socket");
+            if let Some(why) = cx.skip_reason(entry, &stat).or(socket) {
+                obstacle = obstacle.or(Some(held(Reason::Pinned, entry.path, why)));
+                continue;
+            }
+            if let Some(users) = users {
+                unused(cx, users, entry.path, &stat, at_top)?;
+            }
+            extent.bytes += stat.share();
+            extent.entries += 1;
+            let is_locked = match stat.kind {
+                Type::Dir => walk.enter(&stat).map(|dir| {
+                    undeletable = why_undeletable(dir, &stat);
+                    users.is_some() && dir.is_flocked()
+                }),
+                Type::File if users.is_some() => is_locked(entry, &stat, at_top),
+                _ => Ok(false),
+            };
+            match is_locked {
+                Ok(false) => {}
+                Ok(true) => return Err(held(Reason::Busy, walk.path(), "is locked or open")),
+                Err(error) => return Err(unreadable(&walk, &error, Some(&stat))),
+            }
         }
-        obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));
-        if let Some(why) = cx
-            .skip_reason(entry, &stat)
-            .or((stat.kind == Type::Socket).then_some("is a socket"))
-        {
-            obstacle = obstacle.or(Some(held(Reason::Pinned, &walk, why)));
-            continue;
-        }
-        if let Some(process) = users.and_then(|users| users.of(stat.id)) {
-            return Err(held(
-                Reason::Busy,
-                &walk,
-                &format!("is in use by {process}"),
-            ));
-        }
-        allocated += stat.share();
-        let locked = match stat.kind {
-            Type::Dir => walk.enter(&stat).map(|dir| {
-                if !stat.is_ours() {
-                    let sticky = if stat.mode & 0o1000 == 0 {
-                        Ok(())
-                    } else {
-                        Err(nix::errno::Errno::EPERM.into())
-                    };
-                    undeletable = dir
-                        .check_writable()
-                        .and(sticky)
-                        .context("remove it whole")
-                        .err()
-                        .map(|error| explain(error, &stat));
-                }
-                users.is_some() && dir.is_flocked()
-            }),
-            Type::File if users.is_some() => is_locked(entry, &stat, at_top),
-            _ => Ok(false),
-        };
-        match locked {
-            Ok(false) => {}
-            Ok(true) => return Err(held(Reason::Busy, &walk, "is locked or open")),
-            Err(error) => return Err(unreadable(&walk, &error, Some(&stat))),
-        }
+        obstacle.map_or(Ok(extent), Err)
     }
-    obstacle.map_or(Ok(allocated), Err)
+}
+
+/// A time that is too late is recent use, unless it lies in the future.
+fn unless_skewed(path: &Path, last_use: Time) -> Result<Obstacle, Obstacle> {
+    if last_use < Time::now().plus(MAX_SKEW) {
+        return Err(Obstacle::Recent);
+    }
+    let path = display::name(path);
+    let why = format!("it cannot age: {path} has a time in the future");
+    Ok(Obstacle::Fault(Error::new(Reason::ClockSkew, why)))
+}
+
+fn unused(
+    cx: &Context,
+    users: &Users,
+    path: &Path,
+    stat: &Stat,
+    at_top: bool,
+) -> Result<(), Obstacle> {
+    if let Some(process) = users.of(stat.id) {
+        return Err(held(Reason::Busy, path, &format!("is in use by {process}")));
+    }
+    // A process that cannot be inspected may stand anywhere. One that was started for this tree is
+    // no older than it. An older one would keep every tree for good, and so is only a note.
+    let is_suspect = |uid: u32| at_top && stat.is_dir() && uid == stat.uid;
+    for hidden in users.hidden.iter().filter(|it| is_suspect(it.uid)) {
+        let process = hidden.process;
+        if Time::now().since(hidden.started) < SLACK {
+            continue;
+        } else if hidden.started.plus(SLACK) >= stat.born.unwrap_or(Time(0)) {
+            let why = format!("may be in use by {process}, which cannot be inspected");
+            return Err(held(Reason::ProcessesHidden, path, &why));
+        }
+        let why = format!("{process} cannot be inspected, so only age and flock guard its work");
+        cx.note(Path::new(""), Error::new(Reason::ProcessesHidden, why));
+    }
+    Ok(())
+}
+
+fn why_undeletable(dir: &Dir, stat: &Stat) -> Option<Error> {
+    if stat.is_ours() {
+        return None;
+    }
+    let sticky = match stat.mode & 0o1000 {
+        0 => Ok(()),
+        _ => Err(Errno::EPERM.into()),
+    };
+    let error = dir.check_writable().and(sticky).context("remove it whole");
+    error.err().map(|error| explain(error, stat))
 }
 
 /// For a file that stands alone, a lease tells exactly whether anyone has it open.
 fn is_locked(entry: Entry, stat: &Stat, alone: bool) -> io::Result<bool> {
+    let is_open = |users| matches!(users, OpenState::Readers | OpenState::Writers);
     match entry.dir.pin(entry.name, stat)?.open_to_read() {
-        Ok(file) => Ok(file.is_flocked()
-            || (alone && matches!(file.users(), OpenState::Readers | OpenState::Writers))),
+        Ok(file) => Ok(file.is_flocked() || alone && is_open(file.users_in(entry.dir))),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
         Err(error) => Err(error),
     }
 }
 
-fn held(reason: Reason, walk: &Walk, why: &str) -> Obstacle {
-    Obstacle::Held(Error::new(
-        reason,
-        format!("it is old, but stays: {} {why}", display::name(walk.path())),
-    ))
+fn held(reason: Reason, path: &Path, why: &str) -> Obstacle {
+    let why = format!("it is old, but stays: {} {why}", display::name(path));
+    Obstacle::Held(Error::new(reason, why))
 }
 
 fn unreadable(walk: &Walk, error: &io::Error, stat: Option<&Stat>) -> Obstacle {
-    let error = Error::io(
-        format!("tell whether {} is in use", display::name(walk.path())),
-        error,
-    );
+    if error.kind() == io::ErrorKind::NotFound {
+        return Obstacle::Recent;
+    }
+    let verb = format!("tell whether {} is in use", display::name(walk.path()));
+    let error = Error::io(verb, error);
     match error.reason {
-        Reason::NotFound => Obstacle::Recent,
         Reason::Forbidden => Obstacle::Unreadable(stat.into_iter().fold(error, explain)),
         _ => Obstacle::Fault(error),
     }

@@ -1,116 +1,68 @@
-//! Finds what is wrong below the roots, and mends it. One file is one duty.
+//! Finds what is wrong below the roots, and mends it.
 //!
-//! The daemon, `once` and `doctor` all come through [`Reconciler`]. A dry run differs in one place,
-//! [`context::Context::act`].
+//! A duty inspects and returns a [`plan::Plan`], which one step checks again and applies. The
+//! daemon, `once` and `doctor` all come through [`Reconciler`].
 
-mod budget;
+mod argocd;
 mod clock;
-mod clones;
 mod context;
-mod file_state;
+mod event;
+mod eviction;
 mod git;
-mod git_users;
 mod idle;
+mod inventory;
 mod output;
 mod permissions;
+mod plan;
 mod processes;
+mod reads;
 mod removal;
 mod root;
+mod scheduler;
+mod setup;
+mod shared;
+mod space;
+mod stale;
 mod sweep;
+mod trash;
+mod tree;
+mod units;
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
-use clock::Clock;
 use context::Context;
 pub use processes::ProcVisibility;
 pub use root::Root;
+pub use scheduler::{Cost, Scheduler, Trigger, WRITE_DELAY};
+pub use shared::Reconciler;
+pub use space::Pressure;
 
-use crate::config::Settings;
-use crate::report::Report;
-use crate::volume::{self, Id};
-
-/// A file that is being written gets this long to be closed, before it is treated as open.
-pub const WRITE_DELAY: Duration = Duration::from_millis(25);
-
-/// Why a path is looked at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trigger {
-    /// The first sweep, which also looks for what a kill left.
-    Start,
-    /// A sweep that someone is waiting for.
-    Barrier,
-    Sweep,
-    Event,
-    /// Long work that was handed off.
-    Handoff,
-}
-
-impl Trigger {
-    /// Whether a brief hindrance is waited out, instead of coming back later.
-    fn is_patient(self) -> bool {
-        matches!(self, Trigger::Start | Trigger::Barrier | Trigger::Handoff)
-    }
-}
-
-/// What the duties need from whoever runs them. Paths are relative to the root.
-pub trait Scheduler {
-    /// Called often during long work. True asks for it to be given up.
-    fn is_cancelled(&self) -> bool;
-
-    /// A directory is about to be listed. True if its changes went unseen until now.
-    fn watch(&self, _root: &Root, _path: &Path, _id: Id) -> bool {
-        false
-    }
-
-    /// Asks for another look.
-    fn later(&self, _root: &Root, _path: &Path, _delay: Duration) {}
-
-    /// Offers long work to another thread. False means: do it now.
-    fn hand_off(&self, _root: &Root, _path: &Path) -> bool {
-        false
-    }
-
-    /// Asks for an early sweep.
-    fn sweep_soon(&self, _root: &Root) {}
-}
-
-pub struct Reconciler {
-    pub settings: Arc<Settings>,
-    pub report: Report,
-    pub roots: Vec<Root>,
-    clock: Clock,
-    restarts: processes::Restarts,
-}
+use crate::config::Role;
+use crate::error::{Error, Reason, Result};
+use crate::report::{ActionRecord, Contents};
 
 impl Reconciler {
-    pub fn new(settings: Settings, max_actions: usize) -> Reconciler {
-        volume::ignore_lease_breaks();
-        let settings = Arc::new(settings);
-        Reconciler {
-            report: Report::new(settings.clone(), max_actions),
-            roots: settings
-                .roots
-                .iter()
-                .cloned()
-                .enumerate()
-                .map(|(index, spec)| Root::new(index, spec))
-                .collect(),
-            clock: Clock::new(),
-            restarts: processes::Restarts::default(),
-            settings,
-        }
-    }
-
     /// A full pass over one root.
     pub fn sweep(&self, root: &Root, trigger: Trigger, scheduler: &dyn Scheduler) {
-        let epoch = self.report.sweeping(root.index);
+        // A cache can be filled again and a log cannot, so caches make room first.
+        if root.spec.role == Role::Output && space::is_short(self, root) {
+            let is_cache = |other: &&Root| other.spec.role == Role::Cache;
+            for cache in self.roots.iter().filter(is_cache) {
+                self.sweep(cache, trigger, scheduler);
+            }
+        }
+        let began = self.report.sweeping(root.index);
         let cx = Context::new(self, root, trigger, scheduler);
-        let allocated = root::open(&cx).map_or(0, |open| sweep::root(&cx, &open));
+        let contents = setup::open(&cx).map_or_else(Contents::default, |open| {
+            let contents = sweep::root(&cx, &open);
+            space::reconcile(&cx, &open.dir);
+            contents
+        });
         if !scheduler.is_cancelled() {
-            root.states.forget_unseen();
-            self.report.swept(root.index, epoch, allocated);
+            root.files.forget_unseen();
+            root.reads.forget_unseen();
+            self.report.swept(root.index, began, contents);
         }
     }
 
@@ -124,11 +76,64 @@ impl Reconciler {
     ) -> bool {
         let cx = Context::new(self, root, trigger, scheduler);
         match root.current() {
-            Some(open) if root.id_now() == Some(open.dir.id) => sweep::path(&cx, &open, path),
+            Some(open) if root.id_now() == Some(open.dir.id) => {
+                let began = Instant::now();
+                event::path(&cx, &open.dir, path);
+                event::await_retries(&cx, &open.dir);
+                // The sweep that handed a file off has kept its findings open until now.
+                if trigger == Trigger::Handoff && cx.is_output() {
+                    (self.report).looked(root.index, &root.spec.absolute(path), began);
+                }
+            }
             // It was moved away, and what is in it is no longer ours.
-            Some(_) => scheduler.sweep_soon(root),
+            Some(_) => cx.sweep_soon(),
             None => {}
         }
         cx.has_acted()
+    }
+
+    /// Measures the volume of a root, and says whether that calls for a sweep.
+    pub fn pressure(&self, root: &Root) -> Pressure {
+        space::pressure(self, root)
+    }
+
+    /// A file in a cache was read.
+    pub fn was_read(&self, root: &Root, path: &Path) {
+        let above = path.ancestors().filter(|it| !it.as_os_str().is_empty());
+        for (height, unit) in above.enumerate() {
+            if self.settings.policy(&root.spec, unit, height > 0).is_unit() {
+                root.reads.record(unit);
+            }
+        }
+    }
+
+    /// Removes the idle cache entries that `name` stands for.
+    pub fn evict(
+        &self,
+        name: &str,
+        dry_run: bool,
+        scheduler: &dyn Scheduler,
+    ) -> Result<Vec<ActionRecord>> {
+        let mut evicted = Vec::new();
+        for root in self.roots.iter().filter(|it| it.spec.role == Role::Cache) {
+            let mut cx = Context::new(self, root, Trigger::Barrier, scheduler);
+            cx.dry_run |= dry_run;
+            if let Some(open) = root.current() {
+                evicted.extend(eviction::by_name(&cx, &open.dir, name)?);
+            }
+        }
+        if evicted.is_empty() {
+            let name = crate::display::name(crate::git::without_credentials(name));
+            let why = format!("no cache entry is called {name}: tailbound status lists them");
+            return Err(Error::new(Reason::NotFound, why));
+        }
+        Ok(evicted)
+    }
+
+    /// What a path below a root that has been swept is taken for, as a sentence.
+    pub fn describe(&self, root: &Root, path: &Path, scheduler: &dyn Scheduler) -> Result<String> {
+        let cx = Context::new(self, root, Trigger::Sweep, scheduler);
+        let unread = || Error::new(Reason::NotFound, "its root cannot be opened");
+        event::describe(&cx, &root.current().ok_or_else(unread)?.dir, path)
     }
 }

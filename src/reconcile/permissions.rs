@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use super::context::{Context, action};
+use super::context::Context;
+use super::plan::{Applied, Plan};
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::report::ActionKind;
+use crate::report::{Action, ActionKind};
 use crate::volume::{Entry, PathFd, Stat, Type, own_uid};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repair {
     NotNeeded,
     Made,
@@ -23,63 +25,64 @@ pub fn reconcile(cx: &Context, entry: Entry, stat: &Stat) -> Repair {
     if stat.mode & wanted == wanted {
         return Repair::NotNeeded;
     }
-    let granted = entry
-        .dir
-        .pin(entry.name, stat)
-        .context("open it")
-        .and_then(|node| grant(cx, entry.path, &node, wanted));
-    match cx.check(entry.path, granted) {
-        Some(mode) if mode & wanted == wanted => Repair::Made,
-        _ => Repair::Outstanding,
+    let node = entry.dir.pin(entry.name, stat).context("open it");
+    cx.check(entry.path, node)
+        .map_or(Repair::Outstanding, |node| {
+            repair(cx, entry.path, &node, wanted)
+        })
+}
+
+/// Adds the `wanted` bits.
+pub fn repair(cx: &Context, path: &Path, node: &PathFd, wanted: u32) -> Repair {
+    if node.stat.mode & wanted == wanted {
+        return Repair::Made;
+    }
+    let plan = plan(path, node, wanted, ActionKind::Permissions, "");
+    match cx.check(path, plan.and_then(|plan| plan.apply(cx))) {
+        Some(Applied::Done | Applied::Outdated) => Repair::Made,
+        Some(Applied::Planned) | None => Repair::Outstanding,
     }
 }
 
-/// Adds the `wanted` bits, and returns the mode that the node has afterwards.
-pub fn grant(cx: &Context, path: &Path, node: &PathFd, wanted: u32) -> Result<u32> {
-    grant_as(cx, path, node, wanted, ActionKind::Permissions, "")
-}
-
-pub fn grant_as(
-    cx: &Context,
+/// The plan to add the `wanted` bits, or why they cannot be added. `why` begins its reason.
+pub fn plan<'a>(
     path: &Path,
-    node: &PathFd,
+    node: &'a PathFd,
     wanted: u32,
     kind: ActionKind,
     why: &str,
-) -> Result<u32> {
-    let (stat, mode) = (&node.stat, node.stat.mode | wanted);
-    if mode == stat.mode {
-        return Ok(mode);
-    }
+) -> Result<Plan<'a>> {
+    let stat = &node.stat;
     let refuse = |reason, why: &str| {
-        Err(Error::new(
-            reason,
-            format!("cannot repair mode {:04o}: {why}", stat.mode),
-        ))
+        let message = format!("cannot repair mode {:04o}: {why}", stat.mode);
+        Err(Error::new(reason, message))
     };
     if !stat.is_ours() {
         return refuse(Reason::Forbidden, &ownership(stat));
     }
     if stat.kind == Type::File && stat.links > 1 {
-        return refuse(
-            Reason::HardLinked,
-            "it has other names, which may lie outside the root",
-        );
+        let why = "it has other names, which may lie outside the root";
+        return refuse(Reason::HardLinked, why);
     }
     if node.would_lose_setgid() {
-        return refuse(
-            Reason::Forbidden,
-            &format!(
-                "it would lose its setgid bit, as tailbound is not in group {}",
-                stat.gid
-            ),
-        );
+        return refuse(Reason::Forbidden, &setgid_loss(stat));
     }
-    let reason = format!("{why}mode {:04o} becomes {mode:04o}", stat.mode);
-    cx.act(path, action(kind, 0, reason), || {
-        node.chmod(mode).map(|()| 0).context("repair its mode")
-    })?;
-    Ok(if cx.settings.dry_run { stat.mode } else { mode })
+    let (from, to) = (stat.mode, stat.mode | wanted);
+    let action = Action::new(kind, 0, format!("{why}mode {from:04o} becomes {to:04o}"));
+    Ok(Plan::new(path, action, move || {
+        // The bits are added to the mode as it is now, so that a `chmod` meanwhile is not undone.
+        let mode = node.restat().context("look at it")?.mode;
+        if mode & wanted == wanted {
+            return Ok(None);
+        }
+        node.chmod(mode | wanted).context("repair its mode")?;
+        Ok(Some(0))
+    }))
+}
+
+pub fn setgid_loss(stat: &Stat) -> String {
+    let group = stat.gid;
+    format!("it would lose its setgid bit, as tailbound is not in group {group}")
 }
 
 /// Adds whose it is, where that is why access was denied.
@@ -91,10 +94,7 @@ pub fn explain(error: Error, stat: &Stat) -> Error {
 }
 
 fn ownership(stat: &Stat) -> String {
-    format!(
-        "it belongs to {}:{}, and tailbound runs as uid {}",
-        stat.uid,
-        stat.gid,
-        own_uid()
-    )
+    let Stat { uid, gid, .. } = stat;
+    let own = own_uid();
+    format!("it belongs to {uid}:{gid}, and tailbound runs as uid {own}")
 }

@@ -1,22 +1,17 @@
 //! Processes whose working directory was deleted, and whether processes can be seen at all.
 
-use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::Instant;
 
 use serde::Serialize;
 
-use super::context::{Context, action};
+use super::context::Context;
+use super::plan::Plan;
 use crate::error::{Error, ErrorContext, Reason};
-use crate::report::{ActionKind, OutcomeKind};
+use crate::report::{Action, ActionKind, OutcomeKind};
 use crate::volume::{Dir, Process, Stat};
 use crate::{Locked, display};
-
-/// When each name last got a signal.
-#[derive(Default)]
-pub struct Restarts(Mutex<HashMap<String, Instant>>);
 
 /// How much of the pod's other processes can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -119,7 +114,7 @@ fn stranded(cx: &Context, process: Process, path: &Path) {
     else {
         return;
     };
-    let mut restarts = cx.reconciler.restarts.0.locked();
+    let mut restarts = cx.reconciler.restarts.locked();
     if cx.is_excluded(path)
         || restarts
             .get(name)
@@ -127,20 +122,11 @@ fn stranded(cx: &Context, process: Process, path: &Path) {
     {
         return;
     }
-    let sent = cx.act(
-        path,
-        action(
-            ActionKind::Restart,
-            0,
-            format!("SIGTERM to {process}, whose cwd was deleted"),
-        ),
-        || {
-            restarts.insert(name.clone(), Instant::now());
-            process
-                .terminate(|| process.has_deleted_cwd())
-                .map(|()| 0)
-                .context(format!("signal {process}"))
-        },
-    );
-    cx.check(path, sent);
+    let why = format!("SIGTERM to {process}, whose cwd was deleted");
+    let plan = Plan::new(path, Action::new(ActionKind::Restart, 0, why), || {
+        restarts.insert(name.clone(), Instant::now());
+        let sent = process.terminate(|| process.has_deleted_cwd());
+        sent.map(|()| Some(0)).context(format!("signal {process}"))
+    });
+    cx.check(path, plan.apply(cx));
 }

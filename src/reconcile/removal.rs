@@ -1,192 +1,243 @@
-//! Removes children of a root that are provably idle: whole, or not at all.
+//! Removes units that are provably idle: whole, or not at all.
+//!
+//! A unit is renamed away, proved idle once more, and deleted. Units go in batches, so that one
+//! scan of `/proc` before the renames and one after them serve many.
 
-use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::io;
+use std::path::{Path, PathBuf};
 
-use super::clones::is_sealed;
-use super::context::{Context, action};
-use super::idle::{Idle, Obstacle, prove};
+use super::context::Context;
+use super::idle::{Extent, Idle, Obstacle};
 use super::permissions::explain;
-use super::sweep::as_path;
-use crate::config::Policy;
-use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::report::ActionKind;
-use crate::volume::{Dir, Entry, InodeLock, Stat, Time, Trash, Type, delete};
+use super::plan::{Applied, Changed, Plan, Results};
+use super::units;
+use crate::config::{Policy, Unit};
+use crate::error::{ErrorContext, Result};
+use crate::report::Action;
+use crate::volume::{Dir, Entry, InodeLock, Stat, Trash, Type, Users, delete, is_full};
 
-/// Returns the bytes that were freed, if the child went.
-pub fn if_stale(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Option<u64> {
-    let age = cx.settings.stale_after;
-    let idle = Idle::since(cx.cutoff(age));
-    if stat.changed > idle.since && stat.changed <= Time::now() {
-        return None;
-    }
-    let why = format!("unchanged for {}", humantime::format_duration(age));
-    if_idle(cx, entry, stat, policy, idle, ActionKind::Stale, &why)
+/// These bound the time for which a unit that must be put back is out of sight.
+const BATCH_UNITS: usize = 1024;
+const BATCH_ENTRIES: usize = 16_384;
+
+/// Why a unit is taken to be idle.
+pub trait Proof {
+    /// While it still has its name.
+    fn before(&self, cx: &Context, unit: Entry, users: &Users) -> Result<(), Obstacle>;
+    /// Once it is out of its generator's reach.
+    fn after(&self, cx: &Context, trash: Entry, users: &Users) -> Result<(), Obstacle>;
 }
 
-pub fn if_idle(
-    cx: &Context,
-    entry: Entry,
-    stat: &Stat,
-    policy: Policy,
-    idle: Idle,
-    kind: ActionKind,
-    why: &str,
-) -> Option<u64> {
-    if stat.kind == Type::Socket {
-        return None;
+impl Proof for Idle {
+    fn before(&self, cx: &Context, unit: Entry, users: &Users) -> Result<(), Obstacle> {
+        self.prove(cx, unit, Some(users)).map(drop)
     }
-    let proven = prove(cx, entry, idle, None).and_then(|_| recheck(cx, entry, idle, false));
-    let obstacle = match proven {
-        Ok(bytes) => {
-            let still_idle = |trash: Entry| {
-                recheck(
-                    cx,
-                    trash,
-                    Idle {
-                        moved: true,
-                        ..idle
-                    },
-                    stat.is_dir(),
-                )
-            };
-            let removed = cx.act(entry.path, action(kind, bytes, why), || {
-                remove(cx, entry, stat, still_idle)
-            });
-            return cx.check(entry.path, removed);
+
+    fn after(&self, cx: &Context, trash: Entry, users: &Users) -> Result<(), Obstacle> {
+        let moved = Idle {
+            moved: true,
+            ..*self
+        };
+        moved.before(cx, trash, users)
+    }
+}
+
+/// A unit that is old enough to go. Whether anyone holds it is not known yet.
+pub struct Removal {
+    pub path: PathBuf,
+    pub stat: Stat,
+    pub policy: Policy,
+    pub action: Action,
+    pub entries: usize,
+    pub proof: Box<dyn Proof>,
+}
+
+impl Removal {
+    /// `action` gets the bytes that it frees.
+    pub fn if_idle(
+        cx: &Context,
+        entry: Entry,
+        stat: &Stat,
+        policy: Policy,
+        idle: Idle,
+        action: Action,
+    ) -> Result<Removal, Obstacle> {
+        if stat.kind == Type::Socket {
+            return Err(Obstacle::Recent);
         }
-        Err(obstacle) => obstacle,
-    };
+        let Extent { bytes, entries } = idle.prove(cx, entry, None)?;
+        Ok(Removal {
+            path: entry.path.into(),
+            stat: *stat,
+            policy,
+            action: Action { bytes, ..action },
+            entries,
+            proof: Box::new(idle),
+        })
+    }
+}
+
+/// Says why a unit stays.
+pub fn report(cx: &Context, path: &Path, policy: &Policy, obstacle: Obstacle) {
     match obstacle {
-        Obstacle::Recent => {}
-        Obstacle::Held(error) => cx.note(entry.path, error),
+        Obstacle::Recent => cx.left_alone(path, "was used too lately"),
+        Obstacle::Divided => cx.left_alone(path, "holds paths that have rules of their own"),
+        Obstacle::Held(error) => cx.note(path, error),
         // The repair that comes next either opens it, or says why it cannot.
         Obstacle::Unreadable(_) if policy.repair => {}
-        Obstacle::Unreadable(error) | Obstacle::Fault(error) => cx.failed(entry.path, error),
+        Obstacle::Unreadable(error) | Obstacle::Fault(error) => cx.failed(path, error),
     }
-    None
 }
 
-pub fn recheck(cx: &Context, entry: Entry, idle: Idle, fresh: bool) -> Result<u64, Obstacle> {
-    let users = cx.users(fresh).map_err(Obstacle::Fault)?;
-    prove(cx, entry, idle, Some(&users))
-}
-
-/// Whether anyone uses an entry that was renamed away. It is out of its generator's reach there, so
-/// a sealed one can be opened and looked into, and sealed again if it must stay.
-pub fn recheck_trash(
-    cx: &Context,
-    trash: Entry,
-    seen: &Stat,
-    fresh: bool,
-) -> Result<u64, Obstacle> {
-    let node = trash
-        .dir
-        .pin(trash.name, seen)
-        .context("open it")
-        .map_err(Obstacle::Fault)?;
-    let mode = node.stat.mode;
-    let is_opened =
-        is_sealed(&node.stat) && !cx.settings.dry_run && node.chmod(mode | 0o700).is_ok();
-    let proven = recheck(cx, trash, Idle::since(Time(i64::MAX)), fresh);
-    if is_opened && proven.is_err() {
-        let _ = node.chmod(mode);
-    }
-    proven
-}
-
-/// Renames an entry away, and deletes it if `still_idle` agrees. If someone took it between our
-/// last look and the rename, they get it back whole, and the result is `NotFound`.
-pub fn remove(
-    cx: &Context,
-    entry: Entry,
-    seen: &Stat,
-    still_idle: impl FnOnce(Entry) -> Result<u64, Obstacle>,
-) -> Result<u64> {
-    let taken = || Error::new(Reason::NotFound, "it was taken into use");
-    let _lock = InodeLock::to_change(entry.dir, seen.id)
-        .context("claim it")?
-        .ok_or_else(taken)?;
-    if entry.dir.stat(entry.name).context("look at it")?.changed != seen.changed {
-        return Err(taken());
-    }
-    let trash = match Trash::put(entry, seen).context("remove it") {
-        // A full volume may have no room for another name. A file goes whole without one.
-        Err(error) if error.reason == Reason::InsufficientStorage && !seen.is_dir() => {
-            return delete(entry, || false).context("remove it");
-        }
-        put => put.map_err(|error| explain(error, seen))?,
-    };
-    let error = match still_idle(trash.entry()) {
-        Ok(_) => return delete(trash.entry(), || cx.scheduler.is_cancelled()).context("remove it"),
-        Err(Obstacle::Recent | Obstacle::Held(_)) => taken(),
-        Err(Obstacle::Unreadable(error) | Obstacle::Fault(error)) => error,
-    };
-    trash.put_back().context("put it back")?;
-    Err(error)
-}
-
-/// Deletes what was put away by a run that ended before it could.
-pub fn finish(cx: &Context, entry: Entry, stat: &Stat) {
-    let Some(Some(_lock)) = cx.check(
-        entry.path,
-        InodeLock::to_change(entry.dir, stat.id).context("claim it"),
-    ) else {
-        return;
-    };
-    // Someone may have got in just before the rename, and the run could not give it back.
-    match recheck_trash(cx, entry, stat, false) {
-        Err(Obstacle::Held(error)) => return cx.note(entry.path, error),
-        Err(Obstacle::Fault(error)) if error.reason == Reason::TooManyOpenFiles => {
-            return cx.failed(entry.path, error);
-        }
-        _ => {}
-    }
-    let finished = cx.act(
-        entry.path,
-        action(ActionKind::Recovery, 0, "its removal was interrupted"),
-        || delete(entry, || cx.scheduler.is_cancelled()).context("finish its removal"),
-    );
-    cx.check(entry.path, finished);
-}
-
-/// The children of rules whose newest child is live, by the rule's prefix.
 #[derive(Default)]
-pub struct Newest(HashMap<usize, Vec<(CString, Stat, Policy)>>);
+pub struct Batch {
+    removals: Vec<Removal>,
+    entries: usize,
+    /// What it would free.
+    pub bytes: u64,
+}
 
-impl Newest {
-    pub fn consider(&mut self, _cx: &Context, name: &CStr, stat: &Stat, policy: Policy) {
-        if let Some(rule) = policy.keep_newest {
-            self.0
-                .entry(rule)
-                .or_default()
-                .push((name.into(), *stat, policy));
-        }
+impl Batch {
+    pub fn push(&mut self, removal: Removal) {
+        self.entries += removal.entries;
+        self.bytes += removal.action.bytes;
+        self.removals.push(removal);
     }
 
-    /// Returns the bytes that were freed. A child that is the newest by either time stays.
-    pub fn expire_others(self, cx: &Context, dir: &Dir) -> u64 {
-        let born = |stat: &Stat| stat.born.unwrap_or(stat.changed);
-        let mut freed = 0;
-        for children in self.0.values() {
-            let last_born = children.iter().map(|(_, stat, _)| born(stat)).max();
-            let last_modified = children.iter().map(|(_, stat, _)| stat.modified).max();
-            for (name, stat, policy) in children {
-                if Some(born(stat)) != last_born && Some(stat.modified) != last_modified {
-                    freed += if_stale(
-                        cx,
-                        Entry {
-                            dir,
-                            name,
-                            path: as_path(name),
-                        },
-                        stat,
-                        *policy,
-                    )
-                    .unwrap_or(0);
-                }
-            }
+    pub fn is_empty(&self) -> bool {
+        self.removals.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.removals.len() >= BATCH_UNITS || self.entries >= BATCH_ENTRIES
+    }
+
+    /// Removes those that no one holds, and returns each with what became of it.
+    pub fn remove(&mut self, cx: &Context, root: &Dir) -> Vec<(Removal, Applied)> {
+        let all = std::mem::take(self).removals;
+        let users = (!all.is_empty()).then(|| cx.check(Path::new(""), scan()));
+        let users = users.flatten();
+        let (idle, held): (Vec<Removal>, Vec<Removal>) = all
+            .into_iter()
+            .partition(|it| (users.as_ref()).is_some_and(|users| is_unheld(cx, root, it, users)));
+        let applied = plan(cx, root, &idle).apply_each(cx);
+        let idle = idle.into_iter().zip(applied).map(|(removal, applied)| {
+            let applied = cx.check(&removal.path, applied);
+            (removal, applied.unwrap_or(Applied::Outdated))
+        });
+        let held = held.into_iter().map(|it| (it, Applied::Outdated));
+        idle.chain(held).collect()
+    }
+}
+
+pub fn scan() -> Result<Users> {
+    Users::scan().context("see what other processes hold")
+}
+
+/// The right to make and delete trash below `root`. Another tailbound may have it.
+pub fn lock(root: &Dir) -> Result<Option<InodeLock>> {
+    InodeLock::to_change(root, root.id).context("claim it")
+}
+
+fn is_unheld(cx: &Context, root: &Dir, removal: &Removal, users: &Users) -> bool {
+    let proved = root.reach(&removal.path, |unit| removal.proof.before(cx, unit, users));
+    let proved = proved.unwrap_or(Err(Obstacle::Recent));
+    let report = |obstacle| report(cx, &removal.path, &removal.policy, obstacle);
+    proved.map_err(report).is_ok()
+}
+
+fn plan<'a>(cx: &'a Context, root: &'a Dir, removals: &'a [Removal]) -> Plan<'a> {
+    let actions = removals.iter();
+    let actions = actions.map(|it| (it.path.clone(), it.action.clone()));
+    Plan::batch(actions.collect(), move |results| {
+        match (!removals.is_empty()).then(|| lock(root)) {
+            Some(Ok(Some(_lock))) => remove_all(cx, root, removals, results),
+            Some(Ok(None)) => cx.sweep_soon(),
+            Some(Err(error)) => results(0, Err(error)),
+            None => {}
         }
-        freed
+    })
+}
+
+/// What became of a unit at its rename.
+enum Put {
+    Away(Trash),
+    Settled(Changed),
+}
+
+fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], results: Results) {
+    let mut away: Vec<(usize, Trash)> = Vec::new();
+    for (index, removal) in removals.iter().enumerate() {
+        let put = root.reach(&removal.path, |unit| put_away(unit, &removal.stat));
+        match put.flatten().context("remove it") {
+            Ok(Put::Away(trash)) => away.push((index, trash)),
+            Ok(Put::Settled(changed)) => results(index, changed),
+            Err(error) => results(index, Err(explain(error, &removal.stat))),
+        }
+    }
+    let users = scan();
+    // Every unit that must stay is put back before the first is deleted, which takes long.
+    away.retain(|(index, trash)| {
+        let removal = &removals[*index];
+        let kept = root.reach(&removal.path, |unit| {
+            let proved = match &users {
+                Ok(users) => removal.proof.after(cx, trash.entry(unit), users),
+                Err(error) => Err(Obstacle::Fault(error.clone())),
+            };
+            proved.err().map(|it| put_back(trash, unit, it))
+        });
+        let kept = kept.unwrap_or(Some(Ok(None)));
+        kept.map(|changed| results(*index, changed)).is_none()
+    });
+    for (index, trash) in away {
+        let path = &removals[index].path;
+        let freed = root.reach(path, |unit| delete(trash.entry(unit), || cx.is_cancelled()));
+        results(index, freed.flatten().map(Some).context("remove it"));
+        if let Ok(users) = &users {
+            remove_emptied_parents(cx, root, path, users);
+        }
+    }
+}
+
+fn put_away(unit: Entry, seen: &Stat) -> io::Result<Put> {
+    if unit.dir.stat(unit.name)?.changed != seen.changed && !seen.may_share_times() {
+        return Ok(Put::Settled(Ok(None)));
+    }
+    let trash = match Trash::put(unit, seen) {
+        // A full volume may have no room for another name. A file goes whole without one.
+        Err(error) if is_full(&error) && !seen.is_dir() => {
+            return delete(unit, || false).map(|freed| Put::Settled(Ok(Some(freed))));
+        }
+        put => put?,
+    };
+    // A generator that has just opened it for use must not wait for the rest of the batch.
+    Ok(match unit.dir.stat(trash.entry(unit).name) {
+        Ok(now) if now.mode == seen.mode => Put::Away(trash),
+        _ => Put::Settled(put_back(&trash, unit, Obstacle::Recent)),
+    })
+}
+
+fn put_back(trash: &Trash, unit: Entry, obstacle: Obstacle) -> Changed {
+    trash.put_back(unit).context("put it back")?;
+    match obstacle {
+        Obstacle::Unreadable(error) | Obstacle::Fault(error) => Err(error),
+        Obstacle::Recent | Obstacle::Divided | Obstacle::Held(_) => Ok(None),
+    }
+}
+
+fn remove_emptied_parents(cx: &Context, root: &Dir, path: &Path, users: &Users) {
+    let remove = |parent: Entry| {
+        let dir = parent.dir.child(parent.name)?;
+        let is_kept = units::policy(cx, parent.path, true).unit == Unit::Kept;
+        match is_kept || users.of(dir.id).is_some() || dir.is_flocked() {
+            true => Err(io::ErrorKind::ResourceBusy.into()),
+            false => parent.dir.remove_dir(parent.name),
+        }
+    };
+    let parents = path.ancestors().skip(1);
+    for parent in parents.filter(|it| !it.as_os_str().is_empty()) {
+        if root.reach(parent, remove).flatten().is_err() {
+            return;
+        }
     }
 }

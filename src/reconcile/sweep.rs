@@ -1,242 +1,212 @@
-//! Walks a root, or one path of it, and hands each entry to the duties that apply.
+//! A full pass over a root: the duties of each entry, then removals, then the budget.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::budget::CacheBudget;
 use super::context::Context;
-use super::permissions::{self, Repair};
+use super::eviction::{self, Budget};
+use super::inventory::{Listing, Page, Usage};
+use super::plan::Applied;
+use super::removal::{Batch, Removal};
 use super::root::Open;
-use super::{Trigger, clones, git, output, processes, removal};
-use crate::config::Policy;
-use crate::error::{Error, ErrorContext, Reason};
-use crate::volume::{Entry, OWN_PREFIX, Stat, Step, Time, Trash, Type, Walk, journal_of};
+use super::stale::{self, Newest};
+use super::tree::{self, Tree, Visitor};
+use super::{argocd, event, git, output, processes};
+use crate::config::{Policy, Role};
+use crate::error::Error;
+use crate::report::Contents;
+use crate::volume::{Dir, Entry, Stat, Step, Walk};
 
-/// An event does not wait for a tree larger than this: a sweep takes over.
-const MAX_EVENT_ENTRIES: usize = 2000;
+/// Before its first eviction, a daemon listens this long for what is being read.
+const LISTEN: Duration = Duration::from_secs(1);
 
-/// What a walk saw of one entry and all below it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    pub allocated: u64,
-    pub last_used: Time,
-    /// Some of it could not be read.
-    pub partial: bool,
+pub fn root(cx: &Context, open: &Open) -> Contents {
+    let root = &open.dir;
+    argocd::open_occupied(cx, root);
+    let mut pass = Pass::new(cx, root, Page::default());
+    if open.listable {
+        pass.walk();
+    }
+    argocd::note_unmeasured(cx, pass.unmeasured);
+    let mut listing = pass.listing;
+    let (mut page, total) = (Some(pass.page), pass.total);
+    let mut budget = Budget::new(cx, root, total.allocated.saturating_sub(total.excess));
+    if budget.is_over() && !cx.root.spec.has_clones() {
+        let listen = LISTEN.min(cx.settings.cache_idle_after);
+        cx.scheduler.pause(cx.root.reads.until_heard_for(listen));
+    }
+    while let Some((candidates, next)) = page.take().map(Page::turn) {
+        budget.enforce(candidates, |path| listing.remove(path));
+        page = next.filter(|_| budget.is_over()).map(|next| {
+            let mut pass = Pass::new(cx, root, next);
+            pass.walk();
+            pass.page
+        });
+    }
+    let freed = budget.finish();
+    processes::reconcile(cx, root);
+    listing.into_contents(cx.root, total.allocated.saturating_sub(freed))
 }
 
-impl Usage {
-    fn add(&mut self, stat: &Stat) {
-        self.allocated += stat.share();
-        let read = if stat.kind == Type::File {
-            stat.accessed
-        } else {
-            Time(0)
-        };
-        self.last_used = self.last_used.max(stat.touched()).max(read);
-    }
+/// One walk over a root.
+struct Pass<'a> {
+    cx: &'a Context<'a>,
+    root: &'a Dir,
+    /// The root is one git repository, and no part of it can go alone.
+    is_repository: bool,
+    /// Units that are old enough to go. They are walked and counted only if they stay.
+    old: Batch,
+    newest: Newest,
+    total: Usage,
+    /// The part of `total` that went for its age once it had been counted.
+    expired: u64,
+    /// Sealed clones that were never seen open.
+    unmeasured: usize,
+    page: Page,
+    listing: Listing,
 }
 
-/// Returns the bytes that are allocated below the root afterwards.
-pub fn root(cx: &Context, open: &Open) -> u64 {
-    clones::open_occupied(cx, &open.dir);
-    let (mut budget, mut newest) = (CacheBudget::new(cx), removal::Newest::default());
-    let mut walk = Walk::inside(&open.dir);
-    while let Some(step) = open
-        .listable
-        .then(|| walk.step())
-        .flatten()
-        .filter(|_| !cx.scheduler.is_cancelled())
-    {
-        let stat = match step {
-            Step::Entry(stat) => stat,
-            Step::Failed(error) => {
-                cx.failed(walk.path(), Error::io("list the directory", &error));
-                continue;
-            }
-            Step::Left => continue,
-        };
-        let entry = walk.entry();
-        if Trash::is(entry.name, &stat) {
-            removal::finish(cx, entry, &stat);
-        } else if cx.skip_reason(entry, &stat).is_none() {
-            let policy = cx.policy(entry.path, stat.is_dir());
-            let went = ((policy.is_unit() && cx.root.spec.role == crate::config::Role::Work)
-                && policy.keep_newest.is_none()
-                && removal::if_stale(cx, entry, &stat, policy).is_some())
-                || (policy.clone && clones::remove_if_broken(cx, entry, &stat, policy));
-            if !went {
-                let usage = child(cx, open, entry, &stat, policy);
-                budget.count(entry.name, policy, usage);
-                newest.consider(cx, entry.name, &stat, policy);
-            }
+impl<'a> Pass<'a> {
+    fn new(cx: &'a Context<'a>, root: &'a Dir, page: Page) -> Pass<'a> {
+        Pass {
+            cx,
+            root,
+            is_repository: cx.root.spec.role == Role::Cache && git::is_repository(root),
+            old: Batch::default(),
+            newest: Newest::default(),
+            total: Usage::default(),
+            expired: 0,
+            unmeasured: 0,
+            page,
+            listing: Listing::default(),
         }
     }
-    let expired = newest.expire_others(cx, &open.dir);
-    let remaining = budget.enforce(cx, &open.dir);
-    processes::reconcile(cx, &open.dir);
-    remaining.saturating_sub(expired)
-}
 
-/// Handles one path that an event named.
-pub fn path(cx: &Context, open: &Open, path: &Path) {
-    let Some(top) = path.iter().next() else {
-        // The root itself changed. A sweep repairs or replaces it.
-        return cx.scheduler.sweep_soon(cx.root);
-    };
-    // A watch can outlive a rename, so the way to the path is checked anew.
-    let mut above = path
-        .ancestors()
-        .skip(1)
-        .filter(|above| !above.as_os_str().is_empty());
-    if above.any(|above| cx.is_skipped(above)) {
-        return;
-    }
-    let reached = open.dir.reach(path, |entry| {
-        let stat = entry.dir.stat(entry.name)?;
-        if cx.skip_reason(entry, &stat).is_some()
-            || top.as_bytes().starts_with(OWN_PREFIX.as_bytes())
-        {
-            return Ok(());
-        }
-        let policy = cx.policy(top.as_ref(), stat.is_dir() || top != path);
-        if policy.clone && top == path {
-            clones::changed(cx, entry, &stat, || {
-                tree(
-                    cx,
-                    open,
-                    entry,
-                    &stat,
-                    Policy {
-                        git: false,
-                        ..policy
-                    },
-                )
-            });
-        } else if policy.repair {
-            tree(cx, open, entry, &stat, policy);
-        }
-        if (policy.is_unit() && cx.root.spec.role == crate::config::Role::Cache)
-            && cx.settings.cache_max_bytes.is_some()
-        {
-            cx.scheduler.sweep_soon(cx.root);
-        }
-        Ok(())
-    });
-    // A directory on the way lost its permissions, and has an event of its own; or see the sweep.
-    if reached
-        .flatten()
-        .is_err_and(|error: std::io::Error| error.kind() != std::io::ErrorKind::NotFound)
-    {
-        cx.scheduler.sweep_soon(cx.root);
-    }
-}
-
-fn child(cx: &Context, open: &Open, entry: Entry, stat: &Stat, policy: Policy) -> Usage {
-    let measure = || tree(cx, open, entry, stat, policy);
-    if policy.clone {
-        clones::reconcile(cx, entry, stat, measure)
-    } else {
-        measure()
-    }
-}
-
-/// One entry, and all below it.
-fn tree(cx: &Context, open: &Open, entry: Entry, stat: &Stat, policy: Policy) -> Usage {
-    let mut usage = Usage::default();
-    if !stat.is_dir() {
-        file(cx, open, entry, stat, policy).inspect(|after| usage.add(after));
-        return usage;
-    }
-    let (mut walk, mut entries) = (Walk::from(entry), 0);
-    while let Some(step) = walk.step() {
-        entries += 1;
-        if cx.trigger == Trigger::Event && entries > MAX_EVENT_ENTRIES {
-            cx.scheduler.sweep_soon(cx.root);
-            break;
-        }
-        if cx.scheduler.is_cancelled() {
-            break;
-        }
-        let failure: Error = match step {
-            Step::Left => continue,
-            Step::Entry(stat) if cx.skip_reason(walk.entry(), &stat).is_some() => continue,
-            Step::Entry(stat) if !stat.is_dir() => {
-                file(cx, open, walk.entry(), &stat, policy).inspect(|after| usage.add(after));
-                continue;
-            }
-            Step::Entry(stat) => {
-                usage.add(&stat);
-                match directory(cx, &mut walk, &stat, policy) {
-                    Ok(entered) => {
-                        usage.partial |= !entered;
-                        continue;
-                    }
-                    Err(error) => error,
+    fn walk(&mut self) {
+        let (cx, root) = (self.cx, self.root);
+        let mut walk = Walk::inside(root);
+        while let Some(step) = walk.step().filter(|_| !cx.is_cancelled()) {
+            match step {
+                Step::Entry(stat) if !tree::is_passed_over(cx, root, walk.entry(), &stat) => {
+                    let policy = cx.policy(walk.path(), stat.is_dir());
+                    let usage = match policy.is_unit() {
+                        true => self.unit(walk.entry(), &stat, policy).unwrap_or_default(),
+                        false => self.tree(walk.entry(), &stat, policy),
+                    };
+                    self.total.add(usage);
                 }
+                Step::Failed(error) => {
+                    cx.failed(walk.path(), Error::io("list the directory", &error));
+                }
+                Step::Entry(_) | Step::Left => {}
             }
-            Step::Failed(error) => Error::io("read the directory", &error),
+        }
+        self.remove_old();
+        for removal in std::mem::take(&mut self.newest).inspect_others(cx, root) {
+            // It has been counted, and is counted again if it stays.
+            self.expired += removal.action.bytes;
+            self.old.push(removal);
+        }
+        while !self.old.is_empty() {
+            self.remove_old();
+        }
+        event::await_retries(cx, root);
+        self.total.allocated = self.total.allocated.saturating_sub(self.expired);
+    }
+
+    fn tree(&mut self, entry: Entry, stat: &Stat, policy: Policy) -> Usage {
+        let (cx, root, visitor) = (self.cx, self.root, self);
+        Tree { cx, root, visitor }.walk(entry, stat, policy)
+    }
+
+    /// The duties inside a unit, and its size and last use.
+    fn measure(&mut self, entry: Entry, stat: &Stat, policy: Policy) -> Usage {
+        let cx = self.cx;
+        let mut usage = match policy.clone {
+            true => argocd::reconcile(cx, entry, stat, || self.tree(entry, stat, policy)),
+            false => self.tree(entry, stat, policy),
         };
-        usage.partial |= failure.reason != Reason::NotFound;
-        // Where nothing is repaired, a closed directory is its generator's own affair.
-        if policy.repair || failure.reason != Reason::Forbidden {
-            cx.failed(walk.path(), failure);
+        self.unmeasured += usize::from(policy.clone && usage.partial);
+        usage.last_used = usage.last_used.max(cx.root.reads.last(entry.path));
+        usage
+    }
+
+    fn count(&mut self, path: &Path, usage: &Usage) {
+        if self.cx.root.spec.role == Role::Cache && !usage.divided && !self.is_repository {
+            self.listing.offer(path, usage);
+            if self.cx.settings.evicts_from(&self.cx.root.spec) {
+                self.page.offer(path, usage.last_used, usage.allocated);
+            }
         }
     }
-    usage
+
+    fn set_aside(&mut self, removal: Removal) -> Usage {
+        self.old.push(removal);
+        if self.old.is_full() {
+            self.remove_old();
+        }
+        Usage::default()
+    }
+
+    fn remove_old(&mut self) {
+        let mut staying: Vec<PathBuf> = Vec::new();
+        for (Removal { path, action, .. }, applied) in self.old.remove(self.cx, self.root) {
+            match applied {
+                Applied::Done => {}
+                Applied::Planned => {
+                    self.total.allocated += action.bytes;
+                    self.total.excess += action.bytes;
+                }
+                Applied::Outdated => staying.push(path),
+            }
+        }
+        for path in staying {
+            let _ = tree::reach(self.cx, self.root, &path, |entry, stat, policy| {
+                let usage = self.measure(entry, stat, policy);
+                self.count(&path, &usage);
+                self.total.add(usage);
+            });
+        }
+    }
 }
 
-/// Repairs and watches a directory, and says whether the walk goes into it.
-fn directory(cx: &Context, walk: &mut Walk, stat: &Stat, policy: Policy) -> Result<bool, Error> {
-    let repair = if policy.repair {
-        permissions::reconcile(cx, walk.entry(), stat)
-    } else {
-        Repair::NotNeeded
-    };
-    // The watch comes before the listing, so that no new file falls between the two.
-    let unseen = policy.repair && cx.scheduler.watch(cx.root, walk.path(), stat.id);
-    if cx.trigger == Trigger::Event && !unseen && matches!(repair, Repair::NotNeeded) {
-        return Ok(false);
-    }
-    match walk.enter(stat).context("open the directory") {
-        Ok(_) => Ok(true),
-        Err(error)
-            if error.reason == Reason::Forbidden && matches!(repair, Repair::Outstanding) =>
+impl Visitor for Pass<'_> {
+    fn unit(&mut self, entry: Entry, stat: &Stat, policy: Policy) -> Option<Usage> {
+        let (cx, is_cache) = (self.cx, self.cx.root.spec.role == Role::Cache);
+        // A repair makes a tree young, so its age is looked at first.
+        let old = match policy.keep_newest {
+            Some(rule) => {
+                self.newest.consider(rule, entry, stat, policy);
+                return Some(self.measure(entry, stat, policy));
+            }
+            None if policy.clone => argocd::if_broken(cx, entry, stat, policy),
+            None if is_cache => None,
+            None => stale::inspect(cx, entry, stat, policy),
+        };
+        if let Some(removal) = old {
+            return Some(self.set_aside(removal));
+        }
+        let usage = self.measure(entry, stat, policy);
+        if is_cache
+            && !self.is_repository
+            && let Some(removal) = eviction::if_unused(cx, entry, stat, policy, &usage)
         {
-            Ok(false)
+            return Some(self.set_aside(removal));
         }
-        Err(error) => Err(permissions::explain(error, stat)),
+        self.count(entry.path, &usage);
+        Some(usage)
     }
-}
 
-/// Anything but a directory. Returns how it stands afterwards, unless it is gone.
-fn file(cx: &Context, open: &Open, entry: Entry, stat: &Stat, policy: Policy) -> Option<Stat> {
-    if let Some(inode) = journal_of(entry.name.to_bytes()).filter(|_| policy.bound) {
-        output::settle_journal(cx, entry, stat, inode);
-        return None;
+    fn output(&mut self, entry: Entry, stat: &Stat, policy: Policy, usage: &Usage) {
+        if !output::may_expire(self.cx, entry, policy) {
+            return;
+        }
+        match output::expire_if_old(self.cx, entry, stat, policy) {
+            Applied::Outdated => {
+                (self.page).offer(entry.path, stat.modified, usage.allocated - usage.excess);
+            }
+            Applied::Planned => self.total.excess += usage.allocated - usage.excess,
+            Applied::Done => self.expired += usage.allocated,
+        }
     }
-    let mut stat = *stat;
-    match policy
-        .repair
-        .then(|| permissions::reconcile(cx, entry, &stat))
-    {
-        Some(Repair::Made) => stat = entry.dir.stat(entry.name).ok()?,
-        Some(Repair::Outstanding) if stat.mode & 0o400 == 0 => return Some(stat),
-        _ => {}
-    }
-    if stat.kind != Type::File {
-        return Some(stat);
-    }
-    if policy.bound && output::reconcile(cx, entry, &stat) {
-        stat = entry.dir.stat(entry.name).ok()?;
-    }
-    let cleared = policy.git
-        && cx.trigger != Trigger::Event
-        && git::clear_if_debris(cx, &open.dir, entry, &stat);
-    (!cleared).then_some(stat)
-}
-
-/// The path of a child of the root.
-pub fn as_path(name: &std::ffi::CStr) -> &Path {
-    Path::new(OsStr::from_bytes(name.to_bytes()))
 }

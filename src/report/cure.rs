@@ -1,46 +1,71 @@
 //! What a person can do about each kind of finding.
 
-use crate::error::Reason;
+use crate::error::{Error, Reason};
 
-pub fn cure(reason: Reason) -> &'static str {
+pub fn cure(error: &Error) -> &'static str {
+    error.cure.unwrap_or_else(|| usual_cure(error.reason))
+}
+
+fn usual_cure(reason: Reason) -> &'static str {
     match reason {
         Reason::Forbidden => {
-            "give tailbound's container the runAsUser and runAsGroup of the generator that owns the path"
+            "give tailbound's container the runAsUser and runAsGroup of the generator that owns \
+             the path"
         }
         Reason::ReadOnlyFilesystem => "mount the volume in tailbound's container, without readOnly",
         Reason::NotFound => "check the path against the volumeMounts of tailbound's container",
-        Reason::InsufficientStorage => "free space on the volume, or raise its sizeLimit",
+        Reason::InsufficientStorage => {
+            "make the volume larger, or let old entries go with TAILBOUND_MIN_FREE or a budget"
+        }
         Reason::RequestEntityTooLarge => "make the object smaller, or split it",
-        Reason::AnnotationTooLarge => "apply it with --server-side (Argo CD: ServerSideApply=true)",
+        Reason::AnnotationTooLarge => {
+            "if you use client-side apply, use --server-side (Argo CD: ServerSideApply=true)"
+        }
         Reason::Invalid => "mend the program that writes the file, or list it in TAILBOUND_EXCLUDE",
         Reason::Oversized => {
-            "list it in TAILBOUND_EXCLUDE if its size is expected, or name it *.log if it is text"
+            "list it in TAILBOUND_EXCLUDE if its size is expected; only if it is a log whose start \
+             may be lost, give it a rule with treatAs: log"
         }
         Reason::HardLinked => {
             "copy the file instead of linking it, or list it in TAILBOUND_EXCLUDE"
         }
-        Reason::Busy => "nothing, unless it lasts: then end the process that holds it",
+        Reason::Busy => "nothing, unless it lasts: then find out why the process still holds it",
         Reason::Pinned => "nothing, or move what pins the tree out of it",
         Reason::ClockSkew => "check the node's clock, or reset the time with touch",
         Reason::DeletedCwd => {
             "restart its container, or name the process in TAILBOUND_RESTART_PROCESSES"
         }
         Reason::ProcessesHidden => {
-            "set shareProcessNamespace: true on the pod, and run tailbound with the generator's uid and gid"
+            "keep TAILBOUND_STALE_AFTER above the longest job, or have each job flock its directory"
         }
         Reason::SizeUnknown => "nothing: a clone is measured when its generator next opens it",
         Reason::OverBudget => {
-            "raise TAILBOUND_CACHE_MAX_BYTES and the volume's sizeLimit, or lower TAILBOUND_CACHE_IDLE_AFTER"
+            "raise TAILBOUND_CACHE_MAX_BYTES and the volume's sizeLimit, or lower \
+             TAILBOUND_CACHE_IDLE_AFTER, but not below the generator's timeout"
         }
         Reason::WatchLimit => {
             "raise the node's fs.inotify limits, or list large trees in TAILBOUND_EXCLUDE"
         }
         Reason::TooManyOpenFiles => "raise the container's limit on open files",
-        Reason::Unsupported => "use a volume on ext4, xfs or tmpfs, such as an emptyDir",
+        Reason::Unsupported => {
+            "use a volume on ext4, xfs or tmpfs, or run the writer with tailbound exec"
+        }
         Reason::DataLoss => {
             "have the writer open a new file for each run instead of truncating this one"
         }
         Reason::BadRequest => "correct the directory in tailbound's settings",
+        Reason::ArchiveGap => {
+            "give TAILBOUND_ARCHIVE_DIR a writable volume with room for \
+             TAILBOUND_ARCHIVE_MAX_BYTES, and tailbound enough processor time"
+        }
+        Reason::Sparse => "read it with tailbound bound, or have its follower close it",
+        Reason::UnsafeWriter => {
+            "have the writer append, or give the file a rule with treatAs: data"
+        }
+        Reason::BrokenRepository => {
+            "check that its remote and credentials work; tailbound evict has it cloned again"
+        }
+        Reason::ShimBypassed => "install the shim, and put its directory first on PATH",
         _ => "see the message; tailbound tries again at each sweep",
     }
 }

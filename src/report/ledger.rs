@@ -1,22 +1,26 @@
 //! What stands open, so that each finding is logged once, and what was done lately.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::SystemTime;
-
-use serde_json::{Value, json};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::cure::cure;
-use super::{Outcome, OutcomeKind};
+use super::outcome::{Outcome, OutcomeKind};
+use super::status::{ActionRecord, Finding, Status};
 use crate::display;
 use crate::error::Reason;
 
 /// For each root and list. Beyond it findings are counted, and neither listed nor logged.
 const MAX_OPEN: usize = 1000;
+const MAX_SETUP: usize = 100;
+/// These tell of something that happened, which no later sweep can see. They stay open for a while.
+const LOSSES: [Reason; 3] = [Reason::ArchiveGap, Reason::DataLoss, Reason::UnsafeWriter];
+const LOSS_LASTS: Duration = Duration::from_secs(600);
 /// Of a path in a report. A tree can be deeper than any path that a system call takes.
 const MAX_PATH: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum List {
+enum List {
     Findings,
     Notes,
     Planned,
@@ -26,51 +30,79 @@ pub enum List {
 #[derive(Clone)]
 pub struct Record {
     pub path: String,
+    pub repository: Option<String>,
     pub kind: OutcomeKind,
     time: SystemTime,
 }
 
+pub fn shown(path: &Path) -> String {
+    let mut path = display::name(path);
+    if path.len() > MAX_PATH {
+        let start = path.floor_char_boundary(MAX_PATH / 2);
+        let end = path.ceil_char_boundary(path.len() - MAX_PATH / 2);
+        path.replace_range(start..end, "…");
+    }
+    path
+}
+
 impl Record {
     pub fn new(outcome: &Outcome) -> Record {
-        let mut path = display::name(&outcome.path);
-        if path.len() > MAX_PATH {
-            let middle = path.floor_char_boundary(MAX_PATH / 2)
-                ..path.ceil_char_boundary(path.len() - MAX_PATH / 2);
-            path.replace_range(middle, "…");
-        }
         Record {
-            path,
+            path: shown(&outcome.path),
+            repository: outcome.repository.clone(),
             kind: outcome.kind.clone(),
             time: SystemTime::now(),
         }
     }
 
-    fn to_json(&self) -> Value {
-        let time =
-            humantime::format_rfc3339_seconds(self.time.max(SystemTime::UNIX_EPOCH)).to_string();
-        match &self.kind {
-            OutcomeKind::Done(action) | OutcomeKind::Planned(action) => json!({
-                "action": action.kind, "path": self.path, "reason": action.reason, "bytes": action.bytes, "time": time,
-            }),
-            OutcomeKind::Finding(error) | OutcomeKind::Note(error) => json!({
-                "code": error.reason.code(), "reason": error.reason, "message": error.message,
-                "path": self.path, "cure": cure(error.reason), "since": time,
-            }),
-        }
+    fn add_to(&self, status: &mut Status) {
+        let list = match &self.kind {
+            OutcomeKind::Finding(error) | OutcomeKind::Note(error) => {
+                let list = match self.kind {
+                    OutcomeKind::Finding(_) => &mut status.findings,
+                    _ => &mut status.notes,
+                };
+                return list.push(Finding {
+                    code: error.reason.code(),
+                    reason: error.reason,
+                    message: error.message.clone(),
+                    path: self.path.clone(),
+                    repository: self.repository.clone(),
+                    cure: cure(error).into(),
+                    since: display::time(self.time),
+                });
+            }
+            OutcomeKind::Done(action) | OutcomeKind::Planned(action) if action.kind.is_setup() => {
+                (&mut status.setup, action)
+            }
+            OutcomeKind::Done(action) => (&mut status.actions, action),
+            OutcomeKind::Planned(action) => (&mut status.planned, action),
+        };
+        let (list, action) = list;
+        let (path, repository) = (self.path.clone(), self.repository.clone());
+        list.push(ActionRecord::new(action, path, repository, self.time));
     }
 }
 
-/// A path, a reason or deed, and a subject.
+/// A path, the name of a reason or an action, and a subject.
 type Key = (String, &'static str, String);
+
+fn is_over(key: &Key, raised: Instant, since: Instant) -> bool {
+    let is_loss = LOSSES.iter().any(|reason| reason.name() == key.1);
+    raised < since && !(is_loss && raised.elapsed() < LOSS_LASTS)
+}
 
 #[derive(Default)]
 struct Book {
-    /// Each with the epoch in which it was last raised.
-    open: BTreeMap<Key, (Record, u64)>,
-    /// What found no room: in the sweep under way, and in the last one.
-    unlisted: [BTreeMap<&'static str, usize>; 2],
+    /// Each with when it was last raised.
+    open: BTreeMap<Key, (Record, Instant)>,
+    /// What has found no room since the last sweep began.
+    overflow: BTreeMap<&'static str, usize>,
+    /// What found no room in the last complete sweep.
+    unlisted: BTreeMap<&'static str, usize>,
 }
 
+#[derive(Debug, PartialEq, Eq)]
 pub enum Novelty {
     New,
     Known,
@@ -79,10 +111,10 @@ pub enum Novelty {
 }
 
 pub struct Ledger {
-    books: BTreeMap<(usize, List), Book>,
+    books: BTreeMap<(Option<usize>, List), Book>,
     done: VecDeque<Record>,
     max_done: usize,
-    epoch: u64,
+    setup: VecDeque<Record>,
 }
 
 impl Ledger {
@@ -91,7 +123,7 @@ impl Ledger {
             books: BTreeMap::new(),
             done: VecDeque::new(),
             max_done,
-            epoch: 0,
+            setup: VecDeque::new(),
         }
     }
 
@@ -100,91 +132,191 @@ impl Ledger {
             OutcomeKind::Finding(error) => (List::Findings, error.reason.name()),
             OutcomeKind::Note(error) => (List::Notes, error.reason.name()),
             OutcomeKind::Planned(action) => (List::Planned, action.kind.name()),
-            OutcomeKind::Done(_) => {
-                self.done.push_back(record.clone());
-                self.done
-                    .drain(..self.done.len().saturating_sub(self.max_done));
+            OutcomeKind::Done(action) => {
+                let (recent, most) = match action.kind.is_setup() {
+                    true => (&mut self.setup, MAX_SETUP),
+                    false => (&mut self.done, self.max_done),
+                };
+                recent.push_back(record.clone());
+                recent.drain(..recent.len().saturating_sub(most));
                 return Novelty::New;
             }
         };
         let book = self.books.entry((outcome.root, list)).or_default();
         let key = (record.path.clone(), kind, outcome.subject);
-        if let Some((known, epoch)) = book.open.get_mut(&key) {
-            (known.kind, *epoch) = (outcome.kind, self.epoch);
+        if let Some((known, raised)) = book.open.get_mut(&key) {
+            known.kind = outcome.kind;
+            known.repository = outcome.repository;
+            *raised = Instant::now();
             Novelty::Known
         } else if book.open.len() < MAX_OPEN {
-            book.open.insert(key, (record.clone(), self.epoch));
+            book.open.insert(key, (record.clone(), Instant::now()));
             Novelty::New
         } else {
-            let first = book.unlisted.iter().all(BTreeMap::is_empty);
-            *book.unlisted[0].entry(kind).or_default() += 1;
-            if first {
-                Novelty::Overflow
-            } else {
-                Novelty::Known
+            let is_first = book.overflow.is_empty() && book.unlisted.is_empty();
+            *book.overflow.entry(kind).or_default() += 1;
+            match is_first {
+                true => Novelty::Overflow,
+                false => Novelty::Known,
             }
         }
     }
 
-    /// A sweep of `root` begins.
-    pub fn begin(&mut self, root: usize) -> u64 {
-        self.books_of(root)
-            .for_each(|book| book.unlisted[0].clear());
-        self.epoch += 1;
-        self.epoch
+    /// Counts all that is open for one path as raised again.
+    pub fn renew(&mut self, root: usize, path: &Path) {
+        let path = shown(path);
+        for book in self.books_of(Some(root)) {
+            let from_here = book.open.range_mut((path.clone(), "", String::new())..);
+            for (_, (_, raised)) in from_here.take_while(|(key, _)| key.0 == path) {
+                *raised = Instant::now();
+            }
+        }
     }
 
-    /// The sweep that began in `epoch` is complete. Returns the findings that it did not raise.
-    pub fn end(&mut self, root: usize, epoch: u64) -> Vec<Record> {
+    /// A look at one path began at `began`, and is complete. What it did not raise again is over.
+    pub fn end_for(&mut self, root: usize, path: &Path, began: Instant) {
+        let path = shown(path);
+        for book in self.books_of(Some(root)) {
+            (book.open).retain(|key, (_, raised)| key.0 != path || !is_over(key, *raised, began));
+        }
+    }
+
+    /// A sweep of `root` begins.
+    pub fn begin(&mut self, root: usize) -> Instant {
+        self.books_of(Some(root))
+            .for_each(|book| book.overflow.clear());
+        Instant::now()
+    }
+
+    /// The sweep that began at `began` is complete. Returns what it did not raise again.
+    pub fn end(&mut self, root: usize, began: Instant) -> Vec<Record> {
+        self.close(Some(root), began)
+    }
+
+    /// Returns what has no root, and was not repeated within `age`.
+    pub fn expire(&mut self, age: Duration) -> Vec<Record> {
+        let since = Instant::now().checked_sub(age);
+        since.map_or_else(Vec::new, |since| self.close(None, since))
+    }
+
+    fn close(&mut self, root: Option<usize>, since: Instant) -> Vec<Record> {
         let mut closed = Vec::new();
         for book in self.books_of(root) {
-            closed.extend(
-                book.open
-                    .extract_if(.., |_, (_, raised)| *raised < epoch)
-                    .map(|(_, (record, _))| record),
-            );
-            book.unlisted[1] = std::mem::take(&mut book.unlisted[0]);
+            let over = (book.open).extract_if(.., |key, (_, raised)| is_over(key, *raised, since));
+            closed.extend(over.map(|(_, (record, _))| record));
+            book.unlisted = std::mem::take(&mut book.overflow);
         }
         closed
     }
 
-    fn books_of(&mut self, root: usize) -> impl Iterator<Item = &mut Book> {
+    fn books_of(&mut self, root: Option<usize>) -> impl Iterator<Item = &mut Book> {
         self.books
             .range_mut((root, List::Findings)..=(root, List::Planned))
             .map(|(_, book)| book)
     }
 
-    fn books(&self, list: List) -> impl Iterator<Item = &Book> {
-        self.books
-            .iter()
-            .filter(move |(key, _)| key.1 == list)
-            .map(|(_, book)| book)
+    fn findings(&self) -> impl Iterator<Item = &Book> {
+        let books = self.books.iter();
+        books.filter_map(|((_, list), book)| (*list == List::Findings).then_some(book))
     }
 
+    /// The open findings with this reason, listed or not.
     pub fn count(&self, reason: Reason) -> usize {
         let count = |book: &Book| {
-            book.open
-                .keys()
-                .filter(|key| key.1 == reason.name())
-                .count()
-                + book.unlisted[1].get(reason.name()).unwrap_or(&0)
+            let listed = book.open.keys().filter(|key| key.1 == reason.name());
+            listed.count() + book.unlisted.get(reason.name()).unwrap_or(&0)
         };
-        self.books(List::Findings).map(count).sum()
+        self.findings().map(count).sum()
     }
 
-    pub fn to_json(&self) -> Value {
-        let list = |list| -> Vec<Value> {
-            self.books(list)
-                .flat_map(|book| book.open.values())
-                .map(|(record, _)| record.to_json())
-                .collect()
+    /// A status with its lists filled in.
+    pub fn status(&self) -> Status {
+        let unlisted = self.findings().flat_map(|book| book.unlisted.values());
+        let mut status = Status {
+            unlisted_findings: unlisted.sum(),
+            ..Status::default()
         };
-        json!({
-            "findings": list(List::Findings),
-            "unlistedFindings": self.books(List::Findings).flat_map(|book| book.unlisted[1].values()).sum::<usize>(),
-            "notes": list(List::Notes),
-            "planned": list(List::Planned),
-            "actions": self.done.iter().map(Record::to_json).collect::<Vec<_>>(),
-        })
+        let open = self.books.values().flat_map(|book| book.open.values());
+        let records = open.map(|(record, _)| record);
+        for record in records.chain(&self.done).chain(&self.setup) {
+            record.add_to(&mut status);
+        }
+        status
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+    use crate::report::{Action, ActionKind};
+
+    fn enter(ledger: &mut Ledger, root: Option<usize>, path: &str, kind: OutcomeKind) -> Novelty {
+        let outcome = Outcome::new(root, path.into(), kind);
+        let record = Record::new(&outcome);
+        ledger.enter(outcome, &record)
+    }
+
+    fn raise(ledger: &mut Ledger, root: Option<usize>, path: &str) -> Novelty {
+        let finding = OutcomeKind::Finding(Error::new(Reason::Busy, "held"));
+        enter(ledger, root, path, finding)
+    }
+
+    fn open(ledger: &Ledger) -> Vec<String> {
+        Vec::from_iter(ledger.status().findings.into_iter().map(|it| it.path))
+    }
+
+    #[test]
+    fn a_finding_is_new_once_and_closes_when_its_roots_sweep_misses_it() {
+        let mut ledger = Ledger::new(0);
+        for path in ["again", "over", "renewed", "renewed/below"] {
+            assert_eq!(raise(&mut ledger, Some(0), path), Novelty::New);
+        }
+        raise(&mut ledger, Some(1), "elsewhere");
+        raise(&mut ledger, None, "shim");
+        let began = ledger.begin(0);
+        assert_eq!(raise(&mut ledger, Some(0), "again"), Novelty::Known);
+        ledger.renew(0, Path::new("renewed"));
+        assert_eq!(ledger.end(0, began).len(), 2);
+        assert!(ledger.expire(Duration::MAX).is_empty());
+        assert_eq!(open(&ledger), ["shim", "again", "renewed", "elsewhere"]);
+        assert_eq!(ledger.expire(Duration::ZERO).len(), 1);
+    }
+
+    #[test]
+    fn a_loss_outlasts_the_next_sweep() {
+        let mut ledger = Ledger::new(0);
+        let loss = OutcomeKind::Finding(Error::new(Reason::DataLoss, "lost"));
+        enter(&mut ledger, Some(0), "log", loss);
+        let began = ledger.begin(0);
+        ledger.end(0, began);
+        assert_eq!(open(&ledger), ["log"]);
+    }
+
+    #[test]
+    fn findings_beyond_the_list_are_counted_and_announced_once() {
+        let mut ledger = Ledger::new(0);
+        for announced in [1, 0] {
+            let began = ledger.begin(0);
+            let raised = (0..MAX_OPEN + 5).map(|n| raise(&mut ledger, Some(0), &n.to_string()));
+            let overflows = raised.filter(|it| *it == Novelty::Overflow).count();
+            ledger.end(0, began);
+            assert_eq!(overflows, announced);
+            assert_eq!(ledger.count(Reason::Busy), MAX_OPEN + 5);
+            assert_eq!(ledger.status().unlisted_findings, 5);
+        }
+    }
+
+    #[test]
+    fn the_last_actions_are_kept_apart_from_setup() {
+        let mut ledger = Ledger::new(2);
+        let done = |kind| OutcomeKind::Done(Action::new(kind, 0, ""));
+        enter(&mut ledger, Some(0), "root", done(ActionKind::Create));
+        for path in ["a", "b", &"é".repeat(5000)] {
+            enter(&mut ledger, Some(0), path, done(ActionKind::Stale));
+        }
+        let status = ledger.status();
+        assert_eq!((status.setup.len(), status.actions.len()), (1, 2));
+        assert!(status.actions[0].path == "b" && status.actions[1].path.len() < MAX_PATH + 8);
     }
 }

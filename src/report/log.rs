@@ -10,6 +10,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
 use crate::config::{LogFormat, Settings};
+use crate::supervisor::Supervisor;
 
 /// How much may wait for a slow reader.
 const MAX_BACKLOG: usize = 2 << 20;
@@ -17,13 +18,24 @@ const MAX_BACKLOG: usize = 2 << 20;
 static BACKLOG: AtomicUsize = AtomicUsize::new(0);
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
-/// With `detached`, a reader that stalls costs log lines instead of stopping the work.
-pub fn start(settings: &Settings, detached: bool) {
-    let writer = if detached {
-        queued()
-    } else {
-        BoxMakeWriter::new(io::stderr)
-    };
+pub fn start(settings: &Settings) {
+    install(settings, BoxMakeWriter::new(io::stderr));
+}
+
+/// A thread writes the lines, so a reader that stalls costs lines instead of stopping the work.
+pub fn start_detached(settings: &Settings, supervisor: &Supervisor) -> io::Result<()> {
+    let (sender, lines) = channel::<Vec<u8>>();
+    supervisor.spawn("log", move |_| {
+        for line in lines {
+            let _ = io::stderr().write_all(&line);
+            BACKLOG.fetch_sub(line.len(), Relaxed);
+        }
+    })?;
+    install(settings, BoxMakeWriter::new(move || Queue(sender.clone())));
+    Ok(())
+}
+
+fn install(settings: &Settings, writer: BoxMakeWriter) {
     let default = if io::stderr().is_terminal() {
         LogFormat::Text
     } else {
@@ -59,17 +71,6 @@ pub fn flush() {
 /// The number of lines that were dropped since the last call.
 pub(super) fn take_dropped() -> u64 {
     DROPPED.swap(0, Relaxed)
-}
-
-fn queued() -> BoxMakeWriter {
-    let (sender, lines) = channel::<Vec<u8>>();
-    std::thread::spawn(move || {
-        for line in lines {
-            let _ = io::stderr().write_all(&line);
-            BACKLOG.fetch_sub(line.len(), Relaxed);
-        }
-    });
-    BoxMakeWriter::new(move || Queue(sender.clone()))
 }
 
 struct Queue(Sender<Vec<u8>>);

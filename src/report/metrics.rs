@@ -1,12 +1,13 @@
 //! The Prometheus metrics. Every series exists from the start.
 
 use prometheus::core::Collector;
+use prometheus::process_collector::ProcessCollector;
 use prometheus::{
     Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     Registry, TextEncoder,
 };
 
-use super::ActionKind;
+use super::outcome::ActionKind;
 use crate::config::RootSpec;
 use crate::display;
 use crate::error::Reason;
@@ -14,13 +15,20 @@ use crate::error::Reason;
 pub struct Metrics {
     registry: Registry,
     pub(super) truncations: IntCounter,
-    pub(super) dropped_bytes: IntCounter,
+    pub dropped_bytes: IntCounter,
     pub(super) repairs: IntCounterVec,
     pub(super) reclaimed_bytes: IntCounter,
     pub(super) errors: IntCounterVec,
     pub(super) findings: IntGaugeVec,
     /// One for each root.
     pub(super) dir_bytes: Vec<IntGauge>,
+    pub(super) volume_free_bytes: Vec<IntGauge>,
+    pub(super) volume_size_bytes: Vec<IntGauge>,
+    pub archived_bytes: IntCounter,
+    pub archive_bytes: IntGauge,
+    pub archive_gap_bytes: IntCounter,
+    pub shim_runs: IntCounterVec,
+    pub shim_truncations: IntCounterVec,
     pub(super) log_lines_dropped: IntCounter,
     pub reaction: Histogram,
     pub sweep_duration: Histogram,
@@ -50,6 +58,12 @@ impl Metrics {
                 &registry,
                 Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.into())),
             )
+        };
+
+        let for_each_root = |name, help| {
+            let gauges = gauges(name, help, &["dir"]);
+            let of = |root: &RootSpec| gauges.with_label_values(&[display::name(&root.path)]);
+            roots.iter().map(of).collect()
         };
 
         let dir_bytes = gauges(
@@ -87,6 +101,32 @@ impl Metrics {
                     dir_bytes.with_label_values(&[root.role.name(), &display::name(&root.path)])
                 })
                 .collect(),
+            volume_free_bytes: for_each_root(
+                "volume_free_bytes",
+                "Bytes that are free on the filesystem of a root.",
+            ),
+            volume_size_bytes: for_each_root(
+                "volume_size_bytes",
+                "Size of the filesystem of a root.",
+            ),
+            archived_bytes: counter(
+                "archived_bytes_total",
+                "Bytes of output that were archived, before compression.",
+            ),
+            archive_bytes: add(
+                &registry,
+                IntGauge::new("archive_bytes", "Space that the archive takes."),
+            ),
+            archive_gap_bytes: counter(
+                "archive_gap_bytes_total",
+                "Bytes that were dropped without reaching the archive.",
+            ),
+            shim_runs: counters("shim_runs_total", "Runs that shims reported.", &["program"]),
+            shim_truncations: counters(
+                "shim_truncations_total",
+                "Streams that shims cut.",
+                &["program"],
+            ),
             log_lines_dropped: counter(
                 "log_lines_dropped_total",
                 "Log lines that a stalled reader had no room for.",
@@ -126,8 +166,10 @@ impl Metrics {
     }
 
     pub(super) fn encode(&self) -> String {
+        // These have their usual names, without the registry's prefix.
+        let process = ProcessCollector::for_self().collect();
         TextEncoder::new()
-            .encode_to_string(&self.registry.gather())
+            .encode_to_string(&[self.registry.gather(), process].concat())
             .expect("metrics that were gathered")
     }
 }

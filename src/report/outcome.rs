@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ActionKind {
     /// A closed file was bounded.
@@ -22,6 +22,10 @@ pub enum ActionKind {
     Restart,
     /// Work that a kill had cut short was finished.
     Recovery,
+    /// A missing root was made.
+    Create,
+    /// A sealed root was made readable for the moment that it takes to open it.
+    Open,
 }
 
 impl ActionKind {
@@ -47,7 +51,14 @@ impl ActionKind {
             ActionKind::Clone => "clone",
             ActionKind::Restart => "restart",
             ActionKind::Recovery => "recovery",
+            ActionKind::Create => "create",
+            ActionKind::Open => "open",
         }
+    }
+
+    /// Whether it only gives tailbound its root, and mends nothing.
+    pub fn is_setup(self) -> bool {
+        matches!(self, ActionKind::Create | ActionKind::Open)
     }
 }
 
@@ -58,6 +69,16 @@ pub struct Action {
     pub reason: String,
     /// Dropped from a file, or reclaimed from the volume.
     pub bytes: u64,
+}
+
+impl Action {
+    pub fn new(kind: ActionKind, bytes: u64, reason: impl Into<String>) -> Action {
+        Action {
+            kind,
+            reason: reason.into(),
+            bytes,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -73,10 +94,24 @@ pub enum OutcomeKind {
 
 #[derive(Clone, Debug)]
 pub struct Outcome {
-    /// The index of its root.
-    pub root: usize,
+    /// The index of the root whose sweeps raise it. Without one, it lasts while it is repeated.
+    pub root: Option<usize>,
     pub path: PathBuf,
+    /// The URL of the clone that holds the path, without credentials.
+    pub repository: Option<String>,
     /// Tells apart several outcomes of one kind for one path, such as the objects of a manifest.
     pub subject: String,
     pub kind: OutcomeKind,
+}
+
+impl Outcome {
+    pub fn new(root: Option<usize>, path: PathBuf, kind: OutcomeKind) -> Outcome {
+        Outcome {
+            root,
+            path,
+            repository: None,
+            subject: String::new(),
+            kind,
+        }
+    }
 }

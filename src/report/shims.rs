@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ActionKind;
+use super::outcome::ActionKind;
 
 /// No report is longer. Loopback carries it in one packet.
 pub const MAX_DATAGRAM: usize = 32 << 10;

@@ -131,6 +131,11 @@ impl Dir {
         Ok(unlinkat(self, name, UnlinkatFlags::NoRemoveDir)?)
     }
 
+    /// Fails unless the child is an empty directory.
+    pub fn remove_dir(&self, name: &CStr) -> io::Result<()> {
+        Ok(unlinkat(self, name, UnlinkatFlags::RemoveDir)?)
+    }
+
     /// Fails unless this process may add and remove entries here.
     pub fn check_writable(&self) -> io::Result<()> {
         Ok(faccessat(

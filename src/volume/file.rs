@@ -1,5 +1,6 @@
 //! An open regular file: reading it, and asking who else has it open.
 
+mod holder_cache;
 mod holders;
 
 use std::io;

@@ -80,12 +80,6 @@ impl File {
         )
     }
 
-    /// A filesystem that can collapse refuses part of a block as invalid, and others as unsupported.
-    pub fn can_collapse(&self) -> bool {
-        self.collapse(1)
-            .is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput)
-    }
-
     /// Takes the first `length` bytes out of the file. Safe only if every writer appends.
     pub fn collapse(&self, length: u64) -> io::Result<()> {
         self.allocate(FallocateFlags::FALLOC_FL_COLLAPSE_RANGE, 0..length)

@@ -207,6 +207,11 @@ impl Interrupted {
         Rewrite::new(self.marker, &self.head, &self.body)
     }
 
+    /// Whether dead bytes still lie between the body and what was appended.
+    pub fn has_gap(&self) -> bool {
+        self.appended > self.marker.end()
+    }
+
     /// Whether a file that starts so is worth [`Interrupted::read`].
     pub fn is_marked(start: &[u8]) -> bool {
         Marker::decode(start).is_some()

@@ -16,7 +16,9 @@ mod procs;
 mod remove;
 mod rewrite;
 mod runtime;
+mod space;
 mod stat;
+mod users;
 mod walk;
 
 pub use child::*;
@@ -31,11 +33,17 @@ pub use procs::*;
 pub use remove::*;
 pub use rewrite::*;
 pub use runtime::*;
+pub use space::*;
 pub use stat::*;
+pub use users::*;
 pub use walk::*;
 
 /// Every name that tailbound makes on a volume starts so.
 pub const OWN_PREFIX: &str = ".tailbound-";
+
+pub fn is_own(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes())
+}
 
 /// The inode number in a name of tailbound's own, such as `.tailbound-trash-12`.
 fn own_number(name: &[u8], purpose: &str) -> Option<u64> {

@@ -3,7 +3,6 @@
 //! Mount paths differ between containers, so a path is only ever resolved through the root of the
 //! process that named it, and compared by device and inode.
 
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -35,7 +34,7 @@ pub enum Access {
 
 /// `None` for what is hidden or has ended. Any other failure leaves the answer unknown, and a
 /// caller must not take that for "unused".
-fn if_visible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn if_visible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) => match error.raw_os_error().map(Errno::from_raw) {
@@ -62,7 +61,7 @@ impl Process {
         Ok(others)
     }
 
-    fn path(self, entry: &str) -> PathBuf {
+    pub(super) fn path(self, entry: &str) -> PathBuf {
         format!("/proc/{}/{entry}", self.pid).into()
     }
 
@@ -158,7 +157,7 @@ impl Process {
     }
 
     /// The links to all that it holds: descriptors, working directory and program.
-    fn holdings(self) -> io::Result<Vec<PathBuf>> {
+    pub(super) fn holdings(self) -> io::Result<Vec<PathBuf>> {
         let mut links = self.descriptors()?;
         links.extend([self.path("cwd"), self.path("exe")]);
         Ok(links)
@@ -171,38 +170,6 @@ impl Process {
             std::fs::read_link(link).is_ok_and(|path| path.iter().any(|part| part == name))
         };
         Ok(self.holdings()?.iter().any(is_below))
-    }
-
-    /// One for each descriptor that it has on `file`.
-    pub fn accesses(self, file: Id) -> io::Result<Vec<Access>> {
-        let mut accesses = Vec::new();
-        for link in self
-            .descriptors()?
-            .iter()
-            .filter(|link| Stat::of_path(link).is_ok_and(|stat| stat.id == file))
-        {
-            let info = if_visible(std::fs::read_to_string(
-                self.path("fdinfo")
-                    .join(link.file_name().unwrap_or_default()),
-            ))?;
-            let flags = info.and_then(|info| {
-                i32::from_str_radix(
-                    info.lines()
-                        .find_map(|line| line.strip_prefix("flags:"))?
-                        .trim(),
-                    8,
-                )
-                .ok()
-            });
-            accesses.extend(flags.filter(|flags| flags & libc::O_PATH == 0).map(
-                |flags| match flags {
-                    _ if flags & libc::O_ACCMODE == libc::O_RDONLY => Access::Read,
-                    _ if flags & libc::O_APPEND != 0 => Access::Append,
-                    _ => Access::Write,
-                },
-            ));
-        }
-        Ok(accesses)
     }
 
     /// Sends SIGTERM if `still` holds, to this process and never to one that took its number.
@@ -236,46 +203,4 @@ impl std::fmt::Display for Process {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{} (pid {})", display::bytes(&self.name()), self.pid)
     }
-}
-
-/// Every file and directory that a visible process holds or has mapped.
-pub struct Users(HashMap<Id, Process>);
-
-impl Users {
-    pub fn scan() -> io::Result<Users> {
-        let mut users = HashMap::new();
-        for process in Process::others()?
-            .into_iter()
-            .filter(|process| process.cwd().is_ok())
-        {
-            let held = process
-                .holdings()?
-                .into_iter()
-                .filter_map(|link| Some(Stat::of_path(&link).ok()?.id));
-            let maps = if_visible(std::fs::read(process.path("maps")))?.unwrap_or_default();
-            users.extend(
-                held.chain(String::from_utf8_lossy(&maps).lines().filter_map(mapped))
-                    .map(|id| (id, process)),
-            );
-        }
-        Ok(Users(users))
-    }
-
-    pub fn of(&self, id: Id) -> Option<Process> {
-        self.0.get(&id).copied()
-    }
-}
-
-/// The file of one line of `/proc/PID/maps`.
-fn mapped(line: &str) -> Option<Id> {
-    let mut fields = line.split_whitespace().skip(3);
-    let (major, minor) = fields.next()?.split_once(':')?;
-    let dev = libc::makedev(
-        u32::from_str_radix(major, 16).ok()?,
-        u32::from_str_radix(minor, 16).ok()?,
-    );
-    Some(Id {
-        dev,
-        ino: fields.next()?.parse().ok()?,
-    })
 }

@@ -11,13 +11,13 @@ use super::{Dir, Entry, Stat, Step, Walk, own_name, own_number};
 
 const TRASH: &str = "trash";
 
-/// An entry that was renamed away, and can still be put back.
-pub struct Trash<'a> {
-    from: Entry<'a>,
+/// An entry that was renamed away, and can still be put back. It holds no descriptor, so each
+/// method takes the entry as it was called before.
+pub struct Trash {
     name: CString,
 }
 
-impl<'a> Trash<'a> {
+impl Trash {
     /// Whether this entry is one that was put away and not yet deleted. The name holds its own
     /// inode number, so a stranger's file of that form is not taken for one.
     pub fn is(name: &CStr, stat: &Stat) -> bool {
@@ -25,29 +25,28 @@ impl<'a> Trash<'a> {
     }
 
     /// The rename stays within the directory, which needs no permission on the entry itself.
-    pub fn put(from: Entry<'a>, seen: &Stat) -> io::Result<Trash<'a>> {
+    pub fn put(from: Entry, seen: &Stat) -> io::Result<Trash> {
         let trash = Trash {
-            from,
             name: own_name(TRASH, seen.id),
         };
         rename(from.dir, from.name, &trash.name)?;
         if from.dir.stat(&trash.name)?.id != seen.id {
-            trash.put_back()?;
+            trash.put_back(from)?;
             return Err(Errno::ENOENT.into());
         }
         Ok(trash)
     }
 
     /// Its new name, with its old path.
-    pub fn entry(&self) -> Entry<'_> {
+    pub fn entry<'a>(&'a self, from: Entry<'a>) -> Entry<'a> {
         Entry {
             name: &self.name,
-            ..self.from
+            ..from
         }
     }
 
-    pub fn put_back(&self) -> io::Result<()> {
-        rename(self.from.dir, &self.name, self.from.name)
+    pub fn put_back(&self, from: Entry) -> io::Result<()> {
+        rename(from.dir, &self.name, from.name)
     }
 }
 

@@ -14,7 +14,7 @@ use nix::sys::stat::{Mode, futimens};
 use nix::sys::time::TimeSpec;
 
 use super::marker::{Head, LENGTH, Marker, Phase};
-use super::{Dir, File, Id, Interrupted, PathFd, Stat, own_name, own_number};
+use super::{Dir, File, Id, Interrupted, PathFd, Rewrite, Stat, own_name, own_number};
 use crate::bound::Notice;
 
 const JOURNAL: &str = "redo";
@@ -53,11 +53,20 @@ impl<'a> Leased<'a> {
         })
     }
 
+    /// Whether [`Leased::keep_tail`] can be used: the notice needs less room than the head had.
+    pub fn has_room_for(&self, notice: Notice, tail: &[u8]) -> bool {
+        ((notice.bytes().len() + tail.len()) as u64) < self.stat.size
+    }
+
     /// Makes the file `notice` and `tail`, which is its own end. Needs no free space.
-    pub fn keep_tail(&self, notice: Notice, tail: &[u8]) -> io::Result<()> {
-        if (notice.bytes().len() + tail.len()) as u64 >= self.stat.size {
-            return self.replace(&[notice.bytes(), tail].concat());
-        }
+    ///
+    /// `marked` is called once the marker is in place, and before any text moves.
+    pub fn keep_tail(
+        &self,
+        notice: Notice,
+        tail: &[u8],
+        marked: impl FnOnce(Rewrite),
+    ) -> io::Result<()> {
         let marker = Marker::new(Phase::Moving, Head::Notice(notice), tail, self.stat.size)?;
         if self.stat.allocated < self.stat.size {
             // The head was freed, so the tail moves into a hole. Make room, and begin only if some came.
@@ -75,11 +84,12 @@ impl<'a> Leased<'a> {
             }
         }
         self.write(0, &marker.encode())?;
+        marked(Rewrite::new(marker, notice.bytes(), tail));
         self.complete(marker, notice.bytes(), tail)
     }
 
-    /// Makes the file `content`, by way of a journal beside it.
-    pub fn replace(&self, content: &[u8]) -> io::Result<()> {
+    /// Makes the file `content`, by way of a journal beside it. `marked` is as above.
+    pub fn replace(&self, content: &[u8], marked: impl FnOnce(Rewrite)) -> io::Result<()> {
         let padded;
         let content = if content.len() > LENGTH {
             content
@@ -98,12 +108,13 @@ impl<'a> Leased<'a> {
             return prepared;
         }
         self.write(0, &marker.encode())?;
+        marked(Rewrite::new(marker, head, body));
         self.complete(marker, head, body)
     }
 
-    /// Finishes a rewrite. What was appended since stays behind the body; if that is over `most`,
-    /// the gap is left for the next cut to drop, with all that comes before it.
-    pub fn resume(&self, found: Interrupted, most: u64) -> io::Result<()> {
+    /// Finishes a rewrite. What was appended since stays behind the body. With `leaves_gap`, so
+    /// does the gap: the next cut is to drop it, with all that comes before it.
+    pub fn resume(&self, found: Interrupted, leaves_gap: bool) -> io::Result<()> {
         let Interrupted {
             marker,
             head,
@@ -114,7 +125,7 @@ impl<'a> Leased<'a> {
             return self.complete(marker, &head, &body);
         }
         self.place(marker, &body)?;
-        if appended == marker.end() || self.stat.size - appended > most {
+        if appended == marker.end() || leaves_gap {
             return self.conclude(marker, &head);
         }
         body.extend(self.file.read(appended..self.stat.size)?);
@@ -218,7 +229,7 @@ impl<'a> Leased<'a> {
     }
 }
 
-fn is_full(error: &io::Error) -> bool {
+pub fn is_full(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded

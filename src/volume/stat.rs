@@ -52,6 +52,10 @@ impl Time {
         Duration::from_nanos(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
+    pub fn to_system(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + self.since(Time(0))
+    }
+
     fn of(time: libc::statx_timestamp) -> Time {
         Time(
             time.tv_sec
@@ -116,6 +120,12 @@ impl Stat {
         self.modified.max(self.changed)
     }
 
+    /// Whether its change time may tell of another tree. Making or removing a hard link renews it
+    /// under every name, and a read-only file, such as a git object, may have had other names.
+    pub fn may_share_times(&self) -> bool {
+        self.kind == Type::File && (self.links > 1 || self.mode & 0o222 == 0)
+    }
+
     /// Its part of the space in use, which hard links share.
     pub fn share(&self) -> u64 {
         if self.is_dir() {
@@ -127,10 +137,17 @@ impl Stat {
 }
 
 fn statx(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
-    let (flags, mask) = (
-        flags | libc::AT_NO_AUTOMOUNT,
-        libc::STATX_BASIC_STATS | libc::STATX_BTIME,
-    );
+    // Older releases of gVisor refuse this flag. They have no automounts either.
+    static NO_AUTOMOUNT: LazyLock<i32> =
+        LazyLock::new(|| match statx_with(AT_FDCWD, c"/", libc::AT_NO_AUTOMOUNT) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => 0,
+            _ => libc::AT_NO_AUTOMOUNT,
+        });
+    statx_with(dir, name, flags | *NO_AUTOMOUNT)
+}
+
+fn statx_with(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
+    let mask = libc::STATX_BASIC_STATS | libc::STATX_BTIME;
     // Not libc's function: the standard library refers to it weakly, LTO makes every reference weak,
     // and a static binary then calls a null pointer.
     // SAFETY: `statx` is plain data, `name` ends in NUL, and both outlive the call.

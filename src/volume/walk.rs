@@ -202,6 +202,14 @@ impl<'a> Walk<'a> {
 }
 
 impl Dir {
+    /// Looks at `path`, a relative path of plain names. The empty path is this directory.
+    pub fn stat_below(&self, path: &Path) -> io::Result<Stat> {
+        match path.as_os_str().is_empty() {
+            true => Stat::of(self),
+            false => self.reach(path, |entry| entry.dir.stat(entry.name))?,
+        }
+    }
+
     /// Calls `work` with the place of `path`, a relative path of plain names.
     pub fn reach<T>(&self, path: &Path, work: impl FnOnce(Entry) -> T) -> io::Result<T> {
         let mut names = path.iter().map(|name| match name.as_bytes() {

@@ -7,26 +7,30 @@ use std::time::{Duration, Instant};
 use notify::event::{CreateKind, ModifyKind, RemoveKind, RenameMode};
 use notify::{Event, EventKind};
 
-use super::{NAP, Shared};
+use super::shared::{NAP, Shared};
 use crate::Locked;
 use crate::reconcile::WRITE_DELAY;
+use crate::supervisor::Heartbeat;
 
 pub struct Handler {
     shared: Arc<Shared>,
     /// When the last event had been handled.
     last: Instant,
+    /// notify drops the handler when its thread ends.
+    _heartbeat: Heartbeat,
 }
 
 impl Handler {
-    pub fn new(shared: Arc<Shared>) -> Handler {
+    pub fn new(shared: Arc<Shared>, heartbeat: Heartbeat) -> Handler {
         Handler {
             shared,
             last: Instant::now(),
+            _heartbeat: heartbeat,
         }
     }
 
     pub fn handle(&mut self, event: notify::Result<Event>, may_nap: bool) {
-        let (gap, roots) = (self.last.elapsed(), &self.shared.roots);
+        let (gap, roots) = (self.last.elapsed(), &self.shared.reconciler.settings.roots);
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
             return self.lost();
         };
@@ -53,7 +57,7 @@ impl Handler {
                 EventKind::Create(CreateKind::Folder) | EventKind::Modify(ModifyKind::Name(_))
             )
         {
-            self.shared.doubt(root, path);
+            self.shared.table.locked().doubt(root, path);
         }
         let delay = match kind {
             EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::Both))
@@ -72,15 +76,12 @@ impl Handler {
 
     fn lost(&self) {
         // A root is held open, so its number cannot have passed to another directory.
-        for (_, watch) in self
-            .shared
-            .watched
-            .locked()
-            .iter_mut()
-            .filter(|((_, path), _)| !path.as_os_str().is_empty())
-        {
+        let mut table = self.shared.table.locked();
+        let dirs = table.dirs.iter_mut();
+        for (_, watch) in dirs.filter(|((_, path), _)| !path.as_os_str().is_empty()) {
             watch.id = None;
         }
-        self.shared.work_queues.overflow(0..self.shared.roots.len());
+        drop(table);
+        self.shared.overflow();
     }
 }

@@ -3,237 +3,183 @@
 //! Each directory gets a watch of its own as the walk comes to it, rather than one recursive watch
 //! for a root. So the watches stop where the walk does: at mounts, exclusions and seals.
 
-mod files;
 mod handler;
 mod notifier;
+mod reads;
+mod shared;
+mod table;
+mod writes;
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use nix::errno::Errno;
+use nix::sys::inotify::AddWatchFlags as Flags;
 use notify::{ErrorKind, EventKindMask, RecursiveMode, WatchPathConfig};
 
-use files::Files;
-use handler::Handler;
-use notifier::{Change, Notifier};
+use notifier::{Answer, Change, Notifier};
+use shared::{Listener, Shared};
+use table::Channel;
 
+use super::queue::Item;
 use super::work_queues::WorkQueues;
 use crate::Locked;
-use crate::config::{Role, RootSpec};
+use crate::config::Role;
 use crate::error::{Error, Reason, Result};
-use crate::volume::{Id, OWN_PREFIX};
+use crate::reconcile::Reconciler;
+use crate::supervisor::Supervisor;
+use crate::volume::Id;
 
 /// Watches count against a limit for the whole node, and each takes memory here.
 const MAX_WATCHES: usize = 16_384;
-/// Waking us for each event slows a fast writer. A nap lets the next ones gather.
-const NAP: Duration = Duration::from_millis(1);
 
-struct Watch {
-    /// `None` while it is in doubt which directory the watch is on, if any.
-    id: Option<Id>,
-    /// By the current sweep.
-    seen: bool,
-}
-
-/// What the threads that listen for events need.
-struct Shared {
-    roots: Vec<RootSpec>,
-    work_queues: Arc<WorkQueues>,
-    /// The watched directories by root and relative path.
-    watched: Mutex<BTreeMap<(usize, PathBuf), Watch>>,
-}
-
-impl Shared {
-    fn enqueue(&self, root: usize, path: &Path, delay: Duration) {
-        let is_own = path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(OWN_PREFIX.as_bytes()));
-        if !is_own && !self.work_queues.events.push(root, path, delay) {
-            self.work_queues.overflow(root..root + 1);
-        }
-    }
-
-    /// What is at `path` now may be another directory, even with the same inode number.
-    fn doubt(&self, root: usize, path: &Path) {
-        let mut watched = self.watched.locked();
-        let from_here =
-            watched.range_mut((Bound::Included((root, path.to_owned())), Bound::Unbounded));
-        for (_, watch) in
-            from_here.take_while(|((index, below), _)| *index == root && below.starts_with(path))
-        {
-            watch.id = None;
-        }
-    }
-}
-
+/// Each notifier and listener is started on first use.
 pub struct Watches {
     shared: Arc<Shared>,
-    /// For output directories, and for the others. Each is made on first use, as `files` is.
+    /// For the other directories, and for output directories.
     notifiers: [Mutex<Option<Notifier>>; 2],
-    files: Mutex<Option<Arc<Files>>>,
+    /// For each channel.
+    listeners: [Mutex<Option<Arc<Listener>>>; 2],
+    /// For each root.
+    channels: Vec<Option<Channel>>,
 }
 
 impl Watches {
-    pub fn new(roots: Vec<RootSpec>, work_queues: Arc<WorkQueues>) -> Watches {
-        let shared = Arc::new(Shared {
-            roots,
-            work_queues,
-            watched: Mutex::default(),
+    pub fn new(
+        reconciler: Arc<Reconciler>,
+        work_queues: Arc<WorkQueues>,
+        supervisor: Supervisor,
+    ) -> Watches {
+        let settings = &reconciler.settings;
+        let channels = settings.roots.iter().map(|root| match root.role {
+            Role::Output => Some(Channel::Writes),
+            _ => settings.evicts_from(root).then_some(Channel::Reads),
         });
         Watches {
-            shared,
+            channels: channels.collect(),
+            shared: Arc::new(Shared {
+                reconciler,
+                work_queues,
+                supervisor,
+                table: Mutex::default(),
+            }),
             notifiers: Default::default(),
-            files: Mutex::default(),
+            listeners: Default::default(),
         }
     }
 
     /// Returns whether the directory had no watch. Without `may_add`, it does not get one either.
     pub fn add(&self, root: usize, path: &Path, id: Id, may_add: bool) -> Result<bool> {
-        let (key, is_root) = ((root, path.to_owned()), path.as_os_str().is_empty());
-        let mut watched = self.shared.watched.locked();
-        let is_full = watched.len() >= MAX_WATCHES && !is_root;
-        match watched.get_mut(&key) {
+        let (dir, is_root): (Item, _) = ((root, path.into()), path.as_os_str().is_empty());
+        let mut table = self.shared.table.locked();
+        let is_full = table.dirs.len() >= MAX_WATCHES && !is_root;
+        match table.dirs.get_mut(&dir) {
             Some(watch) if watch.id == Some(id) => {
                 watch.seen = true;
                 return Ok(false);
             }
             None if !may_add => return Ok(true),
             None if is_full => {
-                return Err(limit(&format!(
-                    "tailbound watches at most {MAX_WATCHES} directories"
-                )));
+                let why = format!("tailbound watches at most {MAX_WATCHES} directories");
+                return Err(limit(&why));
             }
-            _ => watched.insert(
-                key.clone(),
-                Watch {
-                    id: Some(id),
-                    seen: true,
-                },
-            ),
-        };
+            _ => table.set(&dir, Some(id), true),
+        }
         // The handler takes this lock too, on the thread that must answer us.
-        drop(watched);
+        drop(table);
         let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
             .with_dereference_symlinks(is_root)
             .with_user_data(root as u64);
-        let change = Change::Watch(self.shared.roots[root].absolute(path), config);
-        let answer = match self.watch_files(root, path) {
+        let change = Change::Watch(self.shared.absolute(&dir), config);
+        let answer = match self.watch_files(&dir) {
             Ok(()) => self.with_notifier(root, |notifier| notifier.ask(change, is_root)),
             refused => Some(refused),
         };
-        match answer {
-            Some(Ok(())) => Ok(true),
-            None => {
-                self.shared.watched.locked().insert(
-                    key,
-                    Watch {
-                        id: None,
-                        seen: true,
-                    },
-                );
-                self.shared.work_queues.overflow(root..root + 1);
-                Ok(true)
-            }
-            Some(Err(error)) => {
-                self.shared.watched.locked().remove(&key);
-                self.unwatch_files(root, path);
-                match error.kind {
-                    ErrorKind::MaxFilesWatch => {
-                        Err(limit("the node's limit on inotify watches is reached"))
-                    }
-                    ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => Err(
-                        limit("the limit on inotify instances or open files is reached"),
-                    ),
-                    // It is gone, unreadable or too deep. The walk reports what matters of that.
-                    _ => Ok(true),
+        let Some(answer) = answer else {
+            self.shared.table.locked().set(&dir, None, true);
+            self.shared.work_queues.overflow(root..root + 1);
+            return Ok(true);
+        };
+        answer.map(|()| true).or_else(|error| {
+            self.forget(&dir);
+            match error.kind {
+                ErrorKind::MaxFilesWatch => {
+                    Err(limit("the node's limit on inotify watches is reached"))
                 }
+                ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => Err(
+                    limit("the limit on inotify instances or open files is reached"),
+                ),
+                // It is gone, unreadable or too deep. The walk reports what matters of that.
+                _ => Ok(true),
             }
-        }
+        })
     }
 
     /// A sweep of `root` has ended: drops the watches that it did not ask for.
     pub fn prune(&self, root: usize) {
-        let unseen = |(index, _): &(usize, PathBuf), watch: &mut Watch| {
-            *index == root && !std::mem::take(&mut watch.seen)
-        };
-        let keys: Vec<_> = self
-            .shared
-            .watched
-            .locked()
-            .extract_if(.., unseen)
-            .map(|(key, _)| key)
-            .collect();
-        for key in keys {
-            let answer = self.with_notifier(root, |notifier| {
-                if self.shared.watched.locked().contains_key(&key) {
-                    return Some(Ok(()));
-                }
-                self.unwatch_files(root, &key.1);
-                notifier.ask(
-                    Change::Unwatch(self.shared.roots[root].absolute(&key.1)),
-                    false,
-                )
-            });
-            if answer.is_none() {
-                self.shared.watched.locked().insert(
-                    key,
-                    Watch {
-                        id: None,
-                        seen: false,
-                    },
-                );
+        let mut table = self.shared.table.locked();
+        let mut unseen: Vec<Item> = Vec::new();
+        for (dir, watch) in table.dirs.iter_mut().filter(|(dir, _)| dir.0 == root) {
+            if !std::mem::take(&mut watch.seen) {
+                // Whoever asks for it from now on adds it anew, and so waits for the notifier.
+                watch.id = None;
+                unseen.push(dir.clone());
             }
         }
-    }
-
-    fn is_output(&self, root: usize) -> bool {
-        self.shared.roots[root].role == Role::Output
-    }
-
-    fn watch_files(&self, root: usize, path: &Path) -> notify::Result<()> {
-        if !self.is_output(root) {
-            return Ok(());
+        drop(table);
+        for dir in unseen {
+            self.with_notifier(root, |notifier| {
+                let is_wanted =
+                    || (self.shared.table.locked().dirs.get(&dir)).is_some_and(|it| it.seen);
+                let unwatch = Change::Unwatch(self.shared.absolute(&dir));
+                // Without an answer it stays in the table, and the next sweep tries again.
+                if !is_wanted() && notifier.ask(unwatch, false).is_some() && !is_wanted() {
+                    self.forget(&dir);
+                }
+                None
+            });
         }
-        let mut slot = self.files.locked();
-        let files = match &mut *slot {
-            Some(files) => files,
-            None => slot.insert(Files::start(self.shared.clone())?),
+    }
+
+    fn forget(&self, dir: &Item) {
+        let slot = self.channels[dir.0].map(|channel| &self.listeners[channel as usize]);
+        if let Some(listener) = slot.and_then(|slot| slot.locked().clone()) {
+            let _ = listener.watch(dir, Flags::empty());
+        }
+        self.shared.table.locked().dirs.remove(dir);
+    }
+
+    fn watch_files(&self, dir: &Item) -> notify::Result<()> {
+        let Some(channel) = self.channels[dir.0] else {
+            return Ok(());
         };
-        files.watch(root, path).map_err(|errno| match errno {
+        let (name, flags, listen): (_, _, fn(&Listener)) = match channel {
+            Channel::Writes => ("writes", writes::WRITES, writes::listen),
+            Channel::Reads => ("reads", reads::READS, reads::listen),
+        };
+        let mut slot = self.listeners[channel as usize].locked();
+        let listener = match &mut *slot {
+            Some(listener) => listener,
+            None => slot.insert(Listener::start(self.shared.clone(), channel, name, listen)?),
+        };
+        listener.watch(dir, flags).map_err(|errno| match errno {
             Errno::ENOSPC => notify::Error::new(ErrorKind::MaxFilesWatch),
             errno => notify::Error::io(errno.into()),
-        })
+        })?;
+        if channel == Channel::Reads {
+            self.shared.reconciler.roots[dir.0].reads.listen();
+        }
+        Ok(())
     }
 
-    fn unwatch_files(&self, root: usize, path: &Path) {
-        self.files
-            .locked()
-            .iter()
-            .for_each(|files| files.unwatch(root, path));
-    }
-
-    fn with_notifier(
-        &self,
-        root: usize,
-        work: impl FnOnce(&mut Notifier) -> notifier::Answer,
-    ) -> notifier::Answer {
-        let is_output = self.is_output(root);
+    fn with_notifier(&self, root: usize, work: impl FnOnce(&mut Notifier) -> Answer) -> Answer {
+        let is_output = self.channels[root] == Some(Channel::Writes);
         let mut slot = self.notifiers[usize::from(is_output)].locked();
         if slot.is_none() {
             // Opens and reads are left out, so that a look at a file does not lead to another.
-            let shape = EventKindMask::CREATE | EventKindMask::MODIFY_NAME;
-            let handler = Handler::new(self.shared.clone());
-            match Notifier::start(
-                if is_output {
-                    shape
-                } else {
-                    shape | EventKindMask::MODIFY_META
-                },
-                handler,
-            ) {
+            let mut kinds = EventKindMask::CREATE | EventKindMask::MODIFY_NAME;
+            kinds.set(EventKindMask::MODIFY_META, !is_output);
+            match Notifier::start(kinds, &self.shared) {
                 Ok(notifier) => *slot = Some(notifier),
                 Err(error) => return Some(Err(error)),
             }
@@ -243,8 +189,6 @@ impl Watches {
 }
 
 fn limit(why: &str) -> Error {
-    Error::new(
-        Reason::WatchLimit,
-        format!("{why}, so some changes wait for the next sweep"),
-    )
+    let why = format!("{why}, so some changes wait for the next sweep");
+    Error::new(Reason::WatchLimit, why)
 }

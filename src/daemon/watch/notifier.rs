@@ -12,6 +12,7 @@ use std::time::Duration;
 use notify::{Config, EventKindMask, INotifyWatcher, WatchPathConfig, Watcher};
 
 use super::handler::Handler;
+use super::shared::Shared;
 
 const PATIENCE: Duration = Duration::from_millis(100);
 /// A sealed root can be watched only in the moment that it is open, so it gets longer.
@@ -33,31 +34,30 @@ pub struct Notifier {
 }
 
 impl Notifier {
-    pub fn start(kinds: EventKindMask, mut handler: Handler) -> notify::Result<Notifier> {
+    pub fn start(kinds: EventKindMask, shared: &Arc<Shared>) -> notify::Result<Notifier> {
         let is_asked = Arc::new(AtomicBool::new(false));
         let is_needed = is_asked.clone();
         let config = Config::default()
             .with_follow_symlinks(false)
             .with_event_kinds(kinds);
-        let mut watcher = INotifyWatcher::new(
-            move |event| handler.handle(event, !is_needed.load(Relaxed)),
-            config,
-        )?;
+        let mut watcher = shared.supervisor.adopt("notify", |heartbeat| {
+            let mut handler = Handler::new(shared.clone(), heartbeat);
+            let handle = move |event| handler.handle(event, !is_needed.load(Relaxed));
+            INotifyWatcher::new(handle, config)
+        })?;
         let ((changes, asked), (answer, answers)) = (channel(), channel());
-        std::thread::Builder::new()
-            .name("watches".into())
-            .spawn(move || {
-                for change in asked {
-                    is_asked.store(true, Relaxed);
-                    // Not `update_paths`, which collects events without bound while it works.
-                    let result = match change {
-                        Change::Watch(path, config) => watcher.watch_with(&path, config),
-                        Change::Unwatch(path) => watcher.unwatch(&path),
-                    };
-                    is_asked.store(false, Relaxed);
-                    let _ = answer.send(result);
-                }
-            })?;
+        shared.supervisor.spawn("watches", move |_| {
+            for change in asked {
+                is_asked.store(true, Relaxed);
+                // Not `update_paths`, which collects events without bound while it works.
+                let result = match change {
+                    Change::Watch(path, config) => watcher.watch_with(&path, config),
+                    Change::Unwatch(path) => watcher.unwatch(&path),
+                };
+                is_asked.store(false, Relaxed);
+                let _ = answer.send(result);
+            }
+        })?;
         Ok(Notifier {
             changes,
             answers,

@@ -1,107 +1,55 @@
 //! Finishes a rewrite that a kill cut short.
 
-use super::{End, Job, examine, open, raced};
-use crate::error::{ErrorContext, Result};
-use crate::reconcile::Trigger;
-use crate::reconcile::context::{Context, action};
-use crate::report::ActionKind;
-use crate::volume::{Entry, File, Id, InodeLock, Interrupted, OpenState, Stat, Step, Type, Walk};
+use std::io;
+use std::time::Duration;
 
-pub fn find(job: &Job, file: &File) -> Result<Option<Interrupted>> {
-    Interrupted::read(file, Some(job.entry.dir)).context("read it")
+use super::dropped::changed;
+use super::job::{End, Job};
+use super::open;
+use crate::error::Result;
+use crate::reconcile::plan::Applied;
+use crate::report::{Action, ActionKind};
+use crate::volume::{Entry, File, Interrupted, OpenState, Stat};
+
+pub fn find(job: &Job, file: &File) -> io::Result<Option<Interrupted>> {
+    match Interrupted::is_marked(&file.read(0..64)?) {
+        true => Interrupted::read(file, Some(job.entry.dir)),
+        false => Ok(None),
+    }
 }
 
 /// `None` if it cannot be read.
 pub fn is_marked(entry: Entry, stat: &Stat) -> Option<bool> {
-    let start = entry
-        .dir
-        .pin(entry.name, stat)
-        .and_then(|node| node.open_to_read()?.read(0..64));
+    let node = entry.dir.pin(entry.name, stat);
+    let start = node.and_then(|node| node.open_to_read()?.read(0..64));
     start.ok().map(|start| Interrupted::is_marked(&start))
 }
 
 pub fn reconcile(job: &mut Job, file: File, found: &Interrupted) -> Result<End> {
     job.refuse_links()?;
-    let (limit, users) = (job.budget.limit as u64, job.users(&file));
-    if users != OpenState::Closed {
-        // Once a writer has appended enough, all that the rewrite touched is head.
-        if users == OpenState::Writers && file.spare_head(&job.stat, 0, limit).end > found.appended
-        {
-            open::free_head(job, file)?;
-        }
-        return Ok(open::wait_for(job, users));
-    }
-    job.cx.act(
-        job.entry.path,
-        action(ActionKind::Recovery, 0, "its rewrite was interrupted"),
-        || {
-            let leased = job.lease(file)?;
-            let found = find(job, &leased.file)?.ok_or_else(raced)?;
-            leased
-                .resume(found, limit)
-                .map(|()| 0)
-                .context("finish its rewrite")
-        },
-    )?;
-    // What was appended meanwhile may have made it oversized again.
-    Ok(if job.cx.settings.dry_run {
-        End::Done
-    } else {
-        End::Again
-    })
-}
-
-/// A journal stands in the directory. Its file is finished first, and then it has no more use.
-pub fn settle_journal(cx: &Context, journal: Entry, stat: &Stat, inode: u64) {
-    if cx.trigger == Trigger::Event {
-        return;
-    }
-    let (mut walk, mut is_needed) = (Walk::inside(journal.dir), false);
-    while let Some(step) = walk.step() {
-        match step {
-            Step::Entry(file) if file.id.ino == inode && file.kind == Type::File => {
-                let path = journal.path.with_file_name(walk.path());
-                let entry = Entry {
-                    path: &path,
-                    ..walk.entry()
-                };
-                if !cx.is_excluded(&path) {
-                    examine(cx, entry, &file, cx.root.states.get(&file));
-                }
-                is_needed |= is_marked(entry, &file) != Some(false);
+    let limit = job.budget.limit as u64;
+    match job.users(&file) {
+        Ok(OpenState::Closed) => {}
+        Ok(users) => {
+            // Once a writer has appended enough, all that the rewrite touched is head.
+            let is_head = file.spare_head(&job.stat, 0, limit).end > found.appended;
+            if users == OpenState::Writers && is_head {
+                open::free_head(job, file)?;
             }
-            Step::Failed(_) => is_needed = true,
-            _ => {}
+            open::report_wait(job, users);
+            return Ok(End::held(users));
         }
+        Err(end) => return Ok(end),
     }
-    // A rewrite that is under way holds the claim, and one that has come and gone left another inode.
-    let lock = InodeLock::to_change(
-        journal.dir,
-        Id {
-            ino: inode,
-            ..stat.id
-        },
-    );
-    let is_same = journal
-        .dir
-        .stat(journal.name)
-        .is_ok_and(|now| (now.id, now.changed) == (stat.id, stat.changed));
-    if !is_needed && is_same && matches!(lock, Ok(Some(_))) {
-        let removed = cx.act(
-            journal.path,
-            action(
-                ActionKind::Recovery,
-                stat.allocated,
-                "a journal that a kill left",
-            ),
-            || {
-                journal
-                    .dir
-                    .unlink(journal.name)
-                    .map(|()| stat.allocated)
-                    .context("remove it")
-            },
-        );
-        cx.check(journal.path, removed);
-    }
+    let action = Action::new(ActionKind::Recovery, 0, "its rewrite was interrupted");
+    let plan = job.plan(action, "finish its rewrite", |dropper| {
+        let leased = job.lease(file)?;
+        let found = find(job, &leased.file)?.ok_or_else(changed)?;
+        dropper.resume(&leased, found, limit).map(|()| 0)
+    });
+    Ok(match plan.apply(job.cx)? {
+        // What was appended meanwhile may have made it oversized again.
+        Applied::Done => End::Again(Duration::ZERO),
+        applied => End::Done(applied),
+    })
 }

@@ -2,22 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use super::{End, Job, TICK, raced};
+use super::dropped::changed;
+use super::job::{End, Job, LONG_READ, TICK};
+use super::state::ChangeToken;
+use super::{classify, open, text};
 use crate::bound::{
-    ANNOTATION_LIMIT, Fitted, Fitter, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes,
+    ANNOTATION_LIMIT, Fitted, Fitter, HEAD, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes,
 };
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::reconcile::context::action;
-use crate::reconcile::file_state::ChangeToken;
-use crate::report::{ActionKind, OutcomeKind};
+use crate::report::{Action, ActionKind, OutcomeKind};
 use crate::volume::{File, OpenState, Time};
 
 /// A writer that takes longer than this may never close its file.
 const SLOW: Duration = Duration::from_secs(2);
 
 pub fn yaml(job: &mut Job, file: File) -> Result<End> {
-    if let Some(end) = await_whole(job, &file) {
+    if let Some(end) = await_whole(job, &file, job.stat.allocated > LONG_READ) {
         return Ok(end);
     }
     let mut sizes =
@@ -29,29 +30,30 @@ pub fn yaml(job: &mut Job, file: File) -> Result<End> {
     Ok(manifest(job, sizes.finish()))
 }
 
-pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
-    match await_whole(job, &file) {
-        Some(End::Held(_))
-            if job.name == Name::JsonLines
+pub fn json(job: &mut Job, file: File) -> Result<End> {
+    // Fitting takes several times the limits in memory, so documents take turns.
+    match await_whole(job, &file, true) {
+        Some(End::Held { .. })
+            if matches!(job.name, Name::JsonLines | Name::JsonLog)
                 && !job.is_put_off()
                 && has_second_record(job, &file)? =>
         {
             job.is_json_lines = true;
-            return job.text(file);
+            return text::reconcile(job, file);
         }
         Some(end) => return Ok(end),
         None => {}
     }
     // A huge file gets only as much reading as could show it to be something else.
     let upto = if job.stat.size > MAX_DOCUMENT {
-        super::LONG_READ
+        LONG_READ
     } else {
         job.stat.size
     };
-    let mut fitter = Fitter::new(job.cx.settings.limits());
+    let mut fitter = Fitter::new(job.cx.settings.limits_under(&job.policy));
     job.scan(&file, 0..upto, |piece| fitter.push(piece))?;
     if ChangeToken::of(&file.stat().context("look at it")?) != ChangeToken::of(&job.stat) {
-        return Err(raced());
+        return Ok(End::Again(TICK));
     }
     let refused = |error| End::Verdict(vec![(String::new(), OutcomeKind::Finding(error))]);
     match fitter.finish() {
@@ -71,24 +73,29 @@ pub fn json(job: &mut Job, file: File, head: &[u8]) -> Result<End> {
         Verdict::Document(Err(error)) => Ok(refused(error)),
         Verdict::Manifest(objects) => Ok(manifest(job, objects)),
         Verdict::Trailer if job.name == Name::Json => Ok(refused(Fitter::trailer())),
-        Verdict::Several | Verdict::Trailer => match Kind::of_other(head) {
-            Kind::Text => {
-                job.is_json_lines = true;
-                job.text(file)
+        Verdict::Several | Verdict::Trailer => {
+            match Kind::of_other(&file.read(0..HEAD as u64).context("read it")?) {
+                Kind::Text => {
+                    job.is_json_lines = true;
+                    text::reconcile(job, file)
+                }
+                Kind::Binary => Ok(classify::binary(job)),
+                Kind::Manifest | Kind::Json => yaml(job, file),
             }
-            Kind::Binary => Ok(job.binary()),
-            Kind::Manifest | Kind::Json => yaml(job, file),
-        },
+        }
     }
 }
 
 /// A first record that is longer than the head looks like a document.
 fn has_second_record(job: &mut Job, file: &File) -> Result<bool> {
-    let (start, mut fitter) = (Instant::now(), Fitter::new(job.cx.settings.limits()));
-    job.scan(file, 0..job.stat.size.min(super::LONG_READ), |piece| {
+    let (start, mut fitter) = (
+        Instant::now(),
+        Fitter::new(job.cx.settings.limits_under(&job.policy)),
+    );
+    job.scan(file, 0..job.stat.size.min(LONG_READ), |piece| {
         fitter.push(piece)
     })?;
-    job.rest(start);
+    job.rest(start.elapsed());
     Ok(matches!(fitter.finish(), Verdict::Several))
 }
 
@@ -97,65 +104,59 @@ fn fits_anyway(job: &Job) -> bool {
 }
 
 /// `None` once the file can be read through: it is finished, and any write from now on would show.
-fn await_whole(job: &mut Job, file: &File) -> Option<End> {
-    if job.users(file) == OpenState::Writers {
-        if job.stat.size > job.budget.limit as u64
-            && job
-                .state
-                .held_since
-                .is_some_and(|since| since.elapsed() > SLOW)
-        {
-            let why =
-                "it is oversized, but is no plain text, and so waits until its writer closes it";
-            job.cx
-                .finding(job.entry.path, Error::new(Reason::Busy, why));
+fn await_whole(job: &mut Job, file: &File, is_long: bool) -> Option<End> {
+    let is_over = job.stat.size > job.budget.limit as u64;
+    // Readers are no hindrance to a file that stays as it is.
+    let may_be_held = is_over && is_long || file.users_in(job.entry.dir) == OpenState::Writers;
+    match may_be_held.then(|| job.users(file)) {
+        Some(Err(end)) => return Some(end),
+        Some(Ok(OpenState::Writers)) => {
+            if is_over && job.state.held_for().is_some_and(|held| held > SLOW) {
+                let why = "it is oversized, but is no log, and so waits until its writer closes it";
+                (job.cx).finding(job.entry.path, Error::new(Reason::Busy, why));
+            }
+            return Some(End::held(OpenState::Writers));
         }
-        return Some(End::Held(OpenState::Writers));
-    }
-    if job.is_handed_off() {
-        return Some(End::HandedOff);
+        _ => {}
     }
     if !job.is_quiet {
-        std::thread::sleep(TICK.saturating_sub(Time::now().since(job.stat.changed)));
-        job.is_quiet = true;
+        let age = Time::now().since(job.stat.changed);
+        return Some(End::Again(TICK.saturating_sub(age)));
     }
-    None
+    (is_long && job.is_handed_off()).then_some(End::HandedOff)
 }
 
 fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
     job.refuse_links()?;
     match job.users(&file) {
-        OpenState::Closed => {}
-        OpenState::Writers => return Ok(End::Held(OpenState::Writers)),
-        users => return Ok(super::open::wait_for(job, users)),
+        Ok(OpenState::Closed) => {}
+        Ok(users) => {
+            open::report_wait(job, users);
+            return Ok(End::held(users));
+        }
+        Err(end) => return Ok(end),
     }
-    let (start, dropped) = (
-        Instant::now(),
-        job.stat.size.saturating_sub(fitted.bytes.len() as u64),
-    );
+    let (start, size) = (Instant::now(), job.stat.size);
+    let dropped = size.saturating_sub(fitted.bytes.len() as u64);
     let why = format!(
         "a JSON document of {} is over its limits",
-        display::size(job.stat.size)
+        display::size(size)
     );
-    job.cx.act(
-        job.entry.path,
-        action(ActionKind::Truncate, dropped, why),
-        || {
-            let before = ChangeToken::of(&file.stat().context("look at it")?);
-            let leased = job.lease(file)?;
-            if before != ChangeToken::of(&job.stat)
-                || (leased.stat.size, leased.stat.modified) != (before.size, before.modified)
-            {
-                return Err(raced());
-            }
-            leased
-                .replace(&fitted.bytes)
-                .map(|()| dropped)
-                .context("rewrite it")
-        },
-    )?;
-    job.rest(start);
-    Ok(End::Done)
+    let action = Action::new(ActionKind::Truncate, dropped, why);
+    let plan = job.plan(action, "rewrite it", |dropper| {
+        dropper.store_document(&file)?;
+        let before = ChangeToken::of(&file.stat()?);
+        let leased = job.lease(file)?;
+        if before != ChangeToken::of(&job.stat)
+            || (leased.stat.size, leased.stat.modified) != (before.size, before.modified)
+        {
+            return Err(changed());
+        }
+        dropper.replace(&leased, &fitted.bytes).map(|()| dropped)
+    });
+    let applied = plan.apply(job.cx)?;
+    job.rest(start.elapsed());
+    Ok(End::Done(applied))
 }
 
 fn manifest(job: &Job, objects: Vec<Object>) -> End {

@@ -1,15 +1,17 @@
 //! What a killed git leaves behind: locks, temporary packs and an empty index.
 
+mod users;
+
 use std::ffi::CStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::context::{Context, action};
-use super::git_users;
+use super::context::Context;
 use super::permissions::explain;
+use super::plan::{Applied, Plan};
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::report::ActionKind;
+use crate::report::{Action, ActionKind};
 use crate::volume::{Dir, Entry, Id, OpenState, Stat, Step, Time, Type, Walk};
 
 const LOCKS: [&[u8]; 4] = [
@@ -29,7 +31,7 @@ enum Debris {
 }
 
 /// Returns whether the file went.
-pub fn clear_if_debris(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) -> bool {
+pub fn clear(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) -> bool {
     let name = entry.name.to_bytes();
     let debris = match name {
         b"index" if stat.size == 0 => Debris::EmptyIndex,
@@ -41,12 +43,9 @@ pub fn clear_if_debris(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) -> b
     let git_dir = (stat.touched() <= cutoff)
         .then(|| owner(root, entry.path, debris))
         .flatten();
-    git_dir.is_some_and(|git_dir| {
-        cx.check(
-            entry.path,
-            clear(cx, root, git_dir, entry, stat, debris, cutoff),
-        ) == Some(true)
-    })
+    let plan = git_dir.map(|git_dir| plan(cx, root, git_dir, entry, stat, debris, cutoff));
+    let plan = plan.and_then(|plan| cx.check(entry.path, plan)).flatten();
+    plan.is_some_and(|plan| cx.check(entry.path, plan.apply(cx)) == Some(Applied::Done))
 }
 
 /// Clears the two directories of a clone where debris is most often left, without a walk of it all.
@@ -71,7 +70,7 @@ pub fn clear_top(cx: &Context, clone: Entry) {
                         _ = walk.enter(&stat)
                     }
                     Step::Entry(stat) if stat.kind == Type::File => {
-                        clear_if_debris(cx, clone.dir, walk.entry(), &stat);
+                        clear(cx, clone.dir, walk.entry(), &stat);
                     }
                     _ => {}
                 }
@@ -80,29 +79,29 @@ pub fn clear_top(cx: &Context, clone: Entry) {
     }
 }
 
-fn clear(
+fn plan<'a>(
     cx: &Context,
     root: &Dir,
     git_dir: &Path,
-    entry: Entry,
-    stat: &Stat,
+    entry: Entry<'a>,
+    stat: &'a Stat,
     debris: Debris,
     cutoff: Time,
-) -> Result<bool> {
+) -> Result<Option<Plan<'a>>> {
     // Worktrees and submodules lie inside the git directory of the repository that they belong to.
     let outermost = git_dir
         .ancestors()
         .filter(|above| is_git_dir(root, above))
         .last()
         .unwrap_or(git_dir);
-    let repository: Id = match look(root, outermost) {
+    let repository: Id = match root.stat_below(outermost) {
         // Its generator has sealed it just now.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(false),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(None),
         stat => stat.context("look at the repository")?.id,
     };
     // Only a git that is older than a temporary pack can be its author.
     let any_age = debris != Debris::TemporaryPack;
-    let user = git_users::at_work(repository, stat.touched(), any_age)
+    let user = users::at_work(repository, stat.touched(), any_age)
         .context("see which gits are at work")?;
     let is_fetching = debris == Debris::Lock && is_fetching(root, git_dir, cutoff);
     if user.is_some()
@@ -119,7 +118,7 @@ fn clear(
                 format!("it is old, but stays: {who} may still be working"),
             ),
         );
-        return Ok(false);
+        return Ok(None);
     }
     let what = match debris {
         Debris::Lock => "a git lock",
@@ -130,22 +129,15 @@ fn clear(
         "{what}, unchanged for {}",
         humantime::format_duration(cx.settings.lock_stale_after)
     );
-    cx.act(
-        entry.path,
-        action(ActionKind::Git, stat.allocated, why),
-        || {
-            let now = entry.dir.stat(entry.name).context("look at it")?;
-            if (now.id, now.changed) != (stat.id, stat.changed) {
-                return Err(Error::new(Reason::NotFound, "it was replaced"));
-            }
-            entry
-                .dir
-                .unlink(entry.name)
-                .map(|()| stat.allocated)
-                .context("remove it")
-        },
-    )?;
-    Ok(true)
+    let action = Action::new(ActionKind::Git, stat.allocated, why);
+    Ok(Some(Plan::new(entry.path, action, move || {
+        let now = entry.dir.stat(entry.name).context("look at it")?;
+        if (now.id, now.changed) != (stat.id, stat.changed) {
+            return Ok(None);
+        }
+        entry.dir.unlink(entry.name).context("remove it")?;
+        Ok(Some(stat.allocated))
+    })))
 }
 
 fn is_temporary(name: &[u8]) -> bool {
@@ -173,17 +165,11 @@ fn owner<'a>(root: &Dir, path: &'a Path, debris: Debris) -> Option<&'a Path> {
         .find(|dir| is_git_dir(root, dir) && !is_checked_out(root, dir))
 }
 
-fn look(root: &Dir, path: &Path) -> io::Result<Stat> {
-    if path.as_os_str().is_empty() {
-        Stat::of(root)
-    } else {
-        root.reach(path, |entry| entry.dir.stat(entry.name))?
-    }
-}
-
 fn is_git_dir(root: &Dir, dir: &Path) -> bool {
-    let has =
-        |name: &str, kind: Type| look(root, &dir.join(name)).is_ok_and(|stat| stat.kind == kind);
+    let has = |name: &str, kind: Type| {
+        root.stat_below(&dir.join(name))
+            .is_ok_and(|stat| stat.kind == kind)
+    };
     has("HEAD", Type::File)
         && ((has("objects", Type::Dir) && has("refs", Type::Dir)) || has("commondir", Type::File))
 }
@@ -194,7 +180,7 @@ fn is_checked_out(root: &Dir, dir: &Path) -> bool {
         && dir
             .ancestors()
             .skip(1)
-            .any(|above| look(root, &above.join(".git")).is_ok())
+            .any(|above| root.stat_below(&above.join(".git")).is_ok())
 }
 
 pub fn is_repository(dir: &Dir) -> bool {
@@ -203,7 +189,10 @@ pub fn is_repository(dir: &Dir) -> bool {
 
 fn is_open(entry: Entry, stat: &Stat) -> io::Result<bool> {
     let file = entry.dir.pin(entry.name, stat)?.open_to_read()?;
-    Ok(matches!(file.users(), OpenState::Readers | OpenState::Writers) || file.is_flocked())
+    Ok(matches!(
+        file.users_in(entry.dir),
+        OpenState::Readers | OpenState::Writers
+    ) || file.is_flocked())
 }
 
 /// A fetch holds `shallow.lock` untouched for as long as its pack takes to arrive. This sign of

@@ -3,21 +3,26 @@
 //! The seal keeps one repository's build from reading another, so it is lifted only for a clone
 //! that a process stands in. A clone is never sealed here: that would race the generator's next use.
 
-use std::collections::HashMap;
+pub mod memory;
+
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Mutex;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::context::{Context, action};
+use memory::Size;
+
+use super::context::Context;
 use super::idle::{Idle, Obstacle};
-use super::sweep::{Usage, as_path};
-use super::{Trigger, git, permissions, removal};
+use super::inventory::Usage;
+use super::removal::{self, Proof, Removal};
+use super::scheduler::{Cost, Trigger};
+use super::{git, permissions, trash};
 use crate::Locked;
 use crate::config::Policy;
-use crate::error::{ErrorContext, Result};
-use crate::report::ActionKind;
-use crate::volume::{Dir, Entry, Id, Process, Stat, Time};
+use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::report::{Action, ActionKind};
+use crate::volume::{Dir, Entry, Id, Process, Stat, Time, Users};
 
 /// The generator's own mode for a clone in use.
 const OPEN: u32 = 0o700;
@@ -25,24 +30,7 @@ const OPEN: u32 = 0o700;
 const LONGEST_USE: Duration = Duration::from_secs(120);
 const RETRY_EVICTION: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-pub struct Clones {
-    sizes: Mutex<HashMap<CString, Size>>,
-    /// When an eviction had to be undone. Its renames are events, which must not lead to another.
-    kept: Mutex<HashMap<Id, Instant>>,
-    /// The process that stood in a clone last. It is asked first, which spares a scan of `/proc`.
-    occupant: Mutex<Option<Process>>,
-}
-
-#[derive(Clone, Copy)]
-struct Size {
-    id: Id,
-    allocated: u64,
-    /// Measuring may take a tenth of the time.
-    rest_until: Instant,
-}
-
-pub fn is_sealed(stat: &Stat) -> bool {
+fn is_sealed(stat: &Stat) -> bool {
     stat.is_dir() && stat.mode & 0o777 == 0
 }
 
@@ -59,6 +47,7 @@ pub fn reconcile(cx: &Context, entry: Entry, stat: &Stat, walk: impl FnOnce() ->
         allocated: known.map_or(0, |size| size.allocated),
         last_used: stat.changed,
         partial: known.is_none(),
+        ..Usage::default()
     }
 }
 
@@ -74,7 +63,7 @@ pub fn changed(cx: &Context, entry: Entry, stat: &Stat, walk: impl FnOnce() -> U
     }
     // Its debris and its size can be seen only now, while it is open: a sweep seldom finds it so.
     let has_budget = cx.settings.cache_max_bytes.is_some();
-    if cx.trigger == Trigger::Handoff {
+    if !cx.hand_off(entry.path, Cost::Long) {
         git::clear_top(cx, entry);
         if has_budget
             && last_seen(cx, entry.name, stat).is_none_or(|size| size.rest_until <= Instant::now())
@@ -82,14 +71,9 @@ pub fn changed(cx: &Context, entry: Entry, stat: &Stat, walk: impl FnOnce() -> U
             measure(cx, entry.name, stat, walk);
         }
     } else {
-        cx.scheduler.hand_off(cx.root, entry.path);
         let open_for = Time::now().since(stat.changed);
         if has_budget && open_for < LONGEST_USE {
-            cx.scheduler.later(
-                cx.root,
-                entry.path,
-                (open_for / 4).max(Duration::from_millis(10)),
-            );
+            cx.later(entry.path, (open_for / 4).max(Duration::from_millis(10)));
         }
     }
 }
@@ -111,7 +95,7 @@ pub fn open_occupied(cx: &Context, dir: &Dir) {
         .locked()
         .retain(|_, since| since.elapsed() < RETRY_EVICTION);
     for process in cx
-        .check(as_path(c""), Process::others().context("list processes"))
+        .check(Path::new(""), Process::others().context("list processes"))
         .unwrap_or_default()
     {
         let cwd = process.cwd().unwrap_or_default();
@@ -122,7 +106,7 @@ pub fn open_occupied(cx: &Context, dir: &Dir) {
             let entry = Entry {
                 dir,
                 name: &name,
-                path: as_path(&name),
+                path: Path::new(OsStr::from_bytes(name.to_bytes())),
             };
             let Ok(stat) = dir.stat(&name) else { continue };
             if is_sealed(&stat)
@@ -156,20 +140,11 @@ fn stands_in(process: Process, name: &CStr, clone: Id) -> bool {
 }
 
 fn open(cx: &Context, entry: Entry, stat: &Stat, why: &str) {
-    let opened = entry
-        .dir
-        .pin(entry.name, stat)
-        .context("open the clone")
-        .and_then(|node| {
-            permissions::grant_as(
-                cx,
-                entry.path,
-                &node,
-                OPEN,
-                ActionKind::Clone,
-                &format!("{why}: "),
-            )
-        });
+    let node = entry.dir.pin(entry.name, stat).context("open the clone");
+    let opened = node.and_then(|node| {
+        let why = format!("{why}: ");
+        permissions::plan(entry.path, &node, OPEN, ActionKind::Clone, &why)?.apply(cx)
+    });
     cx.check(entry.path, opened);
 }
 
@@ -200,53 +175,89 @@ fn measure(cx: &Context, name: &CStr, stat: &Stat, walk: impl FnOnce() -> Usage)
     usage
 }
 
+pub fn note_unmeasured(cx: &Context, clones: usize) {
+    if clones > 0 {
+        let why = format!("the size of {clones} sealed clones is not known, and not counted");
+        cx.note(Path::new(""), Error::new(Reason::SizeUnknown, why));
+    }
+}
+
 /// The generator never mends a clone that a kill left without its basics, but it clones again if
 /// the directory is gone.
-pub fn remove_if_broken(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> bool {
+pub fn if_broken(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Option<Removal> {
     let idle = Idle {
         ignore_retries: true,
         ..Idle::since(cx.cutoff(cx.settings.lock_stale_after))
     };
     if is_sealed(stat) || stat.modified > idle.since {
-        return false;
+        return None;
     }
-    let fault = entry
-        .dir
-        .open_dir(entry.name, stat)
-        .ok()
-        .and_then(|clone| git::fault(&clone));
-    fault.is_some_and(|fault| {
-        removal::if_idle(cx, entry, stat, policy, idle, ActionKind::Git, fault).is_some()
+    let fault = git::fault(&entry.dir.open_dir(entry.name, stat).ok()?)?;
+    let action = Action::new(ActionKind::Git, 0, fault);
+    let removal = Removal::if_idle(cx, entry, stat, policy, idle, action);
+    let report = |obstacle| removal::report(cx, entry.path, &policy, obstacle);
+    removal.map_err(report).ok()
+}
+
+/// A clone that was not used after `since`, and is not in use now.
+pub fn if_idle(
+    cx: &Context,
+    entry: Entry,
+    stat: &Stat,
+    policy: Policy,
+    since: Time,
+    action: Action,
+) -> Result<Removal, Obstacle> {
+    if !is_sealed(stat) {
+        // An open clone is busy unless it has been left so for long.
+        let idle = Idle {
+            reads_count: true,
+            ..Idle::since(since.min(cx.cutoff(cx.settings.stale_after)))
+        };
+        return Removal::if_idle(cx, entry, stat, policy, idle, action);
+    }
+    let was_kept = cx.root.clones.kept.locked().contains_key(&stat.id);
+    if stat.changed > since || was_kept && cx.trigger == Trigger::Sweep {
+        return Err(Obstacle::Recent);
+    }
+    let bytes = last_seen(cx, entry.name, stat).map_or(0, |size| size.allocated);
+    Ok(Removal {
+        path: entry.path.into(),
+        stat: *stat,
+        policy,
+        action: Action { bytes, ..action },
+        // Its size is not known, so it ends its batch.
+        entries: usize::MAX / 2,
+        proof: Box::new(Sealed(*stat)),
     })
 }
 
-/// The seal itself says that the clone is idle.
-pub fn evict_sealed(cx: &Context, entry: Entry, stat: &Stat, allocated: u64, why: &str) -> bool {
-    if cx.trigger == Trigger::Sweep && cx.root.clones.kept.locked().contains_key(&stat.id) {
-        return false;
+/// Argo CD seals a clone when it is not using it, so the seal is the proof that it is idle.
+struct Sealed(Stat);
+
+impl Proof for Sealed {
+    fn before(&self, _: &Context, clone: Entry, _: &Users) -> Result<(), Obstacle> {
+        let name = OsStr::from_bytes(clone.name.to_bytes());
+        let is_held = Process::others().and_then(|others| {
+            let mut others = others.into_iter();
+            others.try_fold(false, |held, it| Ok(held || it.holds_below(name)?))
+        });
+        match is_held.context("see what other processes hold") {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(Obstacle::Recent),
+            Err(error) => Err(Obstacle::Fault(error)),
+        }
     }
-    let name = OsStr::from_bytes(entry.name.to_bytes());
-    let is_held = Process::others().and_then(|others| {
-        others.into_iter().try_fold(
-            false,
-            |held, process| Ok(held || process.holds_below(name)?),
-        )
-    });
-    if cx.check(entry.path, is_held.context("see what other processes hold")) != Some(false) {
-        return false;
+
+    fn after(&self, cx: &Context, trash: Entry, users: &Users) -> Result<(), Obstacle> {
+        let proved = match trash.dir.stat(trash.name) {
+            Ok(now) if is_sealed(&now) => trash::prove_unused(cx, trash, &self.0, users),
+            _ => Err(Obstacle::Recent),
+        };
+        if proved.is_err() {
+            let mut kept = cx.root.clones.kept.locked();
+            kept.insert(self.0.id, Instant::now());
+        }
+        proved
     }
-    let evicted = cx.act(
-        entry.path,
-        action(ActionKind::Eviction, allocated, why),
-        || {
-            removal::remove(cx, entry, stat, |trash| match trash.dir.stat(trash.name) {
-                Ok(now) if is_sealed(&now) => removal::recheck_trash(cx, trash, stat, true),
-                _ => Err(Obstacle::Recent),
-            })
-        },
-    );
-    if evicted.is_err() {
-        cx.root.clones.kept.locked().insert(stat.id, Instant::now());
-    }
-    cx.check(entry.path, evicted).is_some()
 }

@@ -1,0 +1,27 @@
+//! `tailbound evict`: has the daemon remove one idle cache entry.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::print::print;
+use super::{client, render};
+use crate::config::Settings;
+use crate::display;
+use crate::error::Result;
+use crate::report::ActionRecord;
+
+/// A sweep may come first, and a large tree takes long to delete.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+pub fn run(settings: &Settings, name: &str) -> Result<ExitCode> {
+    let query = form_urlencoded::Serializer::new(String::new())
+        .append_pair("name", name)
+        .append_pair("dryRun", &settings.dry_run.to_string())
+        .finish();
+    let reply = client::ask(settings.listen, "POST", &format!("/evict?{query}"), TIMEOUT)?;
+    for record in client::decode::<Vec<ActionRecord>>(&reply)? {
+        let size = display::size(record.bytes);
+        print(format!("{} ({size})\n", render::action(&record)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

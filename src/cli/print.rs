@@ -1,0 +1,22 @@
+//! Writes to stdout and stderr. Unlike `print!`, nothing here panics if the reader has gone.
+
+use std::io::Write;
+
+use serde::Serialize;
+
+use crate::error::{ErrorContext, Result};
+
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    let written = stdout.write_all(bytes.as_ref());
+    (written.and_then(|()| stdout.flush())).context("write to stdout")
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string(value).expect("keys that are strings") + "\n")
+}
+
+/// Writes a line to stderr.
+pub fn say(line: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}

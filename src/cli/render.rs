@@ -1,0 +1,65 @@
+//! A status as a person reads it.
+
+use crate::display;
+use crate::report::{ActionRecord, Directory, Finding, Status};
+
+pub fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let lines = Vec::from_iter(lines);
+    match lines.is_empty() {
+        true => format!("\n{title}\n  (nothing)\n"),
+        false => format!("\n{title}\n  {}\n", lines.join("\n  ")),
+    }
+}
+
+/// A path, with the repository that it belongs to.
+fn place(path: &str, repository: &Option<String>) -> String {
+    match repository {
+        Some(repository) => format!("{repository} ({path})"),
+        None => path.into(),
+    }
+}
+
+pub fn finding(finding: &Finding) -> String {
+    let Finding { message, cure, .. } = finding;
+    let place = place(&finding.path, &finding.repository);
+    let reason = finding.reason.name();
+    format!("{reason}  {place}\n    cause: {message}\n    cure:  {cure}")
+}
+
+pub fn action(record: &ActionRecord) -> String {
+    let place = place(&record.path, &record.repository);
+    format!("{}  {place}: {}", record.action.name(), record.reason)
+}
+
+pub fn findings_and_notes(status: &Status) -> String {
+    let more = status.unlisted_findings;
+    let more = (more > 0).then(|| format!("and {more} more"));
+    section("Findings", status.findings.iter().map(finding).chain(more))
+        + &section("Notes", status.notes.iter().map(finding))
+}
+
+pub fn warnings(status: &Status) -> impl Iterator<Item = String> {
+    (status.warnings.iter()).map(|warning| format!("warning: {warning}"))
+}
+
+/// `more` goes at the end of its first line. Its cache entries follow.
+pub fn directory(directory: &Directory, more: &str) -> String {
+    let sizes = [
+        directory.bytes,
+        directory.volume_free_bytes,
+        directory.volume_size_bytes,
+    ];
+    let [allocated, free, size] = sizes.map(display::size);
+    let (path, role) = (&directory.path, directory.role.name());
+    let first = format!("{path} ({role}): {allocated} allocated; {free} of {size} free{more}");
+    let entries = directory.entries.iter().map(|entry| {
+        let (size, name) = (
+            display::size(entry.bytes),
+            place(&entry.name, &entry.repository),
+        );
+        format!("{size:>11}  last used {}  {name}", entry.last_used)
+    });
+    let more = directory.unlisted_entries;
+    let more = (more > 0).then(|| format!("and {more} smaller entries"));
+    Vec::from_iter([first].into_iter().chain(entries).chain(more)).join("\n    ")
+}

@@ -1,0 +1,95 @@
+//! Removes closed logs whole, for their age or to make room. Data stays.
+
+use super::classify;
+use super::dropped::changed;
+use super::job::Job;
+use super::state::{ChangeToken, FileState};
+use crate::bound::Name;
+use crate::config::{Policy, Unit};
+use crate::error::{ErrorContext, Result};
+use crate::reconcile::context::Context;
+use crate::reconcile::permissions::explain;
+use crate::reconcile::plan::Applied;
+use crate::report::{Action, ActionKind};
+use crate::volume::{Entry, File, InodeLock, Interrupted, OpenState, Stat, Type};
+
+/// Whether the settings and its name let a file be removed, should it be a closed log.
+pub fn may_expire(cx: &Context, entry: Entry, policy: Policy) -> bool {
+    (cx.settings.expires_logs() || policy.max_age.is_some())
+        && policy.unit == Unit::No
+        && !matches!(
+            policy.name(entry.name.to_bytes()),
+            Name::Yaml | Name::Json | Name::Data | Name::ForcedData
+        )
+}
+
+pub fn expire_if_old(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Applied {
+    let Some(age) = (policy.max_age).filter(|&age| stat.touched() <= cx.cutoff(age)) else {
+        return Applied::Outdated;
+    };
+    let why = format!(
+        "a closed log, unchanged for {}",
+        humantime::format_duration(age)
+    );
+    let action = Action::new(ActionKind::Eviction, stat.allocated, why);
+    expire(cx, entry, stat, policy, action)
+}
+
+/// [`Applied::Outdated`] if it stays.
+pub fn expire(cx: &Context, entry: Entry, stat: &Stat, policy: Policy, action: Action) -> Applied {
+    let state = (stat.kind == Type::File).then(|| cx.root.files.take(stat));
+    let Some(mut state) = state.flatten() else {
+        return Applied::Outdated;
+    };
+    let applied = remove(cx, entry, stat, policy, &mut state, action);
+    let applied = cx.check(entry.path, applied.map_err(|error| explain(error, stat)));
+    applied.unwrap_or(Applied::Outdated)
+}
+
+fn remove(
+    cx: &Context,
+    entry: Entry,
+    stat: &Stat,
+    policy: Policy,
+    state: &mut FileState,
+    action: Action,
+) -> Result<Applied> {
+    let Some(_lock) = InodeLock::to_change(entry.dir, stat.id).context("claim it")? else {
+        return Ok(Applied::Outdated);
+    };
+    let Some((job, file)) = Job::open(cx, entry, stat, policy, state)? else {
+        return Ok(Applied::Outdated);
+    };
+    if let Some(why) = why_it_stays(&job, &file).context("read it")? {
+        cx.left_alone(entry.path, why);
+        return Ok(Applied::Outdated);
+    }
+    let plan = job.plan(action, "remove it", |dropper| {
+        dropper.store(&file, job.stat.size)?;
+        let leased = job.lease(file)?;
+        let [before, now] = [&job.stat, &leased.stat].map(ChangeToken::of);
+        let is_named = entry.dir.stat(entry.name)?.id == stat.id;
+        if !is_named || (now.size, now.modified) != (before.size, before.modified) {
+            return Err(changed());
+        }
+        entry.dir.unlink(entry.name).map(|()| leased.stat.allocated)
+    });
+    plan.apply(cx)
+}
+
+/// It completes "it …".
+fn why_it_stays(job: &Job, file: &File) -> std::io::Result<Option<&'static str>> {
+    let written = job.stat.modified.min(job.stat.changed);
+    let is_young = |age| written > job.cx.cutoff(age);
+    Ok(if job.cx.settings.keep_for.is_some_and(is_young) {
+        Some("is younger than KEEP_FOR")
+    } else if job.stat.links > 1 {
+        Some("has hard links")
+    } else if file.users_in(job.entry.dir) != OpenState::Closed {
+        Some("may be open")
+    } else if Interrupted::is_marked(&file.read(0..64)?) || !classify::is_surely_log(job, file)? {
+        Some("is not surely a log")
+    } else {
+        None
+    })
+}

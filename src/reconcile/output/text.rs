@@ -1,0 +1,22 @@
+//! A log: whether it is oversized, and who has it open.
+
+use super::job::{End, Job};
+use super::{closed, open};
+use crate::error::{ErrorContext, Result};
+use crate::volume::{File, OpenState};
+
+pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
+    let (size, budget) = (job.stat.size, job.budget);
+    let is_over = size > budget.limit as u64
+        || (size > budget.measure.surely_within(budget.limit) as u64
+            && !budget.fits(&file.read(0..size).context("read it")?));
+    if !is_over {
+        return Ok(End::Verdict(Vec::new()));
+    }
+    job.refuse_links()?;
+    match job.users(&file) {
+        Ok(OpenState::Closed) => closed::bound(job, file),
+        Ok(users) => open::reconcile(job, file, users),
+        Err(end) => Ok(end),
+    }
+}

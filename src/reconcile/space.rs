@@ -1,0 +1,85 @@
+//! How full the volume of a root is.
+
+use std::path::Path;
+
+use super::context::Context;
+use super::root::Root;
+use super::shared::Reconciler;
+use crate::error::{Error, Reason};
+use crate::volume::{Dir, Space};
+use crate::{Locked, display};
+
+/// Whether the state of a volume calls for a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pressure {
+    None,
+    /// It is below `MIN_FREE`, or has become full or ceased to be.
+    Some,
+    /// It is below `MIN_FREE`, and has filled further since the last sweep.
+    Rising,
+}
+
+fn measure(reconciler: &Reconciler, root: &Root) -> Option<Space> {
+    let space = Space::of(&root.current()?.dir).ok()?;
+    (reconciler.report).measured_volume(root.index, space.free, space.size);
+    Some(space)
+}
+
+fn lack(reconciler: &Reconciler, space: &Space) -> u64 {
+    let least = reconciler.settings.min_free.filter(|_| space.size > 0);
+    least.map_or(0, |it| it.of(space.size).saturating_sub(space.free))
+}
+
+/// The bytes that must go for `MIN_FREE` to hold.
+pub fn shortfall(reconciler: &Reconciler, root: &Root) -> u64 {
+    let space = (reconciler.settings.min_free).and_then(|_| measure(reconciler, root));
+    space.map_or(0, |space| lack(reconciler, &space))
+}
+
+/// As [`shortfall`], also for a root that has not been opened yet.
+pub fn is_short(reconciler: &Reconciler, root: &Root) -> bool {
+    let node = (reconciler.settings.min_free).and_then(|_| root.locate().ok());
+    let space = node.and_then(|node| Space::of(&node.into_unlisted_dir()).ok());
+    space.is_some_and(|space| lack(reconciler, &space) > 0)
+}
+
+pub fn pressure(reconciler: &Reconciler, root: &Root) -> Pressure {
+    let swept = root.state.locked().space;
+    let Some((now, swept)) = measure(reconciler, root).zip(swept) else {
+        return Pressure::None;
+    };
+    let is_short = |space: &Space| lack(reconciler, space) > 0;
+    let is_full = |space: &Space| space.is_out_of_blocks() || space.is_out_of_inodes;
+    if is_short(&now) && now.free < swept.free {
+        Pressure::Rising
+    } else if is_short(&now) || is_short(&swept) || is_full(&now) != is_full(&swept) {
+        Pressure::Some
+    } else {
+        Pressure::None
+    }
+}
+
+/// Reports a volume that is still full when a sweep has done what it could.
+pub fn reconcile(cx: &Context, dir: &Dir) {
+    let space = measure(cx.reconciler, cx.root);
+    cx.root.state.locked().space = space;
+    // A volume that is mounted read-only often shows no free space, and has a finding of its own.
+    let is_read_only = || {
+        let refusal = dir.check_writable().err();
+        refusal.is_some_and(|it| it.kind() == std::io::ErrorKind::ReadOnlyFilesystem)
+    };
+    let Some(space) = space else { return };
+    let [free, size] = [space.free, space.size].map(display::size);
+    let why = if space.is_out_of_inodes {
+        "its volume is out of inodes, so no file can be made".into()
+    } else if space.is_out_of_blocks() {
+        format!("its volume is full: {free} of {size} is free")
+    } else if lack(cx.reconciler, &space) > 0 {
+        format!("its volume is below MIN_FREE with {free} of {size} free, and no more may go")
+    } else {
+        return;
+    };
+    if !is_read_only() {
+        cx.finding(Path::new(""), Error::new(Reason::InsufficientStorage, why));
+    }
+}
