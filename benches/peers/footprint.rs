@@ -11,11 +11,11 @@ use crate::support::*;
 use crate::{percentile, row, take_turns, time, time_command};
 
 /// `VmRSS` or `VmHWM`, in MiB.
-fn memory(daemon: &Daemon, field: &str) -> f64 {
+pub fn memory(daemon: &Daemon, field: &str) -> f64 {
     daemon.process.figure("status", field) as f64 / 1024.0
 }
 
-fn processor_seconds(daemon: &Daemon) -> f64 {
+pub fn processor_seconds(daemon: &Daemon) -> f64 {
     let tasks = fs::read_dir(format!("/proc/{}/task", daemon.process.0.id())).unwrap();
     let stats =
         tasks.map(|task| fs::read_to_string(task.unwrap().path().join("schedstat")).unwrap());

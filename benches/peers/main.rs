@@ -8,12 +8,13 @@ mod argocd;
 mod compaction;
 mod files;
 mod footprint;
+mod scale;
 mod streams;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const CASES: [(&str, fn()); 12] = [
+const CASES: &[(&str, fn())] = &[
     ("reaction", files::reaction),
     ("io", files::bytes_moved),
     ("pipe", streams::pipe),
@@ -24,6 +25,8 @@ const CASES: [(&str, fn()); 12] = [
     ("storm", footprint::file_storm),
     ("writer", footprint::fast_writer),
     ("loss", files::lost_lines),
+    ("scale", scale::scale),
+    ("readers", scale::readers),
     ("archive", archive::archive),
     ("argocd", argocd::request),
 ];
@@ -33,7 +36,7 @@ fn main() {
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect();
-    let names = CASES.map(|(name, _)| name);
+    let names = Vec::from_iter(CASES.iter().map(|(name, _)| *name));
     assert!(
         wanted.iter().all(|name| names.contains(&name.as_str())),
         "the cases are {names:?}"

@@ -27,7 +27,7 @@ pub struct Idle {
     pub reads_count: bool,
     /// A generator's failing attempt does not count: its `chmod` of the top, and `FETCH_HEAD`.
     pub ignore_retries: bool,
-    /// The top's own change time does not count, because we changed it.
+    /// It has been renamed away. So its own change time does not count, nor do rules for its path.
     pub moved: bool,
 }
 
@@ -100,7 +100,8 @@ impl Idle {
             if last_use > self.since {
                 obstacle = obstacle.or(Some(unless_skewed(entry.path, last_use)?));
             }
-            if !at_top && units::policy(cx, entry.path, stat.is_dir()).unit != Unit::No {
+            let unit = || units::policy(cx, entry.path, stat.is_dir()).unit;
+            if !at_top && !self.moved && unit() != Unit::No {
                 return Err(Obstacle::Divided);
             }
             obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));

@@ -43,7 +43,11 @@ pub fn prove_unused(
     let node = node.map_err(Obstacle::Fault)?;
     let mode = node.stat.mode;
     let is_opened = seen.is_dir() && mode & 0o777 == 0 && node.chmod(mode | 0o700).is_ok();
-    let proved = Idle::since(Time(i64::MAX)).prove(cx, trash, Some(users));
+    let any_age = Idle {
+        moved: true,
+        ..Idle::since(Time(i64::MAX))
+    };
+    let proved = any_age.prove(cx, trash, Some(users));
     if is_opened && proved.is_err() {
         let _ = node.chmod(mode);
     }

@@ -7,6 +7,7 @@ mod archive;
 mod caches;
 mod classification;
 mod closed_files;
+mod commands;
 mod compaction;
 mod crowds;
 mod daemon;

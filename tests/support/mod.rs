@@ -5,7 +5,9 @@
 
 #![allow(dead_code, reason = "each suite uses a part")]
 
+mod cgroup;
 mod daemon;
+mod heavy;
 mod json;
 mod pass;
 mod scratch;
@@ -22,7 +24,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
 
 #[allow(unused_imports, reason = "each suite uses a part")]
-pub use {daemon::*, json::*, pass::*, scratch::*, writer::*};
+pub use {cgroup::*, daemon::*, heavy::*, json::*, pass::*, scratch::*, writer::*};
 
 /// The uid and gid that stand in for the generator's when the tests start as root.
 pub const USER: u32 = 999;

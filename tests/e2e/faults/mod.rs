@@ -3,9 +3,11 @@
 mod filesystems;
 mod full;
 mod kills;
+mod memory;
 mod mounts;
 mod namespaces;
 mod owners;
+mod space;
 
 use std::path::PathBuf;
 use std::process::Command;
