@@ -100,7 +100,8 @@ fn the_commands_page_has_every_command_with_its_own_flags() {
 #[test]
 fn the_http_page_has_every_route_metric_and_label_value() {
     let scratch = Scratch::new();
-    let (daemon, page) = (scratch.daemon("--output-dirs out"), page("docs/http.md"));
+    let daemon = scratch.daemon("--output-dirs out --preset kapp-controller --root volume");
+    let (reasons, page) = (page("docs/troubleshooting.md"), page("docs/http.md"));
     let metrics = daemon.get("/metrics").1;
     let served = metrics
         .lines()
@@ -115,7 +116,7 @@ fn the_http_page_has_every_route_metric_and_label_value() {
             .map(|(name, kind)| (name.to_owned(), kind.to_owned()))
             .collect()
     );
-    for label in ["reason=\"", "kind=\""] {
+    for (label, page) in [("reason=\"", &reasons), ("kind=\"", &page)] {
         for value in metrics
             .split(label)
             .skip(1)
@@ -163,6 +164,18 @@ fn the_readme_example_prints_what_it_shows() {
         "PATH=$PWD:$PATH; trap 'kill $! 2>/dev/null || true' EXIT\n{script}"
     ));
     assert_eq!(shell.env("TAILBOUND_LISTEN", listen).ok(), shown.concat());
+}
+
+#[test]
+fn every_example_of_rules_is_valid() {
+    let scratch = Scratch::new();
+    let pages = page("docs/rules.md") + &page("docs/shims.md");
+    let examples = Vec::from_iter(pages.split("```yaml\n").skip(1));
+    assert_eq!(examples.len(), 3);
+    for example in examples {
+        scratch.write("rules.yaml", example.split("```").next().unwrap());
+        scratch.once("--rules-file rules.yaml --output-dirs out --root volume");
+    }
 }
 
 #[test]
