@@ -8,7 +8,7 @@ use super::{client, render};
 use crate::config::Settings;
 use crate::display;
 use crate::error::Result;
-use crate::report::ActionRecord;
+use crate::report::Evicted;
 
 /// A sweep may come first, and a large tree takes long to delete.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -19,9 +19,11 @@ pub fn run(settings: &Settings, name: &str) -> Result<ExitCode> {
         .append_pair("dryRun", &settings.dry_run.to_string())
         .finish();
     let reply = client::ask(settings.listen, "POST", &format!("/evict?{query}"), TIMEOUT)?;
-    for record in client::decode::<Vec<ActionRecord>>(&reply)? {
+    let Evicted { actions, dry_run } = client::decode(&reply)?;
+    let prefix = if dry_run { "dry run: " } else { "" };
+    for record in actions {
         let size = display::size(record.bytes);
-        print(format!("{} ({size})\n", render::action(&record)))?;
+        print(format!("{prefix}{} ({size})\n", render::action(&record)))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -191,6 +191,15 @@ impl Settings {
         inside.min_by_key(|(_, relative)| relative.as_os_str().len())
     }
 
+    /// The allocated bytes that `root` may hold.
+    pub fn space_budget(&self, root: &RootSpec) -> Option<u64> {
+        match root.role {
+            Role::Cache => self.cache_max_bytes,
+            Role::Output => self.output_max_bytes,
+            Role::Work => None,
+        }
+    }
+
     /// Whether anything leaves the cache at `root` by its last use.
     pub fn evicts_from(&self, root: &RootSpec) -> bool {
         let rules = self.rules.paths.list.iter().chain(&root.rules.list);

@@ -12,14 +12,14 @@ use super::queue::Queue;
 use crate::Locked;
 use crate::error::Result;
 use crate::reconcile::Cost;
-use crate::report::ActionRecord;
+use crate::report::Evicted;
 
-type Evicted = Result<Vec<ActionRecord>>;
+type Answer = Result<Evicted>;
 
 pub struct Eviction {
     pub name: String,
     pub dry_run: bool,
-    pub answer: oneshot::Sender<Evicted>,
+    pub answer: oneshot::Sender<Answer>,
 }
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl WorkQueues {
         self.paths.iter().for_each(Queue::drain);
     }
 
-    pub fn request_eviction(&self, name: String, dry_run: bool) -> oneshot::Receiver<Evicted> {
+    pub fn request_eviction(&self, name: String, dry_run: bool) -> oneshot::Receiver<Answer> {
         let (answer, receiver) = oneshot::channel();
         let mut requests = self.requests.locked();
         requests.evictions.push(Eviction {

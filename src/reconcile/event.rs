@@ -23,12 +23,7 @@ pub fn path(cx: &Context, root: &Dir, path: &Path) {
         } else if policy.repair || policy.bound {
             walk();
         }
-        let budget = match cx.root.spec.role {
-            Role::Cache => cx.settings.cache_max_bytes,
-            Role::Output => cx.settings.output_max_bytes,
-            Role::Work => None,
-        };
-        if budget.is_some() {
+        if cx.settings.space_budget(&cx.root.spec).is_some() {
             cx.sweep_soon();
         }
     });

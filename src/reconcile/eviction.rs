@@ -9,7 +9,7 @@ use super::inventory::{Candidate, Usage};
 use super::plan::Applied;
 use super::removal::{self, Batch, Removal};
 use super::{argocd, git, output, space, tree};
-use crate::config::{Policy, Role};
+use crate::config::Policy;
 use crate::error::{Error, Reason, Result};
 use crate::report::{Action, ActionKind, ActionRecord};
 use crate::volume::{Dir, Entry, Stat, Time};
@@ -73,7 +73,6 @@ pub struct Budget<'a> {
     root: &'a Dir,
     limit: Option<u64>,
     allocated: u64,
-    may_make_room: bool,
     /// What `MIN_FREE` lacked at the last look.
     shortfall: u64,
     /// What was freed, or is planned to be.
@@ -83,19 +82,12 @@ pub struct Budget<'a> {
 
 impl<'a> Budget<'a> {
     pub fn new(cx: &'a Context<'a>, root: &'a Dir, allocated: u64) -> Budget<'a> {
-        let (limit, may_make_room) = match cx.root.spec.role {
-            Role::Cache => (cx.settings.cache_max_bytes, true),
-            Role::Output => (cx.settings.output_max_bytes, cx.settings.expires_logs()),
-            Role::Work => (None, false),
-        };
-        let shortfall = may_make_room.then(|| space::shortfall(cx.reconciler, cx.root));
         Budget {
             cx,
             root,
-            limit,
+            limit: cx.settings.space_budget(&cx.root.spec),
             allocated,
-            may_make_room,
-            shortfall: shortfall.unwrap_or(0),
+            shortfall: space::shortfall(cx.reconciler, cx.root),
             dropped: 0,
             freed: 0,
         }
@@ -154,10 +146,8 @@ impl<'a> Budget<'a> {
         self.dropped += bytes * u64::from(applied != Applied::Outdated);
         self.freed += bytes * u64::from(applied == Applied::Done);
         // Writers go on meanwhile, and not every size is known beforehand.
-        if self.may_make_room {
-            let shortfall = space::shortfall(self.cx.reconciler, self.cx.root);
-            self.shortfall = shortfall.saturating_sub(self.dropped - self.freed);
-        }
+        let shortfall = space::shortfall(self.cx.reconciler, self.cx.root);
+        self.shortfall = shortfall.saturating_sub(self.dropped - self.freed);
     }
 
     fn why(&self) -> String {

@@ -40,18 +40,18 @@ pub use space::Pressure;
 
 use crate::config::Role;
 use crate::error::{Error, Reason, Result};
-use crate::report::{ActionRecord, Contents};
+use crate::report::{Contents, Evicted};
 
 impl Reconciler {
     /// A full pass over one root.
     pub fn sweep(&self, root: &Root, trigger: Trigger, scheduler: &dyn Scheduler) {
-        // A cache can be filled again and a log cannot, so caches make room first.
-        if root.spec.role == Role::Output && space::is_short(self, root) {
-            let is_cache = |other: &&Root| other.spec.role == Role::Cache;
-            for cache in self.roots.iter().filter(is_cache) {
-                self.sweep(cache, trigger, scheduler);
-            }
+        for earlier in space::first_to_make_room(self, root) {
+            self.sweep_alone(earlier, trigger, scheduler);
         }
+        self.sweep_alone(root, trigger, scheduler);
+    }
+
+    fn sweep_alone(&self, root: &Root, trigger: Trigger, scheduler: &dyn Scheduler) {
         let began = self.report.sweeping(root.index);
         let cx = Context::new(self, root, trigger, scheduler);
         let contents = setup::open(&cx).map_or_else(Contents::default, |open| {
@@ -108,26 +108,21 @@ impl Reconciler {
     }
 
     /// Removes the idle cache entries that `name` stands for.
-    pub fn evict(
-        &self,
-        name: &str,
-        dry_run: bool,
-        scheduler: &dyn Scheduler,
-    ) -> Result<Vec<ActionRecord>> {
-        let mut evicted = Vec::new();
+    pub fn evict(&self, name: &str, dry_run: bool, scheduler: &dyn Scheduler) -> Result<Evicted> {
+        let (mut actions, dry_run) = (Vec::new(), dry_run || self.settings.dry_run);
         for root in self.roots.iter().filter(|it| it.spec.role == Role::Cache) {
             let mut cx = Context::new(self, root, Trigger::Barrier, scheduler);
-            cx.dry_run |= dry_run;
+            cx.dry_run = dry_run;
             if let Some(open) = root.current() {
-                evicted.extend(eviction::by_name(&cx, &open.dir, name)?);
+                actions.extend(eviction::by_name(&cx, &open.dir, name)?);
             }
         }
-        if evicted.is_empty() {
+        if actions.is_empty() {
             let name = crate::display::name(crate::git::without_credentials(name));
             let why = format!("no cache entry is called {name}: tailbound status lists them");
             return Err(Error::new(Reason::NotFound, why));
         }
-        Ok(evicted)
+        Ok(Evicted { actions, dry_run })
     }
 
     /// What a path below a root that has been swept is taken for, as a sentence.

@@ -116,11 +116,12 @@ impl Batch {
     pub fn remove(&mut self, cx: &Context, root: &Dir) -> Vec<(Removal, Applied)> {
         let all = std::mem::take(self).removals;
         let users = (!all.is_empty()).then(|| cx.check(Path::new(""), scan()));
-        let users = users.flatten();
-        let (idle, held): (Vec<Removal>, Vec<Removal>) = all
-            .into_iter()
-            .partition(|it| (users.as_ref()).is_some_and(|users| is_unheld(cx, root, it, users)));
-        let applied = plan(cx, root, &idle).apply_each(cx);
+        let Some(users) = users.flatten() else {
+            return all.into_iter().map(|it| (it, Applied::Outdated)).collect();
+        };
+        let (idle, held): (Vec<Removal>, Vec<Removal>) =
+            (all.into_iter()).partition(|it| is_unheld(cx, root, it, &users));
+        let applied = plan(cx, root, &idle, &users).apply_each(cx);
         let idle = idle.into_iter().zip(applied).map(|(removal, applied)| {
             let applied = cx.check(&removal.path, applied);
             (removal, applied.unwrap_or(Applied::Outdated))
@@ -146,12 +147,12 @@ fn is_unheld(cx: &Context, root: &Dir, removal: &Removal, users: &Users) -> bool
     proved.map_err(report).is_ok()
 }
 
-fn plan<'a>(cx: &'a Context, root: &'a Dir, removals: &'a [Removal]) -> Plan<'a> {
+fn plan<'a>(cx: &'a Context, root: &'a Dir, removals: &'a [Removal], users: &'a Users) -> Plan<'a> {
     let actions = removals.iter();
     let actions = actions.map(|it| (it.path.clone(), it.action.clone()));
     Plan::batch(actions.collect(), move |results| {
         match (!removals.is_empty()).then(|| lock(root)) {
-            Some(Ok(Some(_lock))) => remove_all(cx, root, removals, results),
+            Some(Ok(Some(_lock))) => remove_all(cx, root, removals, users, results),
             Some(Ok(None)) => cx.sweep_soon(),
             Some(Err(error)) => results(0, Err(error)),
             None => {}
@@ -165,9 +166,13 @@ enum Put {
     Settled(Changed),
 }
 
-fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], results: Results) {
+fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], users: &Users, results: Results) {
     let mut away: Vec<(usize, Trash)> = Vec::new();
     for (index, removal) in removals.iter().enumerate() {
+        // In a batch, its proof is as old as the proofs of all the others took.
+        if removals.len() > 1 && !is_unheld(cx, root, removal, users) {
+            continue;
+        }
         let put = root.reach(&removal.path, |unit| put_away(unit, &removal.stat));
         match put.flatten().context("remove it") {
             Ok(Put::Away(trash)) => away.push((index, trash)),

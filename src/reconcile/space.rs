@@ -5,6 +5,7 @@ use std::path::Path;
 use super::context::Context;
 use super::root::Root;
 use super::shared::Reconciler;
+use crate::config::Role;
 use crate::error::{Error, Reason};
 use crate::volume::{Dir, Space};
 use crate::{Locked, display};
@@ -30,17 +31,44 @@ fn lack(reconciler: &Reconciler, space: &Space) -> u64 {
     least.map_or(0, |it| it.of(space.size).saturating_sub(space.free))
 }
 
-/// The bytes that must go for `MIN_FREE` to hold.
+/// The bytes that should leave a root for `MIN_FREE` to hold.
 pub fn shortfall(reconciler: &Reconciler, root: &Root) -> u64 {
-    let space = (reconciler.settings.min_free).and_then(|_| measure(reconciler, root));
+    let least = (reconciler.settings.min_free).filter(|_| may_make_room(reconciler, root));
+    let space = least.and_then(|_| measure(reconciler, root));
     space.map_or(0, |space| lack(reconciler, &space))
 }
 
-/// As [`shortfall`], also for a root that has not been opened yet.
-pub fn is_short(reconciler: &Reconciler, root: &Root) -> bool {
+/// Whether anything may leave a root early.
+fn may_make_room(reconciler: &Reconciler, root: &Root) -> bool {
+    match root.spec.role {
+        Role::Cache => true,
+        Role::Output => reconciler.settings.expires_logs(),
+        Role::Work => false,
+    }
+}
+
+/// The roots that may make room on the volume of `root`, in their turn. A cache can be filled again
+/// and a log cannot, so caches come first.
+fn turns<'a>(reconciler: &'a Reconciler, root: &Root) -> Vec<&'a Root> {
+    let device = |root: &Root| root.id_now().map(|id| id.dev);
+    let mut turns = Vec::from_iter(&reconciler.roots);
+    turns.retain(|it| may_make_room(reconciler, it) && device(it) == device(root));
+    turns.sort_by_key(|it| it.spec.role != Role::Cache);
+    turns
+}
+
+/// If the volume of `root` is below `MIN_FREE`, the roots whose turn comes before its own.
+pub fn first_to_make_room<'a>(reconciler: &'a Reconciler, root: &Root) -> Vec<&'a Root> {
+    // At the start it has not been opened yet.
     let node = (reconciler.settings.min_free).and_then(|_| root.locate().ok());
     let space = node.and_then(|node| Space::of(&node.into_unlisted_dir()).ok());
-    space.is_some_and(|space| lack(reconciler, &space) > 0)
+    if space.is_none_or(|space| lack(reconciler, &space) == 0) {
+        return Vec::new();
+    }
+    let mut turns = turns(reconciler, root);
+    let own = turns.iter().position(|it| it.index == root.index);
+    turns.truncate(own.unwrap_or(0));
+    turns
 }
 
 pub fn pressure(reconciler: &Reconciler, root: &Root) -> Pressure {
@@ -69,12 +97,14 @@ pub fn reconcile(cx: &Context, dir: &Dir) {
         refusal.is_some_and(|it| it.kind() == std::io::ErrorKind::ReadOnlyFilesystem)
     };
     let Some(space) = space else { return };
+    let is_last =
+        || (turns(cx.reconciler, cx.root).pop()).is_none_or(|it| it.index == cx.root.index);
     let [free, size] = [space.free, space.size].map(display::size);
     let why = if space.is_out_of_inodes {
         "its volume is out of inodes, so no file can be made".into()
     } else if space.is_out_of_blocks() {
         format!("its volume is full: {free} of {size} is free")
-    } else if lack(cx.reconciler, &space) > 0 {
+    } else if lack(cx.reconciler, &space) > 0 && is_last() {
         format!("its volume is below MIN_FREE with {free} of {size} free, and no more may go")
     } else {
         return;

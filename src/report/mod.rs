@@ -18,7 +18,7 @@ use cure::cure;
 use ledger::{Ledger, Novelty, Record};
 use metrics::Metrics;
 pub use outcome::{Action, ActionKind, Outcome, OutcomeKind};
-pub use status::{ActionRecord, CacheEntry, Contents, Directory, Finding, Status};
+pub use status::{ActionRecord, CacheEntry, Contents, Directory, Evicted, Finding, Status};
 
 use crate::config::Settings;
 use crate::error::Reason;

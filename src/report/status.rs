@@ -108,6 +108,14 @@ pub struct CacheEntry {
     pub last_used: String,
 }
 
+/// The answer to `/evict`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evicted {
+    pub actions: Vec<ActionRecord>,
+    pub dry_run: bool,
+}
+
 /// What a sweep counted below a root.
 #[derive(Clone, Debug, Default)]
 pub struct Contents {

@@ -80,7 +80,7 @@ fn evict_takes_one_idle_entry_and_nothing_else() {
     let daemon = scratch.daemon("--cache-dirs cache --exclude kept --cache-idle-after 20ms");
     scratch.age(40);
     let evict = |name: &str| ask(&scratch, &daemon, &format!("evict {name}"));
-    assert_says(&evict("idle --dry-run"), 0, "eviction");
+    assert_says(&evict("idle --dry-run"), 0, "dry run: eviction");
     assert!(scratch.exists("cache/idle/a"));
     assert_says(&evict("idle"), 0, "eviction");
     assert_says(

@@ -19,6 +19,8 @@ use crate::volume::{Entry, File, Leased, OpenState, PathFd, Stat, Time};
 pub const TICK: Duration = Duration::from_millis(12);
 /// Reading more than this is long work.
 pub const LONG_READ: u64 = 16 << 20;
+/// No work on a file of this size is worth a wait behind long work.
+const LIGHT: u64 = 2 << 20;
 /// A pass that someone waits for gives readers, and writers, so long to close their files.
 const READERS_PATIENCE: Duration = Duration::from_millis(500);
 const WRITERS_PATIENCE: Duration = Duration::from_millis(20);
@@ -140,7 +142,7 @@ impl<'a> Job<'a> {
 
     /// Whether work that takes long, or much memory, goes to someone else.
     pub fn is_handed_off(&self) -> bool {
-        self.cx.hand_off(self.entry.path, Cost::Long)
+        self.stat.size > LIGHT && self.cx.hand_off(self.entry.path, Cost::Long)
     }
 
     /// Feeds part of the file to `take`, until it has had enough.

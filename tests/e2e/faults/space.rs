@@ -73,7 +73,7 @@ fn below_min_free_caches_go_before_logs_and_a_young_request_never() {
         daemon.settle();
         assert_eq!(left(), expected);
     }
-    assert_eq!(daemon.findings("InsufficientStorage").len(), 3);
+    assert_eq!(daemon.findings("InsufficientStorage").len(), 1);
 }
 
 #[test]
