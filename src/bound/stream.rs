@@ -13,7 +13,7 @@ use std::io::{self, Write};
 
 use memchr::{memmem, memrchr};
 
-use super::{Budget, HEAD, Kind, Name};
+use super::{Budget, Classifier, HEAD, Kind, Name};
 use cut::Cut;
 
 /// The most that is kept of a first line or an awaited line.
@@ -39,6 +39,8 @@ pub struct Stream {
     /// How much more of the awaited line may pass, until it ends.
     line_room: usize,
     state: State,
+    /// Follows an oversized input for as long as its kind is in doubt.
+    classifier: Option<Box<Classifier>>,
     /// The start of the input, as far as it passed live.
     passed: Vec<u8>,
     /// Input that is neither written nor in a [`Cut`] yet.
@@ -69,6 +71,7 @@ impl Stream {
             awaited: None,
             line_room: 0,
             state: State::Undecided,
+            classifier: None,
             passed: Vec::new(),
             held: Vec::new(),
             overtaken: false,
@@ -129,7 +132,10 @@ impl Stream {
         }
         self.pass_live(out)?;
         let judged_at = self.budget.limit.max(HEAD);
-        if matches!(self.state, State::Undecided) && self.spent + self.held.len() > judged_at {
+        if matches!(self.state, State::Undecided)
+            && self.spent + self.held.len() > judged_at
+            && !self.is_in_doubt(piece)
+        {
             self.decide(out)?;
         }
         self.feed_cut();
@@ -141,6 +147,7 @@ impl Stream {
     pub fn flush(&mut self, out: &mut impl Write) -> io::Result<Option<Kind>> {
         self.awaited = None;
         self.line_room = 0;
+        self.classifier = None;
         if matches!(self.state, State::Undecided) {
             if self.fits(&[]) {
                 let kind = self.kind();
@@ -181,6 +188,15 @@ impl Stream {
         self.write_tail(self.spare() / 4 * 3, out)?;
         self.live = self.spare() / 2;
         Ok(())
+    }
+
+    /// Whether the classifier needs more. `piece` is the latest, and is in `held` already.
+    fn is_in_doubt(&mut self, piece: &[u8]) -> bool {
+        if let Some(classifier) = &mut self.classifier {
+            return classifier.push(piece);
+        }
+        let classifier = self.classifier.insert(Box::new(Classifier::new(self.name)));
+        classifier.push(&self.passed) && classifier.push(&self.held)
     }
 
     fn kind(&self) -> Kind {
@@ -251,6 +267,7 @@ impl Stream {
     }
 
     fn start_cut(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.classifier = None;
         self.live = 0;
         self.overtaken = false;
         self.dropped.get_or_insert(0);

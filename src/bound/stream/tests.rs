@@ -105,6 +105,17 @@ fn data_is_not_reordered_for_the_line() {
 }
 
 #[test]
+fn it_holds_until_the_kind_is_beyond_doubt() {
+    let record = format!("{{\"msg\":\"{}\"}}\n", "x".repeat(300_000));
+    let log = record.clone() + &"{\"level\":\"info\",\"msg\":\"ok\"}\n".repeat(10_000);
+    for (input, is_cut) in [(record, false), (log, true)] {
+        let mut stream = Stream::new(Name::Other, budget(1000, Measure::Raw), false, 0);
+        let output = push(&mut stream, &input, 4096) + &flush(&mut stream);
+        assert_eq!((output.len() <= 1000, output == input), (is_cut, !is_cut));
+    }
+}
+
+#[test]
 fn the_first_line_follows_the_notice() {
     let mut short = stream(1000, 0).keeping_first_line(true);
     let input = format!("\n\nError: why\n{}", lines(0..500));
