@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::print::say;
 use crate::config::Settings;
 use crate::display;
 use crate::shim::{self, Failure, find};
@@ -34,11 +35,11 @@ fn launch(
         Some(Err(Failure::Start(error))) => (126, error.to_string()),
         Some(Err(Failure::Relay(error))) => {
             let program = display::name(program);
-            super::say(format!("tailbound: output of {program} was lost: {error}"));
+            say(format!("tailbound: output of {program} was lost: {error}"));
             return ExitCode::FAILURE;
         }
     };
     let program = display::name(program);
-    super::say(format!("tailbound: cannot run {program}: {why}"));
+    say(format!("tailbound: cannot run {program}: {why}"));
     ExitCode::from(code)
 }

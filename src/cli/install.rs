@@ -7,15 +7,16 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::NAME;
+use super::print::say;
 use crate::config::Settings;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::shim::find::{OWN_NAME as NAME, is_own_name};
 use crate::volume::{OWN_PREFIX, Time};
 
 pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCode> {
     for name in shims {
-        if Path::new(name).file_name() != Some(name) || super::is_own_name(name) {
+        if Path::new(name).file_name() != Some(name) || is_own_name(name) {
             let why = format!(
                 "--shim=\"{}\": expected the bare name of another program, such as kapp",
                 display::name(name)
@@ -34,7 +35,7 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
         }
     }
     if settings.dry_run {
-        super::say(format!(
+        say(format!(
             "{NAME}: dry run: nothing was installed in {}",
             display::name(dir)
         ));

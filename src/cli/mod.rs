@@ -27,9 +27,7 @@ use print::{print, print_json, say};
 
 use crate::config::{Input, Origin, PREFIX, Settings};
 use crate::error::{Error, Reason, Result};
-
-/// The binary's own name. Called by any other, it is a shim for the program of that name.
-const NAME: &str = "tailbound";
+use crate::shim::find::{OWN_NAME as NAME, is_own_name};
 
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
@@ -57,10 +55,6 @@ pub fn main() -> ExitCode {
         }
         ExitCode::from(error.reason.exit_code())
     })
-}
-
-fn is_own_name(name: &std::ffi::OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(NAME.as_bytes())
 }
 
 /// The settings, once their problems have been refused or said.
