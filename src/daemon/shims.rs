@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tokio::net::UdpSocket;
 
@@ -99,11 +99,14 @@ fn record(reconciler: &Reconciler, report: &ShimReport) {
     for bypass in &report.bypassed {
         let why = display::name(bypass.message(&report.program));
         let finding = OutcomeKind::Finding(Error::new(Reason::ShimBypassed, why));
-        record(&PathBuf::from(&bypass.program), &program, finding);
+        record(Path::new(&bypass.program), &program, finding);
     }
-    if let Some(archive) = (reconciler.settings.archive.as_ref()).filter(|_| report.gap_bytes > 0) {
+    if report.gap_bytes > 0 {
+        // The shim has settings of its own, so it may have an archive where the daemon has none.
+        let archive = reconciler.settings.archive.as_ref();
+        let path = archive.map_or(Path::new(&report.program), |archive| &archive.dir);
         let why = format!("output of {program} was dropped without reaching the archive");
         let finding = OutcomeKind::Finding(Error::new(Reason::ArchiveGap, why));
-        record(&archive.dir, &program, finding);
+        record(path, &program, finding);
     }
 }

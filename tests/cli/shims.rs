@@ -1,7 +1,8 @@
-//! Shims under a preset: the awaited line, `stdout: pass`, the archive, and reports to the daemon.
+//! Shims under a preset: the awaited line, `stdout: pass`, the archive and bad variables.
+
+mod reports;
 
 use std::ffi::OsStr;
-use std::net::UdpSocket;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
@@ -110,23 +111,6 @@ fn the_archive_gets_all_of_a_stream_that_is_cut_and_nothing_else() {
         "{kept}"
     );
     assert!(scratch.tailbound(&format!("cat {kept}")).ok() == input);
-}
-
-#[test]
-fn a_shim_never_waits_for_a_daemon_that_reads_nothing() {
-    let scratch = Scratch::new();
-    let stalled = UdpSocket::bind("127.0.0.1:0").unwrap();
-    let address = stalled.local_addr().unwrap();
-    // Fill its queue, so that the shim's report has no room.
-    let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
-    for _ in 0..10_000 {
-        sender.send_to(&[0; 100], address).unwrap();
-    }
-    let mut kapp = tool(&scratch, "kapp", "echo ran");
-    assert_eq!(
-        kapp.env("TAILBOUND_LISTEN", address.to_string()).ok(),
-        "ran\n"
-    );
 }
 
 #[test]

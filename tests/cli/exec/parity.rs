@@ -105,7 +105,7 @@ fn a_signal_to_the_group_arrives_once() {
     let log = alike(|scratch, run| {
         let traps = "trap 'echo USR1 >> log' USR1; trap 'echo USR2 >> log; exit' USR2";
         scratch.write("log", "");
-        let mut process = start(scratch, run, &format!("{traps}; {IDLE}"));
+        let mut process = start(scratch, run, &format!("exec 2> err; {traps}; {IDLE}"));
         // Two signals that come close together count as one. So ours waits until the first is in.
         if run != "env" {
             let children = format!("/proc/{0}/task/{0}/children", process.0.id());
