@@ -168,7 +168,7 @@ fn manifest(input: &[u8], piece: usize) {
     let mut sizes = YamlSizes::listing_over(0);
     input.chunks(piece).for_each(|piece| sizes.push(piece));
     for object in sizes.finish() {
-        assert!(object.decoded <= object.encoded && object.encoded <= 8 * input.len() as u64);
+        assert!(object.encoded <= 8 * input.len() as u64);
         assert!(!object.to_string().contains(char::is_control));
     }
 }

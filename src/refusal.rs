@@ -1,7 +1,9 @@
 //! Gives back its type to an API server's refusal that a client has flattened to text.
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
+use crate::bound::FieldPath;
 use crate::error::{Error, Reason};
 
 /// The server types only the last of these. gRPC's words cover a message that is too large for the
@@ -10,6 +12,41 @@ const TOO_LARGE: [&str; 3] = [
     "etcdserver: request is too large",
     "message larger than max",
     "Request entity too large",
+];
+/// What comes before an HTTP status code in the complaints of kubectl, curl and wget.
+const BEFORE_CODE: [&str; 3] = [
+    "responded with the status code ",
+    "returned error: ",
+    " ERROR ",
+];
+/// What proxies answer in plain text or as the title of a page, in lower case.
+const PHRASES: [(&str, u16); 19] = [
+    ("bad request", 400),
+    ("unauthorized", 401),
+    ("forbidden", 403),
+    ("rbac: access denied", 403),
+    ("not found", 404),
+    ("page not found", 404),
+    ("request entity too large", 413),
+    ("payload too large", 413),
+    ("content too large", 413),
+    ("request too long", 413),
+    ("request size limit exceeded", 413),
+    ("http: request body too large", 413),
+    ("too many requests", 429),
+    ("internal server error", 500),
+    ("bad gateway", 502),
+    ("service unavailable", 503),
+    ("no healthy upstream", 503),
+    ("upstream connect error", 503),
+    ("gateway timeout", 504),
+];
+/// How releases of the API server word a string's `maxLength`.
+const BEFORE_LENGTH: [&str; 4] = [
+    "may not be more than ",
+    "may not be longer than ",
+    "must have at most ",
+    "should be at most ",
 ];
 
 #[derive(Deserialize)]
@@ -24,29 +61,133 @@ struct Status {
     code: u16,
 }
 
-/// The refusal in a failed `Status` object, as `curl` prints it.
-pub fn from_status(body: &[u8]) -> Option<Error> {
-    let status = serde_json::from_slice::<Status>(body)
-        .ok()
-        .filter(|s| s.kind == "Status" && s.status == "Failure")?;
-    let by_code = || {
-        Reason::ALL
-            .iter()
-            .copied()
-            .find(|reason| reason.code() == status.code)
+/// The refusal in a failed `Status` object, as `curl` prints it, also between headers and a code.
+pub fn from_status(reply: &str) -> Option<Error> {
+    let mut line_starts = std::iter::once(0).chain(reply.match_indices('\n').map(|it| it.0 + 1));
+    let status = line_starts.find_map(|at| {
+        let body = Some(&reply[at..]).filter(|body| body.starts_with('{'))?;
+        let mut values = serde_json::Deserializer::from_str(body).into_iter::<Status>();
+        let status = values.next()?.ok()?;
+        (status.kind == "Status" && status.status == "Failure").then_some(status)
+    })?;
+    let reason = Reason::named(&status.reason).unwrap_or_else(|| by_code(status.code));
+    Some(typed(Some(reason), status.message))
+}
+
+/// The refusal in what a client printed before it failed.
+pub fn from_text(said: &str) -> Error {
+    let stated = said.lines().find_map(stated_reason);
+    let stated = stated.or_else(|| http_code(said).map(by_code));
+    typed(stated, said.trim().to_owned())
+}
+
+/// Whether what a client printed is a refusal, although the client exited with 0. Plain curl does
+/// so, and so does any client at the start of a pipeline.
+pub fn is_stated(said: &str) -> bool {
+    let is_complaint = |line: &str| {
+        let starts = [
+            "Error from server",
+            "Unable to connect to the server",
+            "curl: (",
+        ];
+        stated_reason(line).is_some() || starts.iter().any(|start| line.starts_with(start))
     };
-    Some(typed(
-        Reason::named(&status.reason).or_else(by_code),
-        status.message,
+    said.lines().any(is_complaint) || http_code(said).is_some()
+}
+
+/// The refusal for an HTTP status code that stands alone, as curl's `--write-out` prints it.
+pub fn from_code(said: &str) -> Option<Error> {
+    let code = said
+        .rsplit(|c: char| !c.is_ascii_digit())
+        .find(|it| it.len() == 3)?;
+    let code = failure_code(code)?;
+    Some(Error::new(
+        by_code(code),
+        format!("the server answered {code}"),
     ))
 }
 
-/// The refusal in what `kubectl` printed.
-pub fn from_text(stderr: &str) -> Error {
-    typed(
-        stderr.lines().find_map(stated_reason),
-        stderr.trim().to_owned(),
-    )
+/// The fields that an `Invalid` refusal calls too long, each with its limit.
+pub fn field_limits(message: &str) -> Vec<(FieldPath, usize)> {
+    let limit_at = |(at, words): (usize, &str)| {
+        let limit = message[at + words.len()..]
+            .split([' ', ',', ']', '\n'])
+            .next()?;
+        let before = &message[..at];
+        let before = (before.strip_suffix(": Too long: ")).or(before.strip_suffix(" in body "))?;
+        let path = before.rsplit([' ', '\n']).next()?;
+        Some((FieldPath::parse(path.as_bytes()), limit.parse().ok()?))
+    };
+    let found = BEFORE_LENGTH
+        .iter()
+        .flat_map(|words| message.match_indices(words));
+    found.filter_map(limit_at).collect()
+}
+
+fn by_code(code: u16) -> Reason {
+    match code {
+        502 => Reason::ServiceUnavailable,
+        // Reasons of tailbound's own have these codes, and no server means those.
+        424 | 501 | 507 => Reason::Unknown,
+        _ => (Reason::ALL.iter().copied())
+            .find(|reason| reason.code() == code)
+            .unwrap_or(Reason::Unknown),
+    }
+}
+
+/// The code that `text` starts with, if it says that nothing was stored.
+fn failure_code(text: &str) -> Option<u16> {
+    let digits = text.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok().filter(|code| (300..600).contains(code))
+}
+
+/// The code of a failure that a proxy or a client has put in its own words.
+fn http_code(said: &str) -> Option<u16> {
+    // Of several responses, such as `100 Continue` or a redirect and the real one, the last counts.
+    let header = said.lines().rev().find_map(|line| {
+        let line = line.strip_prefix("< ").unwrap_or(line);
+        Some(line.strip_prefix("HTTP/")?.split_once(' ')?.1)
+    });
+    if let Some(header) = header {
+        return failure_code(header);
+    }
+    let said = said.trim();
+    let page = said.starts_with('<').then(|| said.to_ascii_lowercase());
+    let heading = page.as_ref().and_then(|page| {
+        ["<title>", "<h1>", "error code:"].iter().find_map(|tag| {
+            let text = page.split_once(tag)?.1.split('<').next()?.trim();
+            failure_code(text.trim_start_matches("error ")).or_else(|| phrase_code(text))
+        })
+    });
+    let last_line = said.lines().last()?;
+    let complaint = BEFORE_CODE.iter().find_map(|words| {
+        let is_own = last_line.len() < 400 && !last_line.contains(['"', '[']);
+        failure_code(last_line.split_once(words).filter(|_| is_own)?.1)
+    });
+    heading
+        .or(complaint)
+        .or_else(|| gateway_code(said))
+        .or_else(|| phrase_code(said))
+}
+
+/// An API gateway answers with JSON of its own, such as `{"message":"Payload too large"}`.
+fn gateway_code(said: &str) -> Option<u16> {
+    let reply: Map<String, Value> = serde_json::from_str(said).ok()?;
+    let values = |keys: [&'static str; 3]| keys.into_iter().filter_map(|key| reply.get(key));
+    let words = || values(["message", "error", "title"]).filter_map(Value::as_str);
+    words().next().filter(|_| !reply.contains_key("kind"))?;
+    values(["code", "status", "statusCode"])
+        .find_map(|code| failure_code(code.to_string().trim_matches('"')))
+        .or_else(|| words().find_map(phrase_code))
+}
+
+/// For a text that is one of the usual phrases, with or without its code.
+fn phrase_code(text: &str) -> Option<u16> {
+    let text = text[..text.floor_char_boundary(64)].to_ascii_lowercase();
+    let text = text.trim_matches(|c: char| !c.is_ascii_alphabetic());
+    let is_it = |phrase: &str| text == phrase || phrase.len() > 16 && text.starts_with(phrase);
+    let found = PHRASES.iter().find(|(phrase, _)| is_it(phrase));
+    found.map(|(_, code)| *code)
 }
 
 fn stated_reason(line: &str) -> Option<Reason> {
@@ -69,7 +210,8 @@ fn stated_reason(line: &str) -> Option<Reason> {
 fn typed(stated: Option<Reason>, message: String) -> Error {
     let last_line = message.lines().last().unwrap_or_default();
     let ending = &last_line[last_line.ceil_char_boundary(last_line.len().saturating_sub(200))..];
-    let is_too_large = TOO_LARGE.iter().any(|words| ending.contains(words));
+    let is_too_large = TOO_LARGE.iter().any(|words| ending.contains(words))
+        || ending.contains("responded with the status code 413");
     let reason = match stated {
         None | Some(Reason::InternalError | Reason::Unknown) if is_too_large => {
             Reason::RequestEntityTooLarge
@@ -97,7 +239,7 @@ mod tests {
             let body = format!(
                 r#"{{"kind":"Status","status":"Failure","code":{code},"message":"{message}"}}"#
             );
-            from_status(body.as_bytes()).unwrap().reason
+            from_status(&body).unwrap().reason
         };
         assert_eq!(
             status(500, "etcdserver: request is too large"),
@@ -108,6 +250,24 @@ mod tests {
             Reason::InternalError
         );
         assert_eq!(status(409, "try again"), Reason::Conflict);
-        assert!(from_status(br#"{"kind":"Status","status":"Success"}"#).is_none());
+        assert!(from_status(r#"{"kind":"Status","status":"Success"}"#).is_none());
+    }
+
+    #[test]
+    fn a_fields_limit_is_read_in_each_wording() {
+        let path = FieldPath::parse(b"/status/conditions/-/message");
+        for cause in [
+            "status.conditions[0].message: Too long: may not be more than 32768 bytes",
+            "\n* status.conditions[3].message: Too long: may not be longer than 32768\n* b: no",
+            "[status.conditions[0].message: Too long: must have at most 32768 bytes, b: no]",
+            "x: Invalid value: \"…\": status.conditions.message in body should be at most 32768 chars long",
+        ] {
+            let message = format!("The App \"a\" is invalid: {cause}");
+            assert_eq!(field_limits(&message), [(path.clone(), 32768)], "{cause}");
+        }
+        assert_eq!(
+            field_limits("status.a: Too many: 9: must have at most 8 items"),
+            []
+        );
     }
 }

@@ -15,13 +15,15 @@ const LOOKAHEAD: usize = 4 << 20;
 const END: u64 = 4096;
 /// The longest first record of JSON Lines. A longer one is taken for a document.
 const LONGEST_RECORD: usize = 16 << 20;
+/// A field up to this size is too short to tell by its content.
+const SHORT_FIELD: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A log, which may be cut.
     Text,
-    /// YAML, or a manifest behind other lines.
-    Manifest,
+    /// Text that is no log, JSON behind other lines included.
+    Data(Format),
     /// JSON as far as it was read: a document, or several values.
     Json,
     Binary,
@@ -35,19 +37,11 @@ impl Kind {
         classifier.finish()
     }
 
-    /// The kind of something that is not one JSON value.
-    pub fn of_other(head: &[u8]) -> Kind {
-        match Kind::of(Name::Other, head) {
-            Kind::Json if memchr::memchr(b'\n', head).is_none() => Kind::Text,
-            kind => kind,
-        }
-    }
-
     /// Completes "it is …".
     pub fn describe(self) -> &'static str {
         match self {
             Kind::Text => "a log",
-            Kind::Manifest => "a manifest or other data",
+            Kind::Data(format) => format.describe(),
             Kind::Json => "JSON",
             Kind::Binary => "binary",
         }
@@ -141,6 +135,10 @@ impl Classifier {
         Ok(self.finish())
     }
 
+    pub fn bytes_read(&self) -> u64 {
+        self.seen as u64
+    }
+
     /// Whether it is a log only for lack of any sign of data, as the output of `seq` is.
     pub fn is_guess(&self) -> bool {
         self.kind == Some(Kind::Text) && self.tally.as_ref().is_some_and(|t| !t.has_log_signs())
@@ -177,16 +175,31 @@ impl Classifier {
             None if self.head.contains(&0) && !tally.has_log_signs() => Kind::Binary,
             None if self.name == Name::Json && !tally.has_log_signs() => Kind::Json,
             None if is_json && !tally.is_more_than_a_record() => Kind::Json,
+            None if self.name == Name::Temporary && !tally.has_log_signs() => {
+                Kind::Data(Format::Temporary)
+            }
             None => Kind::Text,
             Some(_) if self.head.contains(&0) => Kind::Binary,
             Some(_) if tally.is_in_doubt() && !is_end && self.seen < LOOKAHEAD => return None,
-            Some(Format::Json) if tally.opens_as_json() => Kind::Json,
-            Some(Format::Yaml) => Kind::Manifest,
-            Some(Format::Json) if !is_json && mentions_objects(&self.head) => Kind::Manifest,
-            Some(_) if is_json => Kind::Json,
-            Some(_) => Kind::Manifest,
+            Some(format) if is_json && format != Format::Yaml => Kind::Json,
+            Some(format) => Kind::Data(format),
         })
     }
+}
+
+/// Whether a string in an output field, such as `stdout`, is a log. `head` is its start.
+pub fn is_output_a_log(head: &[u8]) -> bool {
+    head.len() <= SHORT_FIELD
+        || matches!(Kind::of(Name::LikelyLog, head), Kind::Text | Kind::Binary)
+}
+
+/// Whether a string in any other field is a log. One line with no sign of a log is a value.
+pub fn is_field_a_log(key: &[u8], head: &[u8]) -> bool {
+    let name = Name::of(key);
+    let has_lines = memchr::memchr_iter(b'\n', head).nth(2).is_some();
+    head.len() > SHORT_FIELD
+        && (has_lines || name.suggests_log() || Notice::leading(head).is_some())
+        && Kind::of(name, head) == Kind::Text
 }
 
 /// What can be told without reading lines.
@@ -194,21 +207,15 @@ fn by_name_or_bytes(name: Name, head: &[u8]) -> Option<Kind> {
     let is_cut = Notice::leading(head).is_some();
     Some(match name {
         Name::ForcedLog => Kind::Text,
-        Name::Yaml => Kind::Manifest,
-        // Its objects' sizes are still worth checking.
-        Name::ForcedData if mentions_objects(head) => Kind::Manifest,
-        Name::ForcedData => Kind::Manifest,
+        Name::Yaml => Kind::Data(Format::Yaml),
+        Name::ForcedData => Kind::Data(Format::Ruled),
         _ if !is_cut && signs::is_binary(head) => Kind::Binary,
-        Name::Data => Kind::Manifest,
+        Name::Data => Kind::Data(Format::Named),
         Name::Log => Kind::Text,
         // It was a log when it was cut, and what is left says nothing about it.
         _ if is_cut => Kind::Text,
         _ => return None,
     })
-}
-
-fn mentions_objects(head: &[u8]) -> bool {
-    memchr::memmem::find(head, b"apiVersion").is_some()
 }
 
 /// Without a byte order mark.
@@ -230,7 +237,7 @@ fn is_one_value(head: &[u8]) -> bool {
 }
 
 /// Whether it sets out as a JSON document, as `[INFO]` and `{placeholder}` do not.
-fn opens_document(head: &[u8]) -> bool {
+pub fn opens_document(head: &[u8]) -> bool {
     let mut marks = unmarked(head)
         .iter()
         .filter(|byte| !byte.is_ascii_whitespace());

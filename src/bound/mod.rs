@@ -12,10 +12,10 @@ mod tail_buffer;
 mod text;
 mod yaml;
 
-pub use json::{Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
-pub use kind::{Classifier, HEAD, Kind};
+pub use json::{FieldPath, Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
+pub use kind::{Classifier, HEAD, Kind, opens_document};
 pub use measure::Measure;
-pub use name::Name;
+pub use name::{Name, is_temporary};
 pub use object::{ANNOTATION_LIMIT, Object};
 pub use signs::Format;
 pub use stream::Stream;

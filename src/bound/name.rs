@@ -46,8 +46,7 @@ pub enum Name {
 
 impl Name {
     pub fn of(name: &[u8]) -> Name {
-        let original = String::from_utf8_lossy(name);
-        let name = original.to_ascii_lowercase();
+        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
         let words = || name.split(|c: char| !c.is_ascii_alphabetic());
         let suggests_log = words().any(|word| is_among(word, LOG_WORDS));
         match by_extension(&name) {
@@ -55,7 +54,7 @@ impl Name {
             Some(Name::Json) if suggests_log => Name::LikelyLog,
             Some(name) => name,
             None if suggests_log => Name::LikelyLog,
-            None if is_temporary(&original) => Name::Temporary,
+            None if is_temporary(name.as_bytes()) => Name::Temporary,
             None => Name::Other,
         }
     }
@@ -133,19 +132,22 @@ fn is_suffix(part: &str) -> bool {
         || is_among(word, COPY)
 }
 
-/// Such as `notes.tmp`, `tmp.k3Fq9ZbX1c`, `sedAb12Cd` and rsync's `.notes.Ab12Cd`.
-fn is_temporary(name: &str) -> bool {
+/// Such as `notes.tmp`, mktemp's `tmp.k3Fq9ZbX1c`, `sedAb12Cd`, Perl's `XXab12Cd`, the bare digits
+/// of Go, and hidden names such as rsync's `.notes.Ab12Cd`.
+pub fn is_temporary(name: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
     let is_random = |part: &str| part.len() == 6 && part.bytes().all(|b| b.is_ascii_alphanumeric());
-    let lower = name.to_ascii_lowercase();
-    let mut words = lower.split(|c: char| !c.is_ascii_alphabetic());
-    lower.trim_start_matches(['.', '_']).starts_with("tmp")
-        || words.any(|word| matches!(word, "tmp" | "temp"))
-        || lower
-            .split('.')
-            .skip(1)
-            .any(|part| is_among(part, TEMPORARY))
-        || name.strip_prefix("sed").is_some_and(is_random)
-        || name.starts_with('.') && name.rsplit('.').next().is_some_and(is_random)
+    let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
+    let mut suffixes = name.split('.').skip(1);
+    name.strip_prefix('.')
+        .is_some_and(|rest| !rest.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        || name.contains("tmp")
+        || words.any(|word| word == "temp")
+        || suffixes.any(|suffix| is_among(suffix, TEMPORARY))
+        || ["sed", "xx"]
+            .iter()
+            .any(|start| name.strip_prefix(start).is_some_and(is_random))
+        || name.len() >= 9 && name.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 #[cfg(test)]
@@ -179,7 +181,7 @@ mod tests {
             ),
             (
                 Name::Temporary,
-                "sedAb12Cd tmp.k3Fq9ZbX1c tmpab12cd_x .notes.Ab12Cd a.txt.tmp",
+                "sedAb12Cd tmp.k3Fq9ZbX1c tmpab12cd_x .notes.Ab12Cd a.txt.tmp XXab12Cd 2871634952",
             ),
             (
                 Name::Other,

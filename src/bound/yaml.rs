@@ -4,45 +4,44 @@
 //! one line's start, and is within a few per cent on what generators print. It does not expand
 //! aliases.
 
-use super::Measure;
-use super::object::{MAX_REPORTED, Object};
+mod scalar;
+
+use super::object::{FRAMING, MANAGED_KEY, MAX_REPORTED, Map, Object};
+use super::{Fitter, Limits, Measure};
+use scalar::{Scalar, split_entry, unquote};
 
 /// How much of a line is looked at for structure. The rest is only counted.
 const LINE_START: usize = 1024;
 
-/// How the rest of a line counts.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Style {
-    #[default]
-    Comment,
-    Plain,
-    /// Its quotes and backslashes are JSON's already.
-    Escaped,
-}
-
-/// A block scalar.
+/// A mapping that the current line stands in.
 #[derive(Clone, Copy)]
-struct Block {
-    parent: usize,
-    indent: Option<usize>,
+struct Level {
+    /// The column of its keys.
+    column: usize,
+    in_metadata: bool,
+    /// What its current key names.
+    map: Option<Map>,
 }
 
 #[derive(Default)]
 pub struct YamlSizes {
     small: u64,
     line: Vec<u8>,
-    /// Set once the start of the current line has been read.
-    rest: Option<Style>,
-    block: Option<Block>,
-    /// The column of the last key, if its value is a quoted string that may go on.
-    quoted: Option<usize>,
+    /// The start of the current line has been read.
+    is_mid_line: bool,
+    /// The last value, which may go on in lines that are indented by more than this.
+    value: Option<(usize, Scalar)>,
+    /// The rest of the current line belongs to that value.
+    in_value: bool,
+    /// The current document is written as JSON.
+    json: Option<Box<Fitter>>,
     object: Object,
-    /// The column of the current object's keys.
-    column: Option<usize>,
-    /// Inside `metadata`, with the column of its keys once known.
-    metadata: Option<Option<usize>>,
+    levels: Vec<Level>,
+    /// The column of the outermost list in the current object that is still open.
+    list: Option<usize>,
     /// Inside a top-level `items`, with the column of its dashes once known.
     items: Option<Option<usize>>,
+    has_objects: bool,
     large: Vec<Object>,
 }
 
@@ -64,6 +63,11 @@ impl YamlSizes {
         self.extend_line(piece);
     }
 
+    /// Whether it is a manifest, as Helm values are not.
+    pub fn has_objects(&self) -> bool {
+        self.has_objects || self.json.as_ref().is_some_and(|json| json.is_resource())
+    }
+
     pub fn finish(mut self) -> Vec<Object> {
         self.end_line();
         self.end_object();
@@ -73,80 +77,82 @@ impl YamlSizes {
     fn extend_line(&mut self, part: &[u8]) {
         let (start, rest) = part.split_at(part.len().min(LINE_START - self.line.len()));
         self.line.extend_from_slice(start);
-        if !rest.is_empty() {
-            let style = self.style();
-            self.count(rest, style);
+        if rest.is_empty() {
+            return;
+        }
+        self.read_start();
+        if let Some(json) = &mut self.json {
+            json.push(rest);
+        } else if self.in_value {
+            self.count_value(rest);
         }
     }
 
     fn end_line(&mut self) {
-        self.style();
+        self.read_start();
         self.line.clear();
-        self.rest = None;
+        self.is_mid_line = false;
     }
 
     /// Reads the start of the current line, once.
-    fn style(&mut self) -> Style {
-        let line = std::mem::take(&mut self.line);
-        let style = self.rest.unwrap_or_else(|| {
-            let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line);
-            self.read(line.strip_suffix(b"\r").unwrap_or(line))
-        });
-        (self.line, self.rest) = (line, Some(style));
-        style
+    fn read_start(&mut self) {
+        if !std::mem::replace(&mut self.is_mid_line, true) {
+            let line = std::mem::take(&mut self.line);
+            let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line);
+            self.in_value = false;
+            self.read(text.strip_suffix(b"\r").unwrap_or(text));
+            self.line = line;
+        }
     }
 
-    fn count(&mut self, text: &[u8], style: Style) {
-        let escapes = match style {
-            Style::Comment => return,
-            Style::Plain => 0,
-            Style::Escaped => memchr::memchr2_iter(b'"', b'\\', text).count(),
-        };
-        self.object.encoded += (Measure::Json.cost(text) - escapes) as u64;
-        self.object.decoded += (text.len() - escapes) as u64;
-    }
-
-    fn read(&mut self, line: &[u8]) -> Style {
-        let mut column = line.iter().take_while(|&&byte| byte == b' ').count();
-        if let Some(block) = self
-            .block
-            .as_mut()
-            .filter(|block| column > block.parent || column == line.len())
+    fn read(&mut self, mut line: &[u8]) {
+        let column = line.iter().take_while(|&&byte| byte == b' ').count();
+        if let Some((parent, scalar)) = &mut self.value
+            && (column > *parent || column == line.len())
         {
-            let indent = if column < line.len() {
-                *block.indent.get_or_insert(column)
-            } else {
-                column
-            };
-            self.count(&line[indent.min(column)..], Style::Plain);
-            self.count(b"\n", Style::Plain);
-            return Style::Plain;
+            let (separator, text) = scalar.next_line(line, column);
+            self.count(separator);
+            return self.count_value(text);
         }
-        self.block = None;
-        if matches!(
-            line,
-            [b'-', b'-', b'-'] | [b'-', b'-', b'-', b' ' | b'\t', ..] | b"..."
-        ) {
+        self.value = None;
+        if let [b'-', b'-', b'-'] | [b'-', b'-', b'-', b' ' | b'\t', ..] | b"..." = line {
             self.end_object();
-            (self.items, self.quoted) = (None, None);
-            return Style::Comment;
+            self.items = None;
+            line = line[3..].trim_ascii_start();
         }
-        let mut text = &line[column..];
-        if self.quoted.is_some_and(|parent| column > parent) {
-            self.count(&line[column - 1..], Style::Escaped);
-            return Style::Escaped;
+        let text = &line[column..];
+        // A warning before it reads as an entry.
+        if (self.levels.is_empty() || column == 0) && self.json.is_none() && opens_json(text) {
+            self.json = Some(Box::new(Fitter::new(self.json_limits())));
         }
-        if text.is_empty() || text[0] == b'#' {
-            return Style::Comment;
+        if let Some(json) = &mut self.json {
+            json.push(line);
+        } else if !text.is_empty() && text[0] != b'#' {
+            self.node(column, text);
         }
+    }
+
+    fn json_limits(&self) -> Limits {
+        let limit = (self.small as usize).max(64);
+        Limits {
+            object: limit,
+            field: limit,
+            compact: false,
+            fields: [].into(),
+        }
+    }
+
+    fn node(&mut self, mut column: usize, mut text: &[u8]) {
+        self.list.take_if(|list| *list >= column);
+        self.levels.retain(|level| level.column <= column);
         let mut parent = column;
         while let [b'-', b' ', ..] | [b'-'] = text {
-            if self
-                .items
-                .as_mut()
-                .is_some_and(|dashes| *dashes.get_or_insert(column) == column)
-            {
+            let dashes = self.items.as_mut().map(|it| *it.get_or_insert(column));
+            if dashes == Some(column) || self.levels.is_empty() {
                 self.end_object();
+                self.items = Some(Some(column));
+            } else {
+                self.list.get_or_insert(column);
             }
             let rest = text[1..].trim_ascii_start();
             (parent, column, text) = (column, column + text.len() - rest.len(), rest);
@@ -155,9 +161,9 @@ impl YamlSizes {
         match split_entry(text) {
             Some((key, value)) => {
                 self.entry(column, unquote(key), value);
-                self.value(column, value)
+                self.begin_value(column, value);
             }
-            None => self.value(parent, text),
+            None => self.begin_value(parent, text),
         }
     }
 
@@ -165,78 +171,93 @@ impl YamlSizes {
         if column == 0 && self.items.take().is_some() {
             self.end_object();
         }
-        self.count(key, Style::Plain);
-        self.object.encoded += 4;
+        self.levels.retain(|level| level.column < column);
         let word =
             || unquote(value.split(|&byte| byte == b' ').next().unwrap_or_default()).to_vec();
-        if *self.column.get_or_insert(column) == column {
-            self.metadata = (key == b"metadata").then_some(None);
-            match key {
-                b"apiVersion" => self.object.api_version = word(),
-                b"kind" => self.object.kind = word(),
-                b"items"
-                    if column == 0
-                        && (self.object.kind.is_empty() || self.object.kind.ends_with(b"List")) =>
-                {
-                    self.items = Some(None);
-                }
-                _ => {}
+        let is_list = || self.object.kind.is_empty() || self.object.kind.ends_with(b"List");
+        match (&self.levels[..], key) {
+            ([], b"apiVersion") => {
+                self.object.api_version = word();
+                self.has_objects = true;
             }
-        } else if self
-            .metadata
-            .as_mut()
-            .is_some_and(|keys| *keys.get_or_insert(column) == column)
-            && key == b"name"
-        {
-            self.object.name = word();
+            ([], b"kind") => self.object.kind = word(),
+            ([], b"items") if column == 0 && is_list() => self.items = Some(None),
+            ([top], b"name") if top.in_metadata => self.object.name = word(),
+            _ => {}
+        }
+        if self.levels.last().is_some_and(|level| level.map.is_some()) {
+            self.object.packed += key.len() as u64 + 2 * FRAMING;
+        }
+        self.levels.push(Level {
+            column,
+            in_metadata: key == b"metadata",
+            map: Map::named(key),
+        });
+        if self.own_map() == Some(Map::Annotations) {
+            self.object.count_in(Map::Annotations, key);
+        }
+        self.object.encoded += Measure::Json.cost(key) as u64 + 4;
+        if self.list.is_none() {
+            self.object.managed += key.len() as u64 + MANAGED_KEY;
         }
     }
 
-    fn value(&mut self, parent: usize, value: &[u8]) -> Style {
-        self.quoted = (value.starts_with(b"\"") && !value[1..].ends_with(b"\"")).then_some(parent);
-        let (text, style, marks) = match value {
-            [] => (value, Style::Plain, 1),
-            [b'|' | b'>', ..] => {
-                self.block = Some(Block {
-                    parent,
-                    indent: None,
-                });
-                (&value[..0], Style::Comment, 2)
-            }
-            [b'"' | b'{' | b'[', ..] => (value, Style::Escaped, 0),
-            [b'\'', ..] | b"true" | b"false" | b"null" => (value, Style::Plain, 0),
-            _ if value.iter().all(u8::is_ascii_digit) => (value, Style::Plain, 0),
-            _ => (value, Style::Plain, 2),
+    /// The object's own map that the current value is in.
+    fn own_map(&self) -> Option<Map> {
+        match self.levels[..] {
+            [top, _] => top.map.filter(|map| !map.is_in_metadata()),
+            [top, inner, _] if top.in_metadata => inner.map.filter(|map| map.is_in_metadata()),
+            _ => None,
+        }
+    }
+
+    fn begin_value(&mut self, parent: usize, value: &[u8]) {
+        let Some((scalar, text)) = Scalar::begin(value) else {
+            self.object.encoded += 1;
+            return;
         };
-        self.count(text, style);
-        self.object.encoded += marks;
-        style
+        self.object.encoded += scalar.quotes(text);
+        self.object.packed += FRAMING;
+        self.value = Some((parent, scalar));
+        self.count(scalar.ending());
+        self.count_value(text);
+    }
+
+    fn count_value(&mut self, text: &[u8]) {
+        if let Some((parent, mut scalar)) = self.value {
+            scalar.decode(text, |text| self.count(text));
+            self.value = Some((parent, scalar));
+            self.in_value = true;
+        }
+    }
+
+    fn count(&mut self, text: &[u8]) {
+        self.object.encoded += Measure::Json.cost(text) as u64;
+        self.object.packed += text.len() as u64;
+        if let Some(map) = self.own_map() {
+            self.object.count_in(map, text);
+        }
     }
 
     fn end_object(&mut self) {
-        let object = std::mem::take(&mut self.object);
-        (self.column, self.metadata) = (None, None);
-        // YAML without a kind, such as Helm values, is not sent to an API server.
-        if !object.kind.is_empty() && object.encoded > self.small && self.large.len() < MAX_REPORTED
-        {
-            self.large.push(object);
+        let mut objects = vec![std::mem::take(&mut self.object)];
+        if let Some(json) = self.json.take() {
+            objects = json.large_objects().to_vec();
         }
+        self.levels.clear();
+        self.list = None;
+        // YAML without a kind, such as Helm values, is not sent to an API server.
+        objects.retain(|object| !object.kind.is_empty() && object.encoded > self.small);
+        self.large.append(&mut objects);
+        self.large.truncate(MAX_REPORTED);
     }
 }
 
-fn split_entry(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let from = match text {
-        [b'{' | b'[', ..] => return None,
-        [quote @ (b'"' | b'\''), rest @ ..] => memchr::memchr(*quote, rest)? + 2,
-        _ => 0,
-    };
-    let colon = (from..text.len()).find(|&at| matches!(text[at..], [b':'] | [b':', b' ', ..]))?;
-    (from == 0 || colon == from).then(|| (&text[..colon], text[colon + 1..].trim_ascii()))
-}
-
-fn unquote(text: &[u8]) -> &[u8] {
-    match text.strip_suffix(b",").unwrap_or(text) {
-        [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
-        text => text,
-    }
+/// Whether a line begins JSON, as a template's `{{` does not.
+fn opens_json(line: &[u8]) -> bool {
+    let mut marks = line.iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!(
+        (marks.next(), marks.next()),
+        (Some(b'{'), None | Some(b'"')) | (Some(b'['), None | Some(b'{'))
+    )
 }

@@ -28,7 +28,7 @@ pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitC
 
 /// Returns the kind of an input that was copied oversized.
 fn copy(settings: &Settings, source: Source) -> Result<Option<Kind>> {
-    let budget = settings.budget_under(&source.policy, source.name.notice());
+    let budget = settings.budget_under(&source.policy, source.notice);
     let compact = source.policy.compact;
     let mut stdout = io::stdout().lock();
     if let Some(seekable) = &source.seekable

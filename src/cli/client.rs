@@ -78,11 +78,13 @@ pub fn ask(listen: SocketAddr, method: &str, path: &str, timeout: Duration) -> R
     let body = &reply[end + 4..];
     match reply.split(|&byte| byte == b' ').nth(1) {
         Some(b"200") => Ok(body.to_vec()),
-        _ => Err(refusal::from_status(body).unwrap_or_else(|| {
-            Error::new(
-                Reason::BadRequest,
-                format!("what listens at {address} is not tailbound"),
-            )
-        })),
+        _ => Err(
+            refusal::from_status(&String::from_utf8_lossy(body)).unwrap_or_else(|| {
+                Error::new(
+                    Reason::BadRequest,
+                    format!("what listens at {address} is not tailbound"),
+                )
+            }),
+        ),
     }
 }

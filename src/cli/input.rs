@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::bound::{Fitted, Fitter, MAX_DOCUMENT, Name, Verdict};
+use crate::bound::{Fitted, Fitter, MAX_DOCUMENT, Name, Notice, Verdict};
 use crate::config::{Policy, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -19,6 +19,8 @@ pub struct Source {
     file: std::fs::File,
     label: String,
     pub name: Name,
+    /// By its name alone: JSON Lines stay so when a rule says that they are a log.
+    pub notice: Notice,
     pub policy: Policy,
     /// Set for a regular file, which can be read at any offset.
     pub seekable: Option<Seekable>,
@@ -56,6 +58,7 @@ impl Source {
             file,
             label,
             name: policy.name(name.as_encoded_bytes()),
+            notice: Name::of(name.as_encoded_bytes()).notice(),
             policy,
             seekable,
         })
@@ -87,22 +90,24 @@ impl Source {
         }
     }
 
+    /// Refuses a file that is too large for a document, without reading it.
+    pub fn check_size(&self) -> Result<()> {
+        match &self.seekable {
+            Some(seekable) if seekable.size > MAX_DOCUMENT => Err(Fitter::beyond_limit()),
+            _ => Ok(()),
+        }
+    }
+
     /// Reads it as one JSON document, and makes that fit.
     pub fn document(self, settings: &Settings) -> Result<Fitted> {
-        if self
-            .seekable
-            .as_ref()
-            .is_some_and(|seekable| seekable.size > MAX_DOCUMENT)
-        {
-            return Err(Fitter::beyond_limit());
-        }
+        self.check_size()?;
         let mut fitter = Fitter::new(settings.limits_under(&self.policy));
         self.read(|piece| Ok(fitter.push(piece)))?;
-        one_document(fitter)
+        one_document(&mut fitter)
     }
 }
 
-pub fn one_document(fitter: Fitter) -> Result<Fitted> {
+pub fn one_document(fitter: &mut Fitter) -> Result<Fitted> {
     match fitter.finish() {
         Verdict::Document(fitted) => fitted,
         Verdict::Manifest(_) => Err(Error::new(

@@ -4,11 +4,14 @@
 
 mod basics;
 mod debris;
+mod index;
 mod origin;
+mod tracked;
 
 pub use basics::{Lack, is_head, lack};
 pub use debris::{Debris, debris, may_be_debris};
 pub use origin::{origin, origin_in, without_credentials};
+pub use tracked::{Claim, claim, is_in_git_dir};
 
 use std::ffi::CStr;
 use std::io;

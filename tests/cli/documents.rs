@@ -112,7 +112,7 @@ fn a_bad_document_gets_a_typed_error_and_stays_as_it_is() {
     let long = "x".repeat(5000);
     for (input, reason, code, words) in [
         (
-            format!(r#"{{"data":"{long}"}}"#),
+            format!(r#"{{"status":{{"data":"{long}"}}}}"#),
             "RequestEntityTooLarge",
             3,
             "cannot fit 1024",
@@ -197,4 +197,107 @@ fn the_daemon_fits_a_document_whatever_its_name_once_it_is_closed() {
     });
     assert_eq!(scratch.read("out/status"), expected);
     assert_eq!(scratch.list("out"), ["status"]);
+}
+
+fn thing(status: Value) -> Value {
+    json!({"apiVersion": "a.test/v1", "kind": "Thing", "metadata": {"name": "a"}, "status": status})
+}
+
+fn fit_value(scratch: &Scratch, settings: &str, document: &Value) -> Value {
+    serde_json::from_str(&fit(scratch, settings, document.to_string())).unwrap()
+}
+
+fn is_cut(field: &Value) -> bool {
+    field.as_str().unwrap().starts_with(NOTICE)
+}
+
+#[test]
+fn data_in_a_status_stays_whole_under_any_key() {
+    let scratch = Scratch::new();
+    let numbered =
+        |line: &str| String::from_iter((0..300).map(|n| line.replace('#', &n.to_string())));
+    let blob = scratch.sh("head -c 6000 /dev/urandom | base64 -w0").ok();
+    for data in [
+        numbered("setting#: some-value\n"),
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\ndata:\n{}",
+            numbered("  key#: value\n")
+        ),
+        json!(Vec::from_iter(0..2000)).to_string(),
+        format!("name,zone,replicas\n{}", numbered("app-#,north,3\n")),
+        format!("#!/bin/sh\n{}", numbered("mount /dev/loop#\n")),
+        blob,
+    ] {
+        for key in ["values", "log", "stdout", "message"] {
+            let document = thing(json!({key: data, "stderr": lines(0..1000)}));
+            let status = &fit_value(&scratch, "--max-bytes 2Ki", &document)["status"];
+            assert!(
+                status[key] == data && is_cut(&status["stderr"]),
+                "{key}: {}",
+                &data[..20]
+            );
+        }
+    }
+    let document = thing(json!({"token": "x".repeat(5000)}));
+    assert_eq!(fit_value(&scratch, "--max-bytes 2Ki", &document), document);
+}
+
+#[test]
+fn output_fields_give_way_before_other_logs() {
+    let scratch = Scratch::new();
+    let document =
+        thing(json!({"details": lines(0..4000), "stdout": lines(0..4000), "error": lines(0..100)}));
+    let status = &fit_value(&scratch, "--max-object-bytes 100Ki", &document)["status"];
+    assert!(is_cut(&status["stdout"]) && !is_cut(&status["details"]));
+    let status = &fit_value(&scratch, "--max-object-bytes 40Ki", &document)["status"];
+    assert!(is_cut(&status["details"]) && !is_cut(&status["error"]));
+    assert!((4000..4200).contains(&go_size(&status["stdout"])));
+}
+
+#[test]
+fn a_field_that_the_operator_names_is_output_whatever_it_holds() {
+    let scratch = Scratch::new();
+    let plan = "key: value\n".repeat(1000);
+    let patch = json!({"status": {"plan": plan, "values": plan}});
+    let status = &fit_value(&scratch, "--max-bytes 2Ki --fields plan", &patch)["status"];
+    assert!(is_cut(&status["plan"]) && status["values"] == plan);
+}
+
+#[test]
+fn a_json_patch_gives_up_only_the_output_of_a_status() {
+    let scratch = Scratch::new();
+    let (long, cut) = (lines(0..100), NOTICE.to_owned() + &lines(90..100));
+    let patch = |output: &str| {
+        let (output, long) = (json!(output), json!(long));
+        format!(
+            r#"[{{"op":"add","path":"/status/stdout","value":{output}}},
+            {{"value":{output},"path":"/status/conditions/0/message","op":"add"}},
+            {{"op":"add","path":"/status/conditions/-","value":{{"message":{output}}}}},
+            {{"op":"add","path":"/spec/message","value":{long}}},
+            {{"value":{long},"op":"add","path":"/status/values"}},
+            {{"op":"add","path":"/data","value":{{"error":{long}}}}}]"#
+        )
+    };
+    assert_eq!(fit(&scratch, "--max-bytes 200", patch(&long)), patch(&cut));
+}
+
+#[test]
+fn the_error_names_the_largest_parts_that_cannot_be_shortened() {
+    let scratch = Scratch::new();
+    let projects = Vec::from_iter((0..3000).map(|n| json!({"name": format!("project-{n}")})));
+    let values = "key: value\n".repeat(2000);
+    let status =
+        json!({"projects": projects, "history": [{"values": values}], "stdout": lines(0..50_000)});
+    let output = scratch
+        .tailbound("bound --json --max-object-bytes 20Ki")
+        .feed(thing(status).to_string());
+    let expected = format!(
+        "status.projects ({} bytes in 3000 items), status.history[0].values (24000 bytes)",
+        go_size(&json!(projects))
+    );
+    let said = text(&output.stderr);
+    assert!(
+        said.contains(&expected) && !said.contains("stdout"),
+        "{said}"
+    );
 }

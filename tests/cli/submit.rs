@@ -97,3 +97,141 @@ fn nothing_else_is_retried_and_the_reason_is_kept() {
         assert_eq!((output.status.code(), sizes.len()), (Some(exit), 1));
     }
 }
+
+/// Runs `submit` on `document` with a shell script for its client.
+fn submit_to(scratch: &Scratch, document: impl AsRef<[u8]>, client: &str) -> std::process::Output {
+    scratch
+        .tailbound("submit - -- sh -c")
+        .arg(client)
+        .feed(document)
+}
+
+#[test]
+fn a_refusal_counts_also_where_the_client_exits_with_0() {
+    let scratch = Scratch::new();
+    let status = r#"{"kind":"Status","status":"Failure","reason":"Conflict","code":409}"#;
+    let patch = json!({"status": {"stdout": lines(0..1000)}}).to_string();
+    for (reply, reason) in [
+        (
+            "<html>\r\n<head><title>413 Request Entity Too Large</title></head>",
+            "RequestEntityTooLarge",
+        ),
+        (
+            "<html><body><h1>503 Service Unavailable</h1>\nNo server",
+            "ServiceUnavailable",
+        ),
+        ("<!DOCTYPE html><title>403 Forbidden</title>", "Forbidden"),
+        ("Payload Too Large", "RequestEntityTooLarge"),
+        (
+            "<html><h1>Error response</h1>\n<p>Error code: 413</p>",
+            "RequestEntityTooLarge",
+        ),
+        (
+            r#"{"message":"Request size limit exceeded"}"#,
+            "RequestEntityTooLarge",
+        ),
+        (
+            r#"{"type":"error","status":"403","message":"no"}"#,
+            "Forbidden",
+        ),
+        ("404 page not found", "NotFound"),
+        (
+            "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 413 Too Big\r\n\r\n",
+            "RequestEntityTooLarge",
+        ),
+        (
+            "curl: (22) The requested URL returned error: 413",
+            "RequestEntityTooLarge",
+        ),
+        (
+            "Error from server: the server responded with the status code 413 but did not return more information (patch apps.a.test a)",
+            "RequestEntityTooLarge",
+        ),
+        (
+            "Error from server (NotFound): apps \"a\" not found",
+            "NotFound",
+        ),
+        (&format!("HTTP/2 409\r\n\r\n{status}"), "Conflict"),
+        (&format!("{status}409"), "Conflict"),
+    ] {
+        scratch.write("reply", reply);
+        for client in ["cat reply", "cat reply >&2", "cat reply; exit 22"] {
+            let output = submit_to(&scratch, &patch, client);
+            let said: Value = serde_json::from_slice(&output.stderr).expect(reply);
+            assert!(
+                !output.status.success() && said["reason"] == reason,
+                "{reply}: {said}"
+            );
+        }
+    }
+    let output = submit_to(&scratch, &patch, "printf 413 # -w %{http_code}");
+    assert_eq!(output.status.code(), Some(3));
+}
+
+#[test]
+fn a_success_that_quotes_a_refusal_is_a_success() {
+    let scratch = Scratch::new();
+    let earlier = "Error from server (Forbidden): no";
+    let patch = json!({"status": {"error": earlier}}).to_string();
+    for client in [
+        "cat",
+        "printf 413",
+        "printf 'HTTP/1.1 100 Continue\\r\\n\\r\\nHTTP/1.1 200 OK\\r\\n\\r\\n'; cat",
+        &format!("echo '{earlier}'"),
+        &format!("printf 'status:\\n  error: |\\n    {earlier}\\n'"),
+    ] {
+        let output = submit_to(&scratch, &patch, client);
+        assert!(
+            output.status.success(),
+            "{client}: {}",
+            text(&output.stderr)
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_shortened_is_offered_once_as_it_is() {
+    let scratch = Scratch::new();
+    let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}});
+    let items = json!({"status": {"items": Vec::from_iter(0..250_000)}}).to_string();
+    let client =
+        "cat >> sent; echo 'Error from server: etcdserver: request is too large' >&2; exit 1";
+    for (document, words) in [
+        (&items[..], "status.items ("),
+        (&json!([object, object]).to_string(), "too large"),
+        ("# by hand\nstatus: {mode: 0644}\n", "too large"),
+        ("kind: A\n---\nkind: B\n", "too large"),
+    ] {
+        scratch.write("sent", "");
+        let output = submit_to(&scratch, document, client);
+        assert!(output.status.code() == Some(3) && text(&output.stderr).contains(words));
+        assert!(scratch.read("sent") == document);
+    }
+}
+
+#[test]
+fn yaml_is_shortened_and_means_what_it_meant_to_kubectl() {
+    let scratch = Scratch::new();
+    let log = lines(0..100_000).replace("line", "    line");
+    let yaml = format!(
+        "\u{feff}---\nstatus:\n  mode: 0644\n  ready: yes\n  id: \"007\"\n  day: 2026-01-01\n  stdout: |\n{log}"
+    );
+    for yaml in [yaml.replace('\n', "\r\n"), yaml] {
+        let output = submit_to(&scratch, yaml, "cat");
+        let mut sent: Value = serde_json::from_slice(&output.stdout).expect(&text(&output.stderr));
+        let stdout = sent["status"]["stdout"].take();
+        assert!(
+            lines(0..100_000).ends_with(stdout.as_str().unwrap().strip_prefix(NOTICE).unwrap())
+        );
+        let rest =
+            json!({"mode": 420, "ready": true, "id": "007", "day": "2026-01-01", "stdout": null});
+        assert_eq!(sent["status"], rest);
+    }
+    for bad in ["", "just words", "a: [1", "{\"a\": 1,}"] {
+        let output = submit_to(&scratch, bad, "touch ran");
+        assert!(
+            output.status.code() == Some(4) && !scratch.exists("ran"),
+            "{bad}"
+        );
+    }
+}

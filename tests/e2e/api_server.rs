@@ -23,6 +23,10 @@ impl Api {
             scratch: Scratch::new(),
         };
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let mut status = anything.clone();
+        let mut condition = anything.clone();
+        condition["properties"] = json!({"message": {"type": "string", "maxLength": 32768}});
+        status["properties"] = json!({"checks": {"type": "array", "items": condition}});
         api.create(json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": "reports.tailbound.test"},
@@ -30,7 +34,7 @@ impl Api {
                 "group": "tailbound.test", "scope": "Namespaced", "names": {"kind": "Report", "plural": "reports"},
                 "versions": [{
                     "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-                    "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": anything}}},
+                    "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": status}}},
                 }],
             },
         }));
@@ -312,5 +316,156 @@ fn manifest_findings_agree_with_the_server() {
                 go_size(&object)
             );
         }
+    }
+}
+
+#[test]
+fn submit_keeps_to_a_fields_own_limit_and_offers_what_it_cannot_shorten() {
+    let api = Api::start(&[]);
+    let (long, stdout) = (lines(0..5000), lines(0..10_000));
+    let status = json!({"checks": [{"message": "fine"}, {"message": long}], "stdout": stdout});
+    let merge = json!({"status": status}).to_string();
+    let operations = json!([{"op": "add", "path": "/status", "value": status}]).to_string();
+    for (document, client) in [
+        (merge.clone(), PATCH.into()),
+        (api.ok("yq -y .", &merge), PATCH.into()),
+        (operations, PATCH.replace("merge", "json")),
+        // A pipeline hides kubectl's exit code.
+        (merge, format!("sh -c '{PATCH} | cat'")),
+    ] {
+        api.ok(&format!("./tailbound submit - -- {client}"), document);
+        let expected = json!([{"message": "fine"}, {"message": bounded_lines(5000, 32768)}]);
+        assert!(
+            api.take_status() == json!({"checks": expected, "stdout": stdout}),
+            "{client}"
+        );
+    }
+
+    let submit = format!("./tailbound submit - -- {PATCH}");
+    let with_data = |kibibytes: usize| {
+        let status = json!({"token": "x".repeat(kibibytes << 10), "stdout": plain(2000)});
+        json!({"status": status})
+    };
+    api.ok(&submit, with_data(1400).to_string());
+    assert!(api.take_status()["token"] == with_data(1400)["status"]["token"]);
+    let (code, status) = api.refused(&format!("-- {PATCH}"), with_data(1600));
+    assert!(
+        code == 3
+            && status["message"]
+                .as_str()
+                .unwrap()
+                .contains("status.token ("),
+        "{status}"
+    );
+}
+
+#[test]
+fn verdicts_on_built_in_kinds_agree_with_the_server_in_yaml_and_json() {
+    let api = Api::start(&[]);
+    let object = |version: &str, kind: &str, mut rest: Value| {
+        rest["apiVersion"] = version.into();
+        rest["kind"] = kind.into();
+        rest["metadata"]["name"] = "a".into();
+        rest
+    };
+    let core = |kind, rest| object("v1", kind, rest);
+    let role = |name: String| {
+        let rule = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": [name]});
+        object(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRole",
+            json!({"rules": [rule]}),
+        )
+    };
+    let base64 = |bytes: usize| "eHh4".repeat(bytes / 3);
+    let keys = |count: usize| {
+        Value::from_iter((0..count).map(|n| (format!("some-long-key-{n:05}"), "v".repeat(20))))
+    };
+    let mebibyte = "it's \"é\" \\\t\n...".repeat(1 << 16);
+    assert_eq!(mebibyte.len(), 1 << 20);
+    let (create, apply) = ("create", "apply --server-side");
+    // With each object, the most convenient way in which the server takes it.
+    for (index, (object, way)) in [
+        (
+            core("ConfigMap", json!({"binaryData": {"a": base64(900_000)}})),
+            Some(apply),
+        ),
+        (
+            core(
+                "ConfigMap",
+                json!({"binaryData": {"a": base64(900_000)}, "data": {"b": plain(200)}}),
+            ),
+            None,
+        ),
+        (
+            core("ConfigMap", json!({"data": {"a": mebibyte}})),
+            Some(apply),
+        ),
+        (
+            core("ConfigMap", json!({"data": {"a": mebibyte, "b": "c"}})),
+            None,
+        ),
+        (
+            core("Secret", json!({"stringData": {"a": plain(1270)}})),
+            None,
+        ),
+        (
+            core("Secret", json!({"data": {"a": base64(1_040_000)}})),
+            Some(apply),
+        ),
+        (
+            core("Secret", json!({"data": {"a": base64(1_060_000)}})),
+            None,
+        ),
+        (
+            core(
+                "ServiceAccount",
+                json!({"metadata": {"annotations": {"a": plain(260)}}}),
+            ),
+            None,
+        ),
+        (role("<".repeat(300_000)), Some(apply)),
+        (role("x".repeat(1_600_000)), None),
+        (report("b", json!({"text": plain(1450)})), Some(apply)),
+        (report("b", keys(25_000)), Some(create)),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        api.scratch.write("out/a.json", object.to_string());
+        api.scratch
+            .write("out/json.yaml", format!("---\n{object:#}\n"));
+        api.ok(
+            "kubectl label --local -f out/a.json a- -o yaml > out/a.yaml",
+            "",
+        );
+        let takes = |way: &str| {
+            let script = format!(
+                "kubectl {way} --validate=false -f out/a.json; kubectl delete --wait=false -f out/a.json"
+            );
+            api.run(&script, "").status.success()
+        };
+        assert_eq!(
+            [apply, create].into_iter().find(|way| takes(way)),
+            way,
+            "{index}"
+        );
+
+        let pass = api.scratch.once("--output-dirs out");
+        let notes = pass.notes("AnnotationTooLarge");
+        let only_created = notes
+            .iter()
+            .filter(|note| note["message"].as_str().unwrap().contains("managedFields"));
+        let each_file = |holds: bool| 3 * usize::from(holds);
+        assert_eq!(
+            [
+                pass.findings("RequestEntityTooLarge").len(),
+                notes.len(),
+                only_created.count()
+            ],
+            [way.is_none(), way.is_some(), way == Some(create)].map(each_file),
+            "{index}: {}",
+            pass.0
+        );
     }
 }

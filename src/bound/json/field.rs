@@ -3,7 +3,7 @@
 use super::lexer::{Token, decode};
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
 
-pub fn budget(limit: usize) -> Budget {
+fn budget(limit: usize) -> Budget {
     Budget {
         limit,
         measure: Measure::Json,
@@ -46,7 +46,7 @@ impl Field {
         self.full_cost += cost;
         self.cost = self.full_cost;
         if self.is_whole() && self.cost > limit {
-            self.held = Held::Arriving(Box::new(self.tail_buffer(limit, compact)));
+            self.held = Held::Arriving(Box::new(self.tail_buffer(budget(limit), compact)));
         }
         match (&mut self.held, token) {
             (Held::Whole(held), _) => held.extend_from_slice(raw),
@@ -72,7 +72,20 @@ impl Field {
 
     pub fn shorten(&mut self, limit: usize, compact: bool) {
         if self.cost > limit {
-            self.hold(self.tail_buffer(limit, compact).finish());
+            self.hold(self.tail_buffer(budget(limit), compact).finish());
+        }
+    }
+
+    /// Keeps to a limit of the field's own, which a schema gives in bytes as they are.
+    pub fn cap(&mut self, limit: usize, compact: bool) {
+        let budget = Budget {
+            measure: Measure::Raw,
+            ..budget(limit)
+        };
+        let mut length = 0;
+        self.read(|text| length += text.len());
+        if length > limit {
+            self.hold(self.tail_buffer(budget, compact).finish());
         }
     }
 
@@ -82,14 +95,18 @@ impl Field {
         self.held = Held::Cut(text);
     }
 
-    fn tail_buffer(&self, limit: usize, compact: bool) -> TailBuffer {
-        let mut tail_buffer = TailBuffer::new(budget(limit), compact);
+    fn tail_buffer(&self, budget: Budget, compact: bool) -> TailBuffer {
+        let mut tail_buffer = TailBuffer::new(budget, compact);
+        self.read(|text| tail_buffer.push(text));
+        tail_buffer
+    }
+
+    fn read(&self, mut take: impl FnMut(&[u8])) {
         match &self.held {
-            Held::Whole(raw) => decode(raw, &mut |text| tail_buffer.push(text)),
-            Held::Cut(text) => tail_buffer.push(text),
+            Held::Whole(raw) => decode(raw, &mut take),
+            Held::Cut(text) => take(text),
             Held::Arriving(_) => unreachable!("a string is shortened before its end"),
         }
-        tail_buffer
     }
 
     /// Writes the inside of the string.

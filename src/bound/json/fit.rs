@@ -1,24 +1,17 @@
 //! Makes a whole document fit, in one pass and in memory near the budget.
-//!
-//! Strings that may be shortened share what the rest leaves, like water in a vessel: those below
-//! the level stay whole, and the others are cut to it. More input can only lower the level, so
-//! whatever is far above it can be dropped at once.
-//!
-//! Which strings may be shortened depends on whether the document is a Kubernetes object, and its
-//! last key can settle that. Until then both readings are followed.
 
-use super::field::{self, Field};
+use std::sync::Arc;
+
+use super::largest::Largest;
 use super::lexer::{Fault, Lexer, MAX_DEPTH, Token};
+use super::outline::{FieldPath, Outline, Role};
+use super::parts::{LEAST_FIELD, MAX_PADDING, Parts, Reading};
 use super::survey::Survey;
-use crate::bound::{ANNOTATION_LIMIT, Object};
+use crate::bound::{ANNOTATION_LIMIT, HEAD, Object, kind};
 use crate::error::{Error, Reason, Result};
 
 /// The largest input that is read.
 pub const MAX_DOCUMENT: u64 = 1 << 30;
-/// The notice and one character. Nothing is cut to less.
-const LEAST_FIELD: usize = 26;
-/// Indentation and escapes may make a document this many times its budget.
-const MAX_PADDING: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -26,7 +19,7 @@ pub struct Limits {
     pub field: usize,
     pub compact: bool,
     /// More names of fields that hold output.
-    pub fields: std::sync::Arc<[String]>,
+    pub fields: Arc<[String]>,
 }
 
 #[derive(Debug)]
@@ -37,8 +30,6 @@ pub struct Fitted {
     /// The smallest budget that it could be made to fit.
     pub least: usize,
     pub changed: bool,
-    /// Set if it is a large Kubernetes object that could be applied.
-    pub object: Option<Object>,
 }
 
 #[derive(Debug)]
@@ -52,79 +43,47 @@ pub enum Verdict {
     Trailer,
 }
 
-/// One answer to the question of which strings may be shortened.
-struct Reading {
-    /// The cost of all that may not.
-    fixed: usize,
-    /// How many may.
-    count: usize,
-    /// The level is at most this.
-    level: usize,
-    possible: bool,
-}
-
-const AS_OBJECT: usize = 0;
-const AS_OTHER: usize = 1;
-
-struct Slot {
-    /// Its place in the skeleton.
-    at: usize,
-    /// Under which readings it may be shortened.
-    flexible: [bool; 2],
-    field: Field,
-}
-
 pub struct Fitter {
     lexer: Lexer,
     fault: Option<Fault>,
     seen: u64,
-    parts: Parts,
+    document: Document,
 }
 
-/// The document, taken apart.
-struct Parts {
-    limits: Limits,
+/// All that follows the tokens.
+struct Document {
+    outline: Outline,
     survey: Survey,
-    readings: [Reading; 2],
-    /// All but the insides of the slots' strings.
-    skeleton: Vec<u8>,
-    slots: Vec<Slot>,
-    open: Option<Slot>,
-    /// How many slots there were when each open object or array began.
-    marks: Vec<usize>,
-    /// The cost of the slots that came since the last trimming.
-    untrimmed: usize,
-    spaces: usize,
+    largest: Largest,
+    parts: Parts,
     values: u64,
-    padded: bool,
+    /// The cost of the current string so far, unless that is a key.
+    string: Option<usize>,
+    /// Its start, until it is known whether it is a log.
+    head: Option<Vec<u8>>,
 }
 
 impl Fitter {
     pub fn new(limits: Limits) -> Fitter {
-        let reading = || Reading {
-            fixed: 0,
-            count: 0,
-            level: limits.field.min(limits.object),
-            possible: true,
-        };
-        let parts = Parts {
-            limits: limits.clone(),
+        Fitter::with_caps(limits, &[])
+    }
+
+    /// `caps` are the limits, in bytes, that single fields have of their own.
+    pub fn with_caps(limits: Limits, caps: &[(FieldPath, usize)]) -> Fitter {
+        let document = Document {
+            outline: Outline::new(limits.fields.clone()),
             survey: Survey::listing_over(limits.object.min(ANNOTATION_LIMIT)),
-            readings: [reading(), reading()],
-            skeleton: Vec::new(),
-            slots: Vec::new(),
-            open: None,
-            marks: Vec::new(),
-            untrimmed: 0,
-            spaces: 0,
+            largest: Largest::default(),
+            parts: Parts::new(limits, caps.to_vec()),
             values: 0,
-            padded: false,
+            string: None,
+            head: None,
         };
         Fitter {
             lexer: Lexer::default(),
             fault: None,
             seen: 0,
-            parts,
+            document,
         }
     }
 
@@ -134,7 +93,7 @@ impl Fitter {
             self.seen += piece.len() as u64;
             self.fault = self
                 .lexer
-                .push(piece, &mut |token, raw| self.parts.take(token, raw))
+                .push(piece, &mut |token, raw| self.document.take(token, raw))
                 .err();
         }
         self.wants_more()
@@ -143,30 +102,30 @@ impl Fitter {
     fn wants_more(&self) -> bool {
         self.fault.is_none()
             && self.seen <= MAX_DOCUMENT
-            && (self.parts.values < 2 || self.is_manifest())
+            && (self.document.values < 2 || self.is_manifest())
     }
 
     fn is_manifest(&self) -> bool {
-        let survey = &self.parts.survey;
+        let survey = &self.document.survey;
         survey.is_list || (survey.is_resource && self.has_trailer())
     }
 
     fn has_trailer(&self) -> bool {
-        self.parts.values > 1 || (self.lexer.values() > 0 && self.fault.is_some())
+        self.document.values > 1 || (self.lexer.values() > 0 && self.fault.is_some())
     }
 
-    pub fn finish(mut self) -> Verdict {
+    pub fn finish(&mut self) -> Verdict {
         if self.wants_more() {
             self.fault = self
                 .lexer
-                .finish(&mut |token, raw| self.parts.take(token, raw))
+                .finish(&mut |token, raw| self.document.take(token, raw))
                 .err();
         }
         if self.is_manifest() {
-            return Verdict::Manifest(self.parts.survey.large);
+            return Verdict::Manifest(self.document.survey.large.clone());
         }
         if self.has_trailer() {
-            return if self.parts.values > 1 {
+            return if self.document.values > 1 {
                 Verdict::Several
             } else {
                 Verdict::Trailer
@@ -182,8 +141,28 @@ impl Fitter {
                 invalid(format!("the JSON nests deeper than {MAX_DEPTH} levels"))
             }
             None if self.seen > MAX_DOCUMENT => Err(Fitter::beyond_limit()),
-            None => self.parts.assemble(),
+            None => self.document.assemble(),
         })
+    }
+
+    /// Whether it is a Kubernetes object, a patch of a status, or the result of a command.
+    pub fn is_for_a_cluster(&self) -> bool {
+        self.document.survey.is_object || self.document.outline.is_status_or_result()
+    }
+
+    /// Whether it is an object with metadata, which a cluster could be given as it is.
+    pub fn is_resource(&self) -> bool {
+        self.document.survey.is_resource
+    }
+
+    /// The Kubernetes objects that have ended so far, if they are large.
+    pub fn large_objects(&self) -> &[Object] {
+        &self.document.survey.large
+    }
+
+    /// Once it is finished: a clause that names what cannot be shortened, to end a message with.
+    pub fn largest_parts(&self) -> String {
+        self.document.largest.describe()
     }
 
     /// The refusal of [`Verdict::Several`] or [`Verdict::Trailer`] where a document is due.
@@ -203,251 +182,108 @@ impl Fitter {
     }
 }
 
-impl Parts {
+impl Document {
     fn take(&mut self, token: Token, raw: &[u8]) {
-        if self.marks.is_empty()
-            && matches!(token, Token::Open | Token::Scalar | Token::StringStart)
-        {
-            self.values += 1;
+        let mut buffer = [0; 4];
+        let text = match token {
+            Token::Escape(c) => c.encode_utf8(&mut buffer).as_bytes(),
+            _ => raw,
+        };
+        let begins_value = matches!(token, Token::Open | Token::Scalar | Token::StringStart);
+        self.values += u64::from(begins_value && self.outline.frames.is_empty());
+        let cost = self.survey.take(token, text, &self.outline);
+        if self.survey.is_object {
+            self.parts.rule_out(Reading::Other);
         }
+        if let (Some(total), Token::Text | Token::Escape(_)) = (&mut self.string, token) {
+            *total += cost;
+            self.outline.take(token, text);
+            self.extend_head(text);
+            return self.parts.push_text(token, raw, cost);
+        }
+        self.end_string();
+        let in_array = self.outline.frames.last().is_some_and(|it| it.is_array);
         match token {
-            Token::Open => self.marks.push(self.slots.len()),
-            Token::Close => self.close(),
-            Token::Space => self.spaces += raw.len(),
+            Token::Open => self.largest.open(),
+            Token::Close => self.parts.close(&self.outline),
             _ => {}
         }
-        let cost = self.survey.take(token, raw);
-        if self.readings.iter().all(|reading| !reading.possible) {
+        self.parts.push_fixed(token, raw, cost);
+        self.outline.take(token, text);
+        match token {
+            Token::StringStart => self.begin_string(),
+            Token::Scalar => return self.largest.value(cost, &self.outline),
+            _ => {}
+        }
+        self.largest.count(cost);
+        if token == Token::Close {
+            self.largest.close(in_array, &self.outline);
+        }
+    }
+
+    fn begin_string(&mut self) {
+        self.string = Some(0);
+        if self.parts.begin_string(&self.outline) {
+            self.head = Some(Vec::new());
+        }
+    }
+
+    fn extend_head(&mut self, text: &[u8]) {
+        if let Some(head) = &mut self.head {
+            head.extend_from_slice(&text[..text.len().min(HEAD - head.len())]);
+            if head.len() == HEAD {
+                self.classify_string();
+            }
+        }
+    }
+
+    fn classify_string(&mut self) {
+        let Some(head) = self.head.take() else {
             return;
-        }
-        match (self.open.take(), token) {
-            (Some(mut slot), Token::Text | Token::Escape(_)) => {
-                slot.field.push(
-                    token,
-                    raw,
-                    cost,
-                    self.worth_holding(slot.flexible),
-                    self.limits.compact,
-                );
-                self.open = Some(slot);
-                return;
-            }
-            (Some(slot), _) => self.add(slot),
-            (None, _) => {}
-        }
-        self.skeleton.extend_from_slice(raw);
-        self.readings
-            .iter_mut()
-            .for_each(|reading| reading.fixed += cost);
-        self.rule_out();
-        let flexible = [self.survey.in_status(), self.survey.in_output()];
-        if token == Token::StringStart && flexible.contains(&true) {
-            self.open = Some(Slot {
-                at: self.skeleton.len(),
-                flexible,
-                field: Field::new(),
-            });
-        }
-    }
-
-    fn add(&mut self, mut slot: Slot) {
-        slot.field = slot.field.ended();
-        let short = slot.field.full_cost <= LEAST_FIELD;
-        for (reading, flexible) in self.readings.iter_mut().zip(slot.flexible) {
-            if flexible && !short {
-                reading.count += 1;
-            } else {
-                reading.fixed += slot.field.full_cost;
-            }
-        }
-        if short {
-            return slot.field.write(&mut self.skeleton);
-        }
-        self.untrimmed += slot.field.cost;
-        self.slots.push(slot);
-        if self.untrimmed > self.limits.object {
-            self.trim();
-        }
-    }
-
-    /// A Kubernetes object inside other JSON is a manifest, so nothing in it may be shortened.
-    fn close(&mut self) {
-        let first = self.marks.pop().unwrap_or(0);
-        if !self.survey.in_embedded() {
-            return;
-        }
-        let reading = &mut self.readings[AS_OTHER];
-        for slot in self.slots[first..]
-            .iter_mut()
-            .filter(|slot| slot.flexible[AS_OTHER])
-        {
-            slot.flexible[AS_OTHER] = false;
-            reading.count -= 1;
-            reading.fixed += slot.field.full_cost;
-            reading.possible &= slot.field.is_whole();
-        }
-    }
-
-    fn rule_out(&mut self) {
-        self.padded |= self.skeleton.len() > (self.limits.object * MAX_PADDING).max(1 << 20);
-        self.readings[AS_OTHER].possible &= !self.survey.in_object();
-        for reading in &mut self.readings {
-            reading.possible &=
-                !self.padded && reading.fixed + reading.count * LEAST_FIELD <= self.limits.object;
-        }
-    }
-
-    /// The most of a string that any possible reading could keep. A field may get up to twice the
-    /// level, from what the fields before it lost by starting on a line.
-    fn worth_holding(&self, flexible: [bool; 2]) -> usize {
-        let Limits { object, field, .. } = self.limits;
-        let most = |(reading, flexible): (&Reading, bool)| match (reading.possible, flexible) {
-            (false, _) => 0,
-            (true, false) => object,
-            (true, true) => (2 * reading.level).min(field).min(object),
         };
-        self.readings
-            .iter()
-            .zip(flexible)
-            .map(most)
-            .fold(LEAST_FIELD, usize::max)
+        let is_log = match self.outline.role() {
+            Role::Log => true,
+            // Only the error is left to word, which is not worth reading every short field for.
+            role if !self.parts.may_fit() && head.len() < HEAD => role == Role::Output,
+            Role::Output => kind::is_output_a_log(&head),
+            Role::Other => kind::is_field_a_log(self.outline.key(), &head),
+        };
+        self.parts.judge_string(is_log);
     }
 
-    fn trim(&mut self) {
-        self.untrimmed = 0;
-        self.rule_out();
-        for which in [AS_OBJECT, AS_OTHER] {
-            self.readings[which].level = self.level(which, self.limits.object);
-        }
-        for index in 0..self.slots.len() {
-            let limit = self.worth_holding(self.slots[index].flexible);
-            self.slots[index].field.shorten(limit, self.limits.compact);
+    fn end_string(&mut self) {
+        if let Some(cost) = self.string.take() {
+            self.classify_string();
+            let is_flexible = self.parts.end_string()[self.reading() as usize];
+            let least = if is_flexible { LEAST_FIELD } else { cost };
+            self.largest.value(cost.min(least), &self.outline);
         }
     }
 
-    /// The highest level at which the document costs no more than `budget`.
-    fn level(&self, which: usize, budget: usize) -> usize {
-        let mut costs: Vec<usize> = self
-            .slots
-            .iter()
-            .filter(|slot| slot.flexible[which])
-            .map(|slot| slot.field.cost)
-            .collect();
-        costs.sort_unstable();
-        let mut room = budget.saturating_sub(self.readings[which].fixed);
-        for (index, cost) in costs.iter().enumerate() {
-            let share = room / (costs.len() - index);
-            if *cost > share {
-                return share.clamp(LEAST_FIELD, self.limits.field);
-            }
-            room -= cost;
-        }
-        self.limits.field
-    }
-
-    fn assemble(mut self) -> Result<Fitted> {
-        let Limits {
-            object,
-            field: most,
-            compact,
-            ..
-        } = self.limits;
-        let which = if self.survey.is_object {
-            AS_OBJECT
+    fn reading(&self) -> Reading {
+        if self.survey.is_object {
+            Reading::Object
         } else {
-            AS_OTHER
-        };
-        let Reading {
-            fixed,
-            count,
-            possible,
-            ..
-        } = self.readings[which];
-        if !possible {
-            return Err(self.cannot_fit());
+            Reading::Other
         }
-        // White space costs nothing, but where there is little of it the file can fit as well.
-        let spare = if self.survey.encoded > object as u64 {
-            self.spaces.min(object / 50)
-        } else {
-            0
-        };
-        let budget = (object - spare).max(fixed + count * LEAST_FIELD);
-        let level = self.level(which, budget);
-
-        let mut fields: Vec<&mut Field> = self
-            .slots
-            .iter_mut()
-            .filter(|slot| slot.flexible[which])
-            .map(|slot| &mut slot.field)
-            .collect();
-        fields.sort_by_key(|field| field.cost);
-        let mut left = budget
-            - fixed
-            - fields
-                .iter()
-                .map(|field| field.cost.min(level))
-                .sum::<usize>();
-        for field in fields {
-            let allowance = field.cost.min(level) + left;
-            field.shorten(allowance.min(most), compact);
-            left = allowance - field.cost;
-        }
-
-        let (mut bytes, mut from) = (Vec::new(), 0);
-        for slot in &self.slots {
-            bytes.extend_from_slice(&self.skeleton[from..slot.at]);
-            slot.field.write(&mut bytes);
-            from = slot.at;
-        }
-        bytes.extend_from_slice(&self.skeleton[from..]);
-        let changed = self.slots.iter().any(|slot| !slot.field.is_whole());
-        // The API server also limits a request as it is sent, to twice what etcd takes.
-        let (bytes, changed) = if bytes.len() > 2 * object {
-            (minify(&bytes), true)
-        } else {
-            (bytes, changed)
-        };
-        let object = self.survey.large.pop().filter(|_| self.survey.is_resource);
-        Ok(Fitted {
-            bytes,
-            encoded: budget - left,
-            least: fixed + count * LEAST_FIELD,
-            changed,
-            object,
-        })
     }
 
-    fn cannot_fit(&self) -> Error {
-        let (size, limit) = (self.survey.encoded, self.limits.object);
-        let what = self.survey.large.last().filter(|_| self.survey.is_object);
-        let what = what.map_or("the document".into(), Object::to_string);
-        let why = match (self.padded, self.survey.is_object) {
-            (true, _) => format!("its white space and escapes are over {MAX_PADDING} times that"),
-            (_, true) => "only strings under status may be shortened".into(),
-            (_, false) => {
-                "only stdout, stderr, usefulErrorMessage, message and error may be shortened".into()
-            }
+    fn assemble(&mut self) -> Result<Fitted> {
+        let size = self.survey.encoded;
+        if let Some(fitted) = self.parts.assemble(self.reading(), size) {
+            return Ok(fitted);
+        }
+        let object = self.survey.large.last().filter(|_| self.survey.is_object);
+        let what = object.map_or("the document".into(), Object::to_string);
+        let why = if self.parts.is_padded() {
+            format!(": its white space and escapes are over {MAX_PADDING} times that")
+        } else {
+            self.largest.describe()
         };
-        Error::new(
+        let limit = self.parts.limits.object;
+        Err(Error::new(
             Reason::RequestEntityTooLarge,
-            format!("{what} is {size} bytes encoded and cannot fit {limit}: {why}"),
-        )
+            format!("{what} is {size} bytes encoded and cannot fit {limit}{why}"),
+        ))
     }
-}
-
-/// The same value without white space and needless escapes.
-fn minify(json: &[u8]) -> Vec<u8> {
-    let mut out = Vec::new();
-    let mut sink = |token, raw: &[u8]| match token {
-        Token::Space => {}
-        Token::Escape(c) => field::encode(c.encode_utf8(&mut [0; 4]).as_bytes(), &mut out),
-        _ => out.extend_from_slice(raw),
-    };
-    let mut lexer = Lexer::default();
-    lexer
-        .push(json, &mut sink)
-        .and_then(|()| lexer.finish(&mut sink))
-        .expect("JSON that was checked");
-    out
 }

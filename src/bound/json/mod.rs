@@ -5,8 +5,12 @@
 
 mod field;
 mod fit;
+mod largest;
 mod lexer;
+mod outline;
+mod parts;
 mod survey;
 
 pub use fit::{Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
 pub(super) use lexer::{Fault, Lexer};
+pub use outline::FieldPath;

@@ -11,7 +11,8 @@ const KEYWORDS: &str = "import from package def class func fn pub use const let 
 const SQL: &str = "CREATE INSERT SELECT UPDATE DELETE ALTER DROP SET BEGIN PRAGMA COPY LOCK USE";
 /// First words of a line of a script or a Dockerfile.
 const COMMANDS: &str = "echo printf export set cd source kubectl helm kustomize curl docker git \
-    apt-get chmod mkdir FROM RUN ENV ARG WORKDIR ENTRYPOINT";
+    apt-get chmod chown mkdir rm cp mv ln sudo wget tar sed aws gcloud az oc terraform psql puts";
+const DOCKERFILE: &str = "FROM RUN ENV ARG WORKDIR ENTRYPOINT ADD LABEL";
 const STOP_WORDS: &str = "the of and to a in is that for it as with be or are this by not on an you \
     any which can if will der die das und le la les et de el los que";
 
@@ -26,7 +27,8 @@ pub fn format(line: &str) -> Option<Format> {
         _ if is_source(line, &words) => Format::Source,
         _ if is_setting(line) => Format::Settings,
         _ if is_markdown(line, words[0]) => Format::Prose,
-        _ if is_numbers(line) || is_file_mode(words[0]) => Format::Table,
+        _ if line.contains("── ") && line.starts_with(['│', '├', '└']) => Format::List,
+        _ if is_values(&words) || is_file_mode(words[0]) => Format::Table,
         _ => return None,
     };
     Some(format)
@@ -40,10 +42,18 @@ pub fn signature(line: &str) -> Option<Format> {
     });
     let first = line.split([' ', ';']).next().unwrap_or_default();
     let is_sql = is_among(first, SQL) && line.ends_with([';', '(']);
+    let scripts = [
+        "#!/",
+        "#! /",
+        "set -e",
+        "@echo off",
+        "<?php",
+        "%!PS",
+        "\\documentclass",
+    ];
     if is_commit {
         Some(Format::Patch)
-    } else if is_sql || starts_with_any(line, &["#!/", "#! /", "<?php", "%!PS", "\\documentclass"])
-    {
+    } else if is_sql || starts_with_any(line, &scripts) {
         Some(Format::Source)
     } else if starts_with_any(line, &["<?xml", "<!DOCTYPE", "<!doctype", "{\\rtf"]) {
         Some(Format::Markup)
@@ -71,6 +81,14 @@ pub fn yaml_entry(line: &str) -> Option<(&str, &str)> {
     let value = line.get(end..)?.strip_prefix(':')?;
     (end > 0 && (value.is_empty() || value.starts_with([' ', '\t'])))
         .then(|| (&line[..end], value.trim_start()))
+}
+
+/// Whether a value is a chain such as `Error: open a: denied`, which YAML allows only in quotes.
+pub fn is_chain(value: &str) -> bool {
+    let plain = value.split(" #").next().unwrap_or_default();
+    value.starts_with(char::is_alphabetic)
+        && !value.contains("{{")
+        && (plain.contains(": ") || plain.ends_with(':'))
 }
 
 /// The name of the element that the line opens.
@@ -166,13 +184,26 @@ fn is_blob(word: &str) -> bool {
             || word.bytes().filter(|&byte| byte == filler).count() < word.len() * 3 / 4)
 }
 
+/// A long word of many different characters, as in base85 or a `data:` URL.
+fn is_opaque(word: &str) -> bool {
+    let characters = || word.bytes().fold(0u128, |set, byte| set | 1 << byte);
+    word.len() >= 40
+        && word.bytes().all(|byte| byte.is_ascii_graphic())
+        && characters().count_ones() >= 12
+        && !word.contains("..")
+        && (!is_name(word) || word.len() > 400)
+}
+
 fn is_encoded(words: &[&str]) -> bool {
     let is_group = |word: &&str| matches!(word.len(), 2 | 3 | 4 | 6 | 8) && is_hex(word);
+    let is_hash = |word: &str| word.len() >= 32 && is_hex(word) && has_letter(word);
     let offset = words[0].trim_end_matches(':');
     let is_sum_or_dump = match words {
-        [only] if is_blob(only) => true,
-        [hash, _, ..] if hash.len() >= 32 && is_hex(hash) && has_letter(hash) => true,
+        [only] if is_blob(only) || is_opaque(only) => true,
+        [hash, _, ..] if is_hash(hash) => true,
         [_, _, sum] if sum.starts_with("h1:") => true,
+        // As git lists a tree or its index.
+        [mode, a, b, _, ..] if is_number(mode) && (is_hash(a) || is_hash(b)) => true,
         [_, _, "=", sum] | [_, sum] if words[0].contains('(') || words.len() == 4 => is_blob(sum),
         [_, groups @ ..] if groups.len() >= 6 && is_hex(offset) => groups[..6].iter().all(is_group),
         _ => false,
@@ -204,8 +235,8 @@ fn is_metric(line: &str) -> bool {
 fn is_source(line: &str, words: &[&str]) -> bool {
     let first = words[0].split(['(', ':', ';']).next().unwrap_or_default();
     let rest = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_.$@".contains(c));
-    let is_call =
-        rest.len() < line.len() && rest.starts_with('(') && line.ends_with([')', '(', ',']);
+    let is_call_start = rest.len() < line.len() && rest.starts_with('(');
+    let is_call = is_call_start && line.ends_with([')', '(', ',']);
     let marks = || line.bytes().filter(|byte| b";{}()=".contains(byte)).count();
     let is_statement = is_among(first, KEYWORDS)
         && !words[0].ends_with(':')
@@ -214,18 +245,43 @@ fn is_source(line: &str, words: &[&str]) -> bool {
             || line.ends_with([':', ')', '"', '\'', '}', '(', ',', '[', '`'])
             || words.contains(&"=")
             || words.contains(&"import"));
-    let is_command = is_among(words[0], COMMANDS)
-        && (line.contains(['"', '$', '/', '=']) || words.iter().any(|word| word.starts_with('-')));
+    let is_blame = is_hex(first.trim_start_matches('^'))
+        && first.len() >= 7
+        && words.iter().take(3).any(|word| word.starts_with('('));
     line.ends_with([';', '{']) && has_letter(line)
+        || line.ends_with(" }") && line.contains(" { ") && (line.contains(';') || !line.contains(':'))
+        || line.starts_with('(') && line.ends_with(')') && rest[1..].starts_with(char::is_lowercase)
+        || line.starts_with('\\') && rest[1..].starts_with(char::is_lowercase)
+        || is_among(words[0], DOCKERFILE) && words.len() > 1
         || line.starts_with(['}', ')']) && line.len() < 40
         || line.starts_with('(') && line.ends_with("),") | line.ends_with("))")
         || matches!(line, "fi" | "done" | "esac" | "end" | "else" | "then" | "do" | "try:" | "else:")
+        || line.ends_with(',') && line.contains(" => ")
         || is_call
         || is_statement
-        || is_command
+        || is_command(line, words)
+        || is_blame
         || is_among(words[0], SQL) && line.contains(['(', ';'])
         // Minified.
-        || line.len() > 400 && line.contains([';', '{']) && marks() > line.len() / 16
+        || line.len() > 400 && (line.contains([';', '{']) && marks() > line.len() / 16 || is_call_start)
+}
+
+fn is_command(line: &str, words: &[&str]) -> bool {
+    let is_option = |word: &&str, dashes| {
+        word.strip_prefix(dashes)
+            .is_some_and(|name: &str| name.starts_with(char::is_alphabetic))
+    };
+    let has_option = |dashes| words[1..].iter().any(|word| is_option(word, dashes));
+    if is_among(words[0], COMMANDS) {
+        line.contains(['"', '$', '/', '=']) || has_option("-") || has_option("--")
+    } else if is_option(&words[0], "-") {
+        // A rule of iptables, or a file of arguments.
+        has_option("-") || has_option("--")
+    } else {
+        line.starts_with(|c: char| c.is_lowercase() || c == '.')
+            && !line.contains(": ")
+            && has_option("--")
+    }
 }
 
 /// `key = value` or `[section]`. Several pairs on a line are logfmt.
@@ -237,6 +293,7 @@ fn is_setting(line: &str) -> bool {
         return has_letter(section) && (!section.contains(' ') || section.contains('"'));
     }
     line.split_once('=').is_some_and(|(key, value)| {
+        let is_padded = key.ends_with(' ');
         let key = key
             .trim_end_matches([':', '?', '+'])
             .trim_end()
@@ -247,7 +304,9 @@ fn is_setting(line: &str) -> bool {
             && key
                 .chars()
                 .all(|c| c.is_alphanumeric() || "_.-/[]$".contains(c))
-            && (value.starts_with([' ', '"', '\'']) || !value.split(' ').skip(1).any(is_pair))
+            && (is_padded
+                || value.starts_with(['"', '\''])
+                || !value.split(' ').skip(1).any(is_pair))
     })
 }
 
@@ -258,15 +317,22 @@ fn is_markdown(line: &str, first: &str) -> bool {
         || starts_with_any(line, &[".. ", "\\begin", "\\end", ".SH ", ".TP", ".PP"])
 }
 
-/// Columns of numbers and times.
-fn is_numbers(line: &str) -> bool {
+/// Columns of numbers, times, versions and addresses, without a word among them.
+fn is_values(words: &[&str]) -> bool {
+    let is_number_or_name =
+        |word: &&str| is_number(word) || is_name(word) && word.contains(['.', '-']);
     let is_value = |word: &str| {
         word.bytes().any(|byte| byte.is_ascii_digit())
             && word
                 .bytes()
                 .all(|byte| byte.is_ascii_digit() || b".-+:eETZ".contains(&byte))
     };
-    line.contains(' ') && line.split_ascii_whitespace().all(is_value)
+    match words {
+        [only] => only.contains('.') && only.parse::<f64>().is_ok(),
+        _ => words
+            .iter()
+            .all(|word| is_value(word) || is_number_or_name(word)),
+    }
 }
 
 /// As `ls -l` and `tar tv` print it.

@@ -11,7 +11,8 @@ const DATE_WORDS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec \
 const VERBS: &str = "added applied built checked compiled copied created deleted downloaded failed \
     fetched finished fresh generated installed loaded passed processed pulled pushed received removed \
     resolved saved skipped started stopped successfully synced updated uploaded wrote \
-    ok pass fail step task play traceback npm gcc g++ cc c++ clang clang++ javac rustc libtool";
+    ok pass fail error exception unable cannot step task play traceback \
+    npm gcc g++ cc c++ clang clang++ javac rustc libtool";
 const NOT_VERBS: &str = "string nothing something anything everything during according following \
     including regarding encoding warning";
 const OUTCOMES: &str = "ok done passed failed skipped created configured unchanged deleted applied \
@@ -41,6 +42,11 @@ const MARKS: &[&str] = &[
     "Hit:",
     "remote: ",
     "TAP version",
+    "goroutine ",
+    "* [new ",
+    "* TLS",
+    "* Connected to ",
+    "< HTTP/",
     "✓",
     "✔",
     "✗",
@@ -52,7 +58,7 @@ const MARKS: &[&str] = &[
 pub fn leading(line: &str) -> Option<Sign> {
     if is_warning(line) {
         Some(Sign::Warning)
-    } else if starts_with_time(line) || has_level(line) {
+    } else if starts_with_time(line) || has_level(line) || points_at_source(line) {
         Some(Sign::Stamped)
     } else {
         tells_of_work(line).then_some(Sign::Progress)
@@ -108,7 +114,9 @@ fn clock(line: &str, within: usize) -> Option<(&str, &str)> {
 
 /// A row of a table can start with a time too. There a delimiter or only numbers follow it.
 fn starts_with_time(line: &str) -> bool {
-    let Some((date, rest)) = clock(line, 36) else {
+    let is_tag = |tag: &str| tag.starts_with('[') && !tag.contains([' ', ':']);
+    let untagged = line.split_once("] ").filter(|(tag, _)| is_tag(tag));
+    let Some((date, rest)) = clock(untagged.map_or(line, |(_, rest)| rest), 36) else {
         return false;
     };
     let mut words = date.split(|c: char| !c.is_alphabetic());
@@ -124,10 +132,12 @@ fn starts_with_time(line: &str) -> bool {
     };
     match rest.as_bytes().first() {
         None | Some(b',' | b';') => false,
-        Some(b'\t') => rest
-            .rsplit('\t')
-            .next()
-            .is_some_and(|last| last.contains(' ')),
+        Some(b'\t') => {
+            let mut fields = rest[1..].split('\t');
+            let first = fields.next().unwrap_or_default();
+            is_among(&first.to_ascii_uppercase(), LEVELS)
+                || fields.next_back().unwrap_or(first).contains(' ')
+        }
         _ => has_letter(rest),
     }
 }
@@ -145,7 +155,9 @@ fn has_level(line: &str) -> bool {
             true => is_among(&level.to_ascii_uppercase(), LEVELS),
             false => level.len() > 2 && is_among(level, LEVELS),
         };
-        if is_level && (rest.is_empty() || rest.starts_with([':', '[', ']', ')', '>'])) && has_more
+        if is_level
+            && (rest.is_empty() || rest.starts_with([':', '[', ']', ')', '>', '|']))
+            && has_more
             || is_first && is_level && rest.matches(':').count() > 1
             || has_more && starts_with_any(word, &["level=", "lvl=", "msg=", "ts=", "time="])
         {
@@ -161,7 +173,7 @@ fn has_level(line: &str) -> bool {
 }
 
 fn tells_of_work(line: &str) -> bool {
-    if starts_with_any(line, MARKS) || is_step(line) || line.contains("--:--") {
+    if starts_with_any(line, MARKS) || is_step(line) || is_meter(line) || is_compilation(line) {
         return true;
     }
     let mut words = line.split_ascii_whitespace();
@@ -176,19 +188,63 @@ fn tells_of_work(line: &str) -> bool {
         return false;
     }
     match label.as_deref() {
-        Some("error" | "fatal" | "panic" | "note" | "info" | "debug" | "hint") => has_third,
+        Some(label) if is_label(label) => has_third,
         // Ansible's results.
         Some("ok" | "changed" | "skipping" | "failed") => second.starts_with('['),
-        Some(place) => is_position(place) || has_third && is_verb(second),
+        Some(place) => {
+            is_position(place)
+                || has_third && is_verb(second)
+                || line.ends_with("ing...")
+                || place.contains('/') && matches!(second, "OK" | "FAILED")
+                || place.contains('/') && words.take(2).any(is_verb)
+                || place.ends_with(')') && place.contains("+0x")
+                || line.contains(" complete after ")
+                // As in unzip's `inflating: a/b`.
+                || place.ends_with("ing") && is_verb(place) && second.contains('/')
+        }
         None => {
             is_verb(first) && !line.ends_with(['(', ','])
-                || matches!(first, "-" | "*" | "--" | "•") && second.ends_with("ing") && is_verb(second)
+                || matches!(first, "-" | "*" | "--" | "•") && second.ends_with("ing") && is_verb(second) && second.starts_with(char::is_uppercase)
                 || is_counter
                 // A compiler quotes source so.
                 || is_number(first) && second == "|" && !line[first.len()..].trim_start()[1..].contains(" | ")
                 || is_system_call(line)
         }
     }
+}
+
+/// A word in lower case with which a log begins line after line, before a colon.
+pub fn is_label(word: &str) -> bool {
+    is_among(
+        word,
+        "error fatal panic warning note info debug hint progress",
+    )
+}
+
+/// A frame of Go's stack trace, below a line that looks like source code.
+pub fn is_frame(line: &str) -> bool {
+    line.split_once(" +0x")
+        .is_some_and(|(place, _)| is_position(place))
+}
+
+/// A linter's `^---^ why` under the line that it quotes.
+fn points_at_source(line: &str) -> bool {
+    let rest = line.trim_start_matches(['^', '-', '~']);
+    starts_with_any(line, &["^-", "^~"]) && (rest.is_empty() || rest.starts_with(' '))
+}
+
+/// The progress meters of curl, tqdm and Terraform.
+fn is_meter(line: &str) -> bool {
+    line.contains("--:--")
+        || line.ends_with(" bytes data]")
+        || line.contains("%|")
+        || line.contains("% |#")
+        || line.ends_with(" elapsed]")
+}
+
+/// As make echoes it, whatever the compiler is called.
+fn is_compilation(line: &str) -> bool {
+    line.contains(" -c ") && line.contains(" -o ") && !line.contains('$')
 }
 
 fn is_verb(word: &str) -> bool {
@@ -205,7 +261,7 @@ fn is_position(place: &str) -> bool {
     place
         .trim_end_matches(')')
         .rsplit_once([':', ','])
-        .is_some_and(|(file, line)| file.contains('.') && is_number(line))
+        .is_some_and(|(file, line)| file.contains(['.', '/']) && is_number(line))
 }
 
 /// As strace prints it.
@@ -213,5 +269,9 @@ fn is_system_call(line: &str) -> bool {
     line.rsplit_once(" = ").is_some_and(|(call, result)| {
         call.trim_end().ends_with(')')
             && result.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '?')
+            && result
+                .split(' ')
+                .next()
+                .is_some_and(|value| value.len() <= 20)
     })
 }

@@ -30,6 +30,8 @@ pub enum Format {
     Prose,
     /// Comments, which many formats have.
     Comment,
+    /// It has a temporary name, and no sign of a log.
+    Temporary,
     /// Its name says so.
     Named,
     /// A rule says so.
@@ -37,6 +39,14 @@ pub enum Format {
 }
 
 impl Format {
+    /// Whether it is worth reading through for Kubernetes objects.
+    pub fn may_hold_objects(self) -> bool {
+        matches!(
+            self,
+            Format::Yaml | Format::Json | Format::Comment | Format::Ruled
+        )
+    }
+
     /// Completes "it is …".
     pub fn describe(self) -> &'static str {
         match self {
@@ -51,6 +61,7 @@ impl Format {
             Format::Metrics => "metrics",
             Format::List => "a list of names",
             Format::Prose => "a document",
+            Format::Temporary => "a temporary file with no sign of a log",
             Format::Named => "data by its name",
             Format::Ruled => "data by a rule",
         }
@@ -68,7 +79,10 @@ enum Sign {
     Record,
     /// A warning, such as tools print among their data under `2>&1`.
     Warning,
+    /// It has no sign, and an earlier line had the same words.
     Plain,
+    /// It has no sign, and its words are new.
+    Novel,
     Data(Format),
 }
 

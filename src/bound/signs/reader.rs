@@ -42,7 +42,8 @@ impl Reader {
 
     /// `None` for a blank line.
     pub fn sign(&mut self, raw: &str) -> Option<Sign> {
-        let line = raw.trim_ascii();
+        // `jq --seq` puts a record separator before each value.
+        let line = raw.trim_ascii().trim_start_matches('\x1e');
         if line.is_empty() {
             self.follows_break = true;
             return None;
@@ -86,8 +87,10 @@ impl Reader {
                 return logs::leading(line).map_or(Sign::Plain, |_| Sign::Progress);
             }
             Some(Sign::Data(Format::Yaml)) if self.is_yaml(line, indent) => {
+                self.last_key = 0;
                 return Sign::Data(Format::Yaml);
             }
+            _ if logs::is_frame(line) => return Sign::Progress,
             Some(sign @ Sign::Data(Format::Json | Format::Markup | Format::Source)) => {
                 self.enclose(line);
                 return sign;
@@ -103,11 +106,22 @@ impl Reader {
         if data::is_comment(line) && !logs::is_step(line) {
             return Sign::Data(Format::Comment);
         }
-        if let Some(sign) = logs::leading(line) {
-            return sign;
+        let in_yaml = self.parent == Some(Sign::Data(Format::Yaml));
+        match logs::leading(line) {
+            Some(Sign::Progress) if in_yaml && indent > 0 => return Sign::Plain,
+            // `note: …` and `error: …` are also entries like any other.
+            Some(Sign::Progress) if in_yaml && self.is_entry(line) => {
+                return Sign::Data(Format::Yaml);
+            }
+            Some(sign) => return sign,
+            None if self.repeats_label(line) => return Sign::Progress,
+            None => {}
         }
         if self.is_yaml(line, indent) {
             return Sign::Data(Format::Yaml);
+        }
+        if data::yaml_entry(line).is_some_and(|(_, value)| data::is_chain(value)) {
+            return Sign::Progress;
         }
         let may_be_header = self.lines < TITLE_LINES || self.follows_break;
         let format = data::format(line).or_else(|| {
@@ -118,7 +132,19 @@ impl Reader {
             .map(Sign::Data)
             .or_else(|| logs::trailing(line))
             .or_else(|| self.varied_text(line).map(Sign::Data))
-            .unwrap_or(Sign::Plain)
+            .unwrap_or_else(|| self.novelty(line))
+    }
+
+    /// Numbers and paths differ from line to line in a log too.
+    fn novelty(&mut self, line: &str) -> Sign {
+        let is_variable = |c: char| c.is_ascii_digit() || "/.'`\"".contains(c);
+        let words = line.split_ascii_whitespace().take(8);
+        let fixed = Vec::from_iter(words.filter(|word| !word.contains(is_variable)));
+        if self.is_new(hash(fixed)) {
+            Sign::Novel
+        } else {
+            Sign::Plain
+        }
     }
 
     fn json(&self, line: &str) -> Option<Sign> {
@@ -170,6 +196,21 @@ impl Reader {
         Some(format)
     }
 
+    fn is_entry(&mut self, line: &str) -> bool {
+        let is_fit = |(key, value)| logs::is_label(key) && !data::is_chain(value);
+        data::yaml_entry(line).is_some_and(is_fit) && self.is_yaml(line, 0)
+    }
+
+    /// A mapping has each key once, while a log has the same label on line after line.
+    fn repeats_label(&mut self, line: &str) -> bool {
+        let entry = data::yaml_entry(line);
+        let last = std::mem::replace(&mut self.last_key, hash(entry.map(|(key, _)| key)));
+        entry.is_some_and(|(key, value)| {
+            last == self.last_key
+                && (is_phrase(value) || key.starts_with(char::is_uppercase) || logs::is_label(key))
+        })
+    }
+
     fn is_yaml(&mut self, line: &str, indent: usize) -> bool {
         if line == "---"
             || line == "..." && self.parent == Some(Sign::Data(Format::Yaml))
@@ -188,13 +229,8 @@ impl Reader {
         let is_block = value.len() <= 3 && value.starts_with(['|', '>']);
         match entry {
             None if !is_item && !is_block => return false,
-            // A mapping has each key once, while a log has the same label again and again.
             Some((key, _)) if indent == 0 && !is_item => {
-                let is_sentence = value.contains(' ') && !value.starts_with(['"', '\'', '[', '{']);
-                let follows_itself = std::mem::replace(&mut self.last_key, hash(key)) == hash(key);
-                if !self.is_new(hash(key)) && is_sentence
-                    || follows_itself && key.starts_with(char::is_uppercase)
-                {
+                if !self.is_new(hash(key)) && is_phrase(value) || data::is_chain(value) {
                     return false;
                 }
             }
@@ -234,6 +270,11 @@ fn hash(text: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
     hasher.finish()
+}
+
+/// Several words without quotes.
+fn is_phrase(value: &str) -> bool {
+    value.contains(' ') && !value.starts_with(['"', '\'', '[', '{'])
 }
 
 /// Whether the line opens a Python string of several lines.

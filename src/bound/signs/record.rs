@@ -35,20 +35,21 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
             .to_ascii_lowercase();
         is_among(key, LEVEL_KEYS) && is_among(&word, "trace debug info warn warning error fatal")
     });
-    let is_log = if has("apiversion") {
+    let is_log = if has("apiversion") && !has_level {
         has_value("apiversion", "\"audit.k8s.io")
     } else {
         let has_message = has_text(MESSAGES);
         expects_log
             || has(TIMES) && (has_message || has(LEVEL_KEYS) || has(EVENTS) && !has("id name"))
-            || has_message && (has(LEVEL_KEYS) || has("msg event") || members.len() <= 3 && !has("id"))
+            || has_message && (has(LEVEL_KEYS) || has("msg event") || members.len() <= 3 && !has("id name kind"))
             || has_level && !has("id ruleid name")
+            || has("request method") && has("status") && !has("id name")
             // journald, cargo, and `docker pull`.
             || has("cursor") && has("realtime_timestamp boot_id")
             || has_value("reason", "\"compiler-")
             || has("progressdetail")
             // A bare counter, like a line of `seq`.
-            || matches!(&members[..], [(_, value)] if is_bare_number(value))
+            || matches!(&members[..], [(key, value)] if key != "id" && is_bare_number(value))
     };
     if is_log {
         Sign::Record

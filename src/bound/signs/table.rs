@@ -107,7 +107,8 @@ impl Table {
 
 /// How often a delimiter stands outside quotes.
 fn count(line: &str, delimiter: u8) -> usize {
-    let outside = line.split('"').step_by(2);
+    let quote = if line.starts_with('\'') { '\'' } else { '"' };
+    let outside = line.split(quote).step_by(2);
     outside
         .map(|part| memchr::memchr_iter(delimiter, part.as_bytes()).count())
         .sum()

@@ -10,7 +10,7 @@ const LINE_START: usize = 4096;
 /// A long line of data weighs as much as one line for each so many bytes.
 const LINE_WEIGHT: usize = 128;
 /// So many lines may come before data, as when Helm fetches a chart's dependencies.
-const PREAMBLE: usize = 30;
+const PREAMBLE: usize = 100;
 
 /// How the text begins, warnings aside.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +55,8 @@ pub struct Tally {
     /// Only comments have come so far, beside warnings.
     in_heading: bool,
     other: Counts,
+    /// How many of the plain lines had new words.
+    novel: usize,
     /// `other`, as it was at the first line of data.
     before_data: Option<Counts>,
     data: Vec<(Format, usize)>,
@@ -134,7 +136,10 @@ impl Tally {
             Sign::Progress => self.other.progress += 1,
             Sign::Record => self.other.records += 1,
             Sign::Warning => self.other.warnings += 1,
-            Sign::Plain => self.other.plain += 1,
+            Sign::Plain | Sign::Novel => {
+                self.other.plain += 1;
+                self.novel += usize::from(sign == Sign::Novel);
+            }
             Sign::Data(format) => {
                 self.before_data.get_or_insert(self.other);
                 // Records weigh the same, whether they are taken for a log's or for data.
@@ -183,7 +188,18 @@ impl Tally {
                 Format::Comment => 0,
                 _ => *weight,
             });
-        most.map(|(format, _)| *format).filter(|_| is_data)
+        let format = most.map_or(Format::Prose, |(format, _)| *format);
+        (is_data || self.is_unlike_a_log(data, all)).then_some(format)
+    }
+
+    /// Text in a format that is not known. A log tells of events, or else it repeats itself.
+    fn is_unlike_a_log(&self, data: usize, all: usize) -> bool {
+        let varied = data + self.novel;
+        !self.expects_log
+            && varied >= 20
+            && varied * 3 >= all
+            && self.other.events() * 20 < all
+            && !self.is_quoted(all)
     }
 
     /// Data has a stray stamped line at most, while a log that quotes much still has many.
@@ -201,7 +217,7 @@ impl Tally {
         self.has_stamps_throughout(all)
             || before.events() > PREAMBLE
             || before.stamped + before.records > 0
-                && self.other.stamped + self.other.records > before.stamped + before.records
+                && self.other.stamped + self.other.records >= before.stamped + before.records + 10
             || before.events() > 0 && later >= 10 && later * 50 >= all
     }
 
@@ -217,7 +233,7 @@ impl Tally {
         }
     }
 
-    pub fn opens_as_json(&self) -> bool {
+    fn opens_as_json(&self) -> bool {
         self.opening == Some(Opening::Data(Format::Json))
             && self.before_data.is_some_and(|before| before.all() == 0)
     }

@@ -61,8 +61,6 @@ pub struct Job<'a> {
     pub stat: Stat,
     /// `stat` was a tick old before the reading began, so any later write shows in it.
     pub is_quiet: bool,
-    /// Its start looks like a document, but a full reading showed several values.
-    pub is_json_lines: bool,
     pub state: &'a mut FileState,
 }
 
@@ -93,16 +91,16 @@ impl<'a> Job<'a> {
             || (state.left)
                 .is_some_and(|(at, since)| at == ChangeToken::of(&stat) && since.elapsed() >= TICK);
         let name = policy.name(entry.name.to_bytes());
+        let notice = Name::of(entry.name.to_bytes()).notice();
         let job = Job {
             cx,
             entry,
             policy,
             name,
-            budget: cx.settings.budget_under(&policy, name.notice()),
+            budget: cx.settings.budget_under(&policy, notice),
             node,
             stat,
             is_quiet,
-            is_json_lines: false,
             state,
         };
         Ok(Some((job, file)))

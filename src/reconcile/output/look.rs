@@ -100,10 +100,13 @@ fn by_kind(job: &mut Job, file: File) -> Result<End> {
     if let Some(found) = recovery::find(job, &file).context("read it")? {
         return recovery::reconcile(job, file, &found);
     }
+    if classify::is_resting(job) {
+        return Ok(End::HandedOff);
+    }
     match classify::kind(job, &file).context("read it")? {
         Kind::Text => text::reconcile(job, file),
         Kind::Binary => Ok(classify::binary(job)),
-        Kind::Manifest => structured::yaml(job, file),
+        Kind::Data(format) => structured::data(job, file, format),
         Kind::Json => structured::json(job, file),
     }
 }
@@ -165,14 +168,17 @@ const CHANGING: &str = "it changes faster than it can be read";
 pub fn describe(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
     let mut state = FileState::default();
     let leased = || Error::new(Reason::Busy, "someone else holds a lease on it");
-    let (job, file) = Job::open(cx, entry, stat, policy, &mut state)?.ok_or_else(leased)?;
-    let kind = classify::kind(&job, &file).context("read it")?;
+    let (mut job, file) = Job::open(cx, entry, stat, policy, &mut state)?.ok_or_else(leased)?;
+    let kind = classify::kind(&mut job, &file).context("read it")?;
     let [size, limit] = [stat.size, policy.max_bytes as u64].map(display::size);
+    if let Some(claim) = classify::git_claim(&job) {
+        return Ok(format!("{} ({size}), and so is not cut", claim.describe()));
+    }
     let fate = match kind {
         Kind::Text if policy.compact => format!("which is compacted to {limit}"),
         Kind::Text => format!("which is cut to its last {limit}"),
         Kind::Json => "in which only the output fields of a status or result are cut".into(),
-        Kind::Manifest | Kind::Binary => "which is never cut".into(),
+        Kind::Data(_) | Kind::Binary => "which is never cut".into(),
     };
     Ok(format!("{} ({size}), {fate}", kind.describe()))
 }

@@ -113,7 +113,7 @@ fn apply(job: &mut Job, free: &Free, stored: u64, head: &[u8]) -> Result<()> {
             if let Some(found) = Interrupted::read(&file, Some(job.entry.dir))? {
                 dropper.store_interrupted(&file, &found)?;
             }
-        } else if !job.is_json_lines && !classify::is_still_log(job, &file)? {
+        } else if !classify::is_still_log(job, &file)? {
             return Err(changed());
         }
         log.freed = true;

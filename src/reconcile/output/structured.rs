@@ -1,13 +1,13 @@
-//! Manifests, which are only checked, and JSON documents, which are made to fit.
+//! Data, in which Kubernetes objects are checked, and JSON documents, which are made to fit.
 
 use std::time::{Duration, Instant};
 
 use super::dropped::changed;
 use super::job::{End, Job, LONG_READ, TICK};
-use super::state::ChangeToken;
-use super::{classify, open, text};
+use super::state::{ChangeToken, Outcomes};
+use super::{classify, open};
 use crate::bound::{
-    ANNOTATION_LIMIT, Fitted, Fitter, HEAD, Kind, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes,
+    ANNOTATION_LIMIT, Fitted, Fitter, Format, MAX_DOCUMENT, Name, Object, Verdict, YamlSizes,
 };
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -16,91 +16,73 @@ use crate::volume::{File, OpenState, Time};
 
 /// A writer that takes longer than this may never close its file.
 const SLOW: Duration = Duration::from_secs(2);
+const MANIFEST: &str = "a manifest";
 
-pub fn yaml(job: &mut Job, file: File) -> Result<End> {
-    if let Some(end) = await_whole(job, &file, job.stat.allocated > LONG_READ) {
+pub fn data(job: &mut Job, file: File, format: Format) -> Result<End> {
+    let is_read = format.may_hold_objects();
+    if let Some(end) = await_whole(job, &file, is_read && job.stat.allocated > LONG_READ) {
         return Ok(end);
     }
-    let mut sizes =
-        YamlSizes::listing_over(job.cx.settings.max_manifest_object.min(ANNOTATION_LIMIT));
-    job.scan(&file, 0..job.stat.size, |piece| {
-        sizes.push(piece);
-        true
-    })?;
-    Ok(manifest(job, sizes.finish()))
+    let small = job.cx.settings.max_manifest_object.min(ANNOTATION_LIMIT);
+    let mut sizes = YamlSizes::listing_over(small);
+    if is_read {
+        job.scan(&file, 0..job.stat.size, |piece| {
+            sizes.push(piece);
+            true
+        })?;
+    }
+    let is_manifest = sizes.has_objects();
+    let mut outcomes = verdicts(job, &sizes.finish(), "");
+    outcomes.extend(match format {
+        _ if is_manifest => note(job, MANIFEST, false),
+        Format::Yaml | Format::Ruled => note(job, format.describe(), false),
+        _ => note(job, format.describe(), true),
+    });
+    Ok(End::Verdict(outcomes))
 }
 
 pub fn json(job: &mut Job, file: File) -> Result<End> {
     // Fitting takes several times the limits in memory, so documents take turns.
-    match await_whole(job, &file, true) {
-        Some(End::Held { .. })
-            if matches!(job.name, Name::JsonLines | Name::JsonLog)
-                && !job.is_put_off()
-                && has_second_record(job, &file)? =>
-        {
-            job.is_json_lines = true;
-            return text::reconcile(job, file);
-        }
-        Some(end) => return Ok(end),
-        None => {}
+    if let Some(end) = await_whole(job, &file, true) {
+        return Ok(end);
     }
-    // A huge file gets only as much reading as could show it to be something else.
-    let upto = if job.stat.size > MAX_DOCUMENT {
-        LONG_READ
-    } else {
-        job.stat.size
-    };
-    let mut fitter = Fitter::new(job.cx.settings.limits_under(&job.policy));
+    // A huge file gets only as much reading as shows what it is.
+    let is_huge = job.stat.size > MAX_DOCUMENT;
+    let upto = if is_huge { LONG_READ } else { job.stat.size };
+    let limits = job.cx.settings.limits_under(&job.policy);
+    let is_large = job.stat.size > limits.object as u64;
+    let mut fitter = Fitter::new(limits);
     job.scan(&file, 0..upto, |piece| fitter.push(piece))?;
     if ChangeToken::of(&file.stat().context("look at it")?) != ChangeToken::of(&job.stat) {
         return Ok(End::Again(TICK));
     }
-    let refused = |error| End::Verdict(vec![(String::new(), OutcomeKind::Finding(error))]);
-    match fitter.finish() {
-        Verdict::Document(_) if upto < job.stat.size => Ok(refused(Fitter::beyond_limit())),
-        Verdict::Document(Ok(fitted)) if fitted.changed => shorten(job, file, &fitted),
-        Verdict::Document(Ok(fitted)) => Ok(End::Verdict(
-            fitted
-                .object
-                .iter()
-                .filter_map(too_large_to_apply)
-                .collect(),
-        )),
-        // Half of a small document is none of our business.
-        Verdict::Document(Err(error)) if error.reason == Reason::Invalid && fits_anyway(job) => {
-            Ok(End::Verdict(Vec::new()))
+    let refused = |error| vec![(String::new(), OutcomeKind::Finding(error))];
+    Ok(End::Verdict(match fitter.finish() {
+        Verdict::Manifest(objects) => {
+            [verdicts(job, &objects, ""), note(job, MANIFEST, false)].concat()
         }
-        Verdict::Document(Err(error)) => Ok(refused(error)),
-        Verdict::Manifest(objects) => Ok(manifest(job, objects)),
-        Verdict::Trailer if job.name == Name::Json => Ok(refused(Fitter::trailer())),
-        Verdict::Several | Verdict::Trailer => {
-            match Kind::of_other(&file.read(0..HEAD as u64).context("read it")?) {
-                Kind::Text => {
-                    job.is_json_lines = true;
-                    text::reconcile(job, file)
-                }
-                Kind::Binary => Ok(classify::binary(job)),
-                Kind::Manifest | Kind::Json => yaml(job, file),
-            }
+        Verdict::Trailer if job.name == Name::Json => refused(Fitter::trailer()),
+        Verdict::Several | Verdict::Trailer => return data(job, file, Format::Json),
+        Verdict::Document(Err(error)) if error.reason == Reason::Invalid && !is_huge => {
+            // Half of a small document is none of our business.
+            let is_small = job.name != Name::Json && job.stat.size <= job.budget.limit as u64;
+            if is_small { Vec::new() } else { refused(error) }
         }
-    }
-}
-
-/// A first record that is longer than the head looks like a document.
-fn has_second_record(job: &mut Job, file: &File) -> Result<bool> {
-    let (start, mut fitter) = (
-        Instant::now(),
-        Fitter::new(job.cx.settings.limits_under(&job.policy)),
-    );
-    job.scan(file, 0..job.stat.size.min(LONG_READ), |piece| {
-        fitter.push(piece)
-    })?;
-    job.rest(start.elapsed());
-    Ok(matches!(fitter.finish(), Verdict::Several))
-}
-
-fn fits_anyway(job: &Job) -> bool {
-    job.name != Name::Json && job.stat.size <= job.budget.limit as u64
+        Verdict::Document(_) if !fitter.is_for_a_cluster() && !is_large => Vec::new(),
+        Verdict::Document(_) if !fitter.is_for_a_cluster() => note(
+            job,
+            "JSON that is no Kubernetes object, status or result",
+            false,
+        ),
+        Verdict::Document(_) if is_huge => refused(Fitter::beyond_limit()),
+        Verdict::Document(Ok(fitted)) if fitted.changed => return shorten(job, file, &fitted),
+        // The budget leaves room for what a patch lacks. A whole object is held to the real limits.
+        Verdict::Document(_) if fitter.is_resource() => {
+            verdicts(job, fitter.large_objects(), &fitter.largest_parts())
+        }
+        Verdict::Document(Ok(_)) => Vec::new(),
+        Verdict::Document(Err(error)) => refused(error),
+    }))
 }
 
 /// `None` once the file can be read through: it is finished, and any write from now on would show.
@@ -127,6 +109,9 @@ fn await_whole(job: &mut Job, file: &File, is_long: bool) -> Option<End> {
 }
 
 fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
+    if let Some(end) = classify::spare(job) {
+        return Ok(end);
+    }
     job.refuse_links()?;
     match job.users(&file) {
         Ok(OpenState::Closed) => {}
@@ -159,41 +144,24 @@ fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
     Ok(End::Done(applied))
 }
 
-fn manifest(job: &Job, objects: Vec<Object>) -> End {
-    let mut outcomes: Vec<(String, OutcomeKind)> = Vec::new();
-    for object in objects {
-        outcomes.extend(
-            match object.excess(job.cx.settings.max_manifest_object as u64) {
-                Some((size, limit)) => {
-                    let why =
-                        format!("{object} is about {size} bytes, and the limit for it is {limit}");
-                    Some((
-                        object.to_string(),
-                        OutcomeKind::Finding(Error::new(Reason::RequestEntityTooLarge, why)),
-                    ))
-                }
-                None => too_large_to_apply(&object),
-            },
-        );
-    }
-    if job.stat.size > job.budget.limit as u64 {
-        let why = format!(
-            "it is a manifest, so its {} are left whole",
-            display::size(job.stat.size)
-        );
-        outcomes.push((
-            String::new(),
-            OutcomeKind::Note(Error::new(Reason::Oversized, why)),
-        ));
-    }
-    End::Verdict(outcomes)
+/// What an API server would say to each object. `detail` ends the message of a refusal.
+fn verdicts(job: &Job, objects: &[Object], detail: &str) -> Outcomes {
+    let limit = job.cx.settings.max_manifest_object as u64;
+    let verdict = |object: &Object| {
+        let kind = match object.refusal(limit) {
+            Some(error) => OutcomeKind::Finding(Error::new(error.reason, error.message + detail)),
+            None => OutcomeKind::Note(object.apply_refusal(limit)?),
+        };
+        Some((object.to_string(), kind))
+    };
+    objects.iter().filter_map(verdict).collect()
 }
 
-fn too_large_to_apply(object: &Object) -> Option<(String, OutcomeKind)> {
-    let why = format!(
-        "{object} is about {} bytes, too large for client-side apply's annotation",
-        object.encoded
-    );
-    let note = OutcomeKind::Note(Error::new(Reason::AnnotationTooLarge, why));
-    (object.encoded > ANNOTATION_LIMIT as u64).then(|| (object.to_string(), note))
+/// Says that an oversized file stays whole. Only one that `may_be_log` is offered a rule as a cure.
+fn note(job: &Job, what: &str, may_be_log: bool) -> Outcomes {
+    let error = classify::left_whole(job, what).map(|error| match may_be_log {
+        true => error,
+        false => error.with_cure(classify::NO_CURE),
+    });
+    Vec::from_iter(error.map(|error| (String::new(), OutcomeKind::Note(error))))
 }

@@ -1,7 +1,7 @@
 //! A log: whether it is oversized, and who has it open.
 
 use super::job::{End, Job};
-use super::{closed, open};
+use super::{classify, closed, open};
 use crate::error::{ErrorContext, Result};
 use crate::volume::{File, OpenState};
 
@@ -12,6 +12,9 @@ pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
             && !budget.fits(&file.read(0..size).context("read it")?));
     if !is_over {
         return Ok(End::Verdict(Vec::new()));
+    }
+    if let Some(end) = classify::spare(job) {
+        return Ok(end);
     }
     job.refuse_links()?;
     match job.users(&file) {
