@@ -1,8 +1,9 @@
 //! All that a killed git leaves in a git directory, and that its name gives away.
 //!
 //! The table follows the callers of `hold_lock_file_for_update`, `odb_mkstemp`, `mks_tempfile` and
-//! `register_tempfile` in git's source. Two leftovers are missing on purpose, because a user may
-//! have made the same name: a pack's `.keep` file, and a pack whose index was never written.
+//! `register_tempfile` in git's source. Three leftovers are missing on purpose, because a user may
+//! have made the same name: a pack's `.keep` file, a pack whose index was never written, and the
+//! `tXXXXXX` with which `git init` tries the filesystem.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -70,10 +71,12 @@ const LOCKS: &[&str] = &[
 ];
 
 const TEMPORARY: &[&str] = &[
+    "index.stash.*",
     "info/refs_??????",
     "lfs/incomplete/*",
     "lfs/tmp/*",
     "objects/??/*.temp",
+    "objects/??/*.prev",
     "objects/??/tmp_obj_*",
     "objects/bitmap-ref-tips_??????",
     "objects/bulk_fsync_??????",
@@ -94,13 +97,18 @@ const TEMPORARY: &[&str] = &[
     "sharedindex_??????",
 ];
 
-const TEMPORARY_DIRS: &[&str] = &["objects/tmp_objdir-*"];
+const TEMPORARY_DIRS: &[&str] = &["objects/tmp_objdir-*", "ref_migration.??????"];
 
 /// What the entry at `path` is, if a killed git leaves such a one.
 ///
 /// `path` is relative to the nearest git directory: a submodule's or a worktree's, if it is in one.
 pub fn debris(path: &Path, stat: &Stat) -> Option<Debris> {
     classify(path.as_os_str().as_bytes(), stat.kind, stat.size)
+}
+
+/// As [`debris`], for a caller that has only listed the directory. It finds no empty index.
+pub fn debris_by_name(path: &Path, kind: Type) -> Option<Debris> {
+    classify(path.as_os_str().as_bytes(), kind, 1)
 }
 
 fn classify(path: &[u8], kind: Type, size: u64) -> Option<Debris> {

@@ -9,7 +9,7 @@ mod origin;
 mod tracked;
 
 pub use basics::{Lack, is_head, lack};
-pub use debris::{Debris, debris, may_be_debris};
+pub use debris::{Debris, debris, debris_by_name, may_be_debris};
 pub use origin::{origin, origin_in, without_credentials};
 pub use tracked::{Claim, claim, is_in_git_dir};
 

@@ -7,6 +7,7 @@
 
 mod cgroup;
 mod daemon;
+pub mod git_faults;
 mod heavy;
 mod json;
 mod pass;

@@ -1,0 +1,160 @@
+//! What is not the clone's fault costs it nothing, and what is in use is left alone.
+
+use std::os::unix::process::ExitStatusExt;
+
+use nix::sys::signal::Signal;
+
+use super::*;
+
+/// Every file by inode and content, but for the one that any fetch empties.
+fn inventory(site: &Site) -> String {
+    site.sh("find . -type f ! -name FETCH_HEAD -printf '%i ' -exec cksum {} ';' | sort")
+}
+
+#[test]
+fn a_failure_that_is_not_the_clones_reads_as_gits_own_and_changes_nothing() {
+    let mut site = Site::new(Needs::Submodule);
+    // A commit that `fsck` objects to, and that any new clone would have too.
+    let odd = "cd origin; git update-ref HEAD $(git cat-file commit HEAD |
+        sed 's/^\\(author .*\\) <.*> /\\1 /' | git hash-object -t commit -w --literally --stdin)";
+    site.scratch.sh(odd).ok();
+    site.publish();
+    site.request().unwrap();
+    site.sh("! git fsck");
+    let before = inventory(&site);
+    let unknown = "1".repeat(40);
+    for arguments in [
+        "-c remote.origin.uploadpack=false fetch origin --tags --force --prune",
+        "-c protocol.file.allow=never fetch origin",
+        "-c core.bare=perhaps fetch origin",
+        "-c fetch.prune=perhaps fetch origin",
+        "--config-env http.extraHeader=UNSET fetch origin",
+        "fetch origin no-such-branch",
+        "fetch origin --no-such-option",
+        &format!("checkout --force {unknown}"),
+        "checkout --force no-such-branch",
+        "submodule update no-such-path",
+    ] {
+        let plain = site
+            .scratch
+            .sh(&format!("cd {CLONE}; git {arguments}"))
+            .feed("");
+        assert!(!plain.status.success(), "{arguments}");
+        assert_eq!(site.shim(arguments).feed(""), plain, "{arguments}");
+        assert_eq!(inventory(&site), before, "{arguments}");
+    }
+}
+
+#[test]
+fn a_timeout_ends_the_command_by_its_signal_and_changes_nothing() {
+    let mut site = Site::new(Needs::Nothing);
+    site.publish();
+    let before = inventory(&site);
+    site.stall_remote();
+    let mut fetch = site.shim(&site.fetch_arguments()).start();
+    site.await_stall();
+    fetch.signal(Signal::SIGTERM);
+    assert_eq!(fetch.ended().signal(), Some(15));
+    assert_eq!(inventory(&site), before);
+    site.release_remote();
+}
+
+#[test]
+fn the_lock_of_a_live_git_stays() {
+    let mut site = Site::new(Needs::Nothing);
+    site.publish();
+    // While its editor runs, git holds the index's lock, but not open.
+    let editor = "touch $HOME/editing; while [ -e $HOME/editing ]; do sleep 0.02; done; echo x >";
+    let script = format!("cd {CLONE}; echo x >plain/release.yaml; exec git commit -qa");
+    let mut commit = site.scratch.sh(&script).env("GIT_EDITOR", editor).start();
+    until("git has its lock", || site.scratch.exists("editing"));
+    let error = site.request().unwrap_err();
+    assert!(error.contains("index.lock"), "{error}");
+    site.scratch.sh("rm editing").ok();
+    assert!(commit.ended().success());
+    assert_eq!(site.request(), Ok(()));
+}
+
+#[test]
+fn a_rebuild_for_a_fetch_leaves_readers_their_files_head_and_index() {
+    let mut site = Site::new(Needs::Submodule);
+    let view = "cat .git/HEAD; git ls-files
+        find . -name .git -prune -o -type f -printf '%p %i %C@\\n' | sort";
+    site.sh("touch plain/generated.yaml; echo edit >>lib/release.yaml");
+    let before = site.sh(view);
+    site.sh(RUINED_PACK);
+    site.publish();
+    site.stall_remote();
+    let mut fetch = site.shim(&site.fetch_arguments()).start();
+    site.await_stall();
+    assert_eq!(site.sh(view), before);
+    site.release_remote();
+    assert!(fetch.ended().success());
+    assert_eq!(site.sh(view), before);
+    site.sh("git fsck");
+}
+
+#[test]
+fn elsewhere_it_is_plain_git() {
+    let site = Site::new(Needs::Nothing);
+    site.sh("touch .git/index.lock; cp -r . ../not-a-uuid; cp -r . $HOME/other");
+    let checkout = format!("checkout --force {}", site.commit);
+    let fails = |git: &mut Command| assert!(text(&git.feed("").stderr).contains("index.lock"));
+    for dir in ["other", "tmp/_argocd-repo/not-a-uuid"] {
+        fails(site.shim(&checkout).current_dir(site.scratch.path(dir)));
+    }
+    fails(
+        site.shim(&checkout)
+            .env("GIT_DIR", site.scratch.path("other/.git")),
+    );
+    fails(site.shim(&checkout).env("TAILBOUND_DRY_RUN", "true"));
+    fails(site.shim(&checkout).env("TAILBOUND_EXCLUDE", "7c9e*"));
+    site.git("ls-files").unwrap();
+    assert!(site.has(".git/index.lock"));
+    site.git(&checkout).unwrap();
+}
+
+#[test]
+fn nothing_outside_the_clone_is_changed() {
+    let site = Site::new(Needs::Submodule);
+    site.scratch.write("outside/modules/a.lock", "");
+    site.scratch.write("outside/shared", "");
+    site.sh("ln -s $HOME/outside link; ln -s $HOME/outside .git/info
+        ln $HOME/outside/shared .git/shared; chmod 0 .git/shared; chmod 500 $HOME/outside/modules
+        git config -f .gitmodules submodule.../../../../../outside.path lib
+        git config -f .gitmodules submodule.tracked.path chart");
+    let before = site.scratch.snapshot("outside");
+    site.git("submodule update no-such-path").unwrap_err();
+    assert_eq!(site.scratch.snapshot("outside"), before);
+    assert!(site.has("chart/Chart.yaml") && site.has("lib/release.yaml"));
+}
+
+#[test]
+fn credentials_reach_no_file_and_no_report() {
+    let mut site = Site::new(Needs::Nothing);
+    let url = "https://user:hunter2@127.0.0.1:1/app.git";
+    site.sh(&format!(
+        "rm .git/.tailbound-memo; git remote set-url origin {url}
+        git config --global url.file://$HOME/origin.insteadOf {url}; {RUINED_PACK}"
+    ));
+    site.publish();
+    site.stall_remote();
+    let mut fetch = site.shim(&site.fetch_arguments()).start();
+    site.await_stall();
+    assert_eq!(
+        site.sh("grep -rl hunter2 .."),
+        format!("../{}/.git/config\n", &CLONE[17..])
+    );
+    site.release_remote();
+    assert!(fetch.ended().success());
+    assert_eq!(site.sh("grep -rl hunter2 ."), "./.git/config\n");
+
+    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let mut failing = site.shim("fetch origin hunter2");
+    (failing.env("TAILBOUND_LISTEN", socket.local_addr().unwrap().to_string())).feed("");
+    let mut datagram = [0; 32 << 10];
+    let length = socket.recv(&mut datagram).unwrap();
+    let report = text(&datagram[..length]);
+    assert!(report.contains("https://127.0.0.1:1/app.git") && report.contains("git fetch failed"));
+    assert!(!report.contains("hunter2"), "{report}");
+}
