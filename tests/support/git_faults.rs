@@ -109,4 +109,6 @@ pub const BEFORE_GIT: &[Fault] = &[
     fault("empty HEAD", ": >.git/HEAD"),
     fault("no HEAD", "rm .git/HEAD"),
     fault("no .git", "rm -rf .git"),
+    fault("closed .git", "chmod 0 .git"),
+    fault("unreadable HEAD", "chmod 0 .git/HEAD"),
 ];

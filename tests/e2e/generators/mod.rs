@@ -1,7 +1,5 @@
-//! Real git, kustomize and helm, driven by a stand-in for Argo CD's repo-server.
+//! Real kustomize and helm, in faults that no Argo CD which can be installed still has or shows.
 
-mod churn;
 mod helm_indexes;
-mod killed_git;
 mod repo_server;
 mod stuck_cwd;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A stand-in for Argo CD's repo-server. It follows that program's use of its volume, and no more.
+# A stand-in for the repo-servers that fail with "unable to make loader", which no registry has.
+# It follows their use of the volume, and no more.
 #
 # Each line of stdin is a request, made of the functions below. The reply is the request's output
 # and its exit status, each ended by a NUL. A repository is named by the uuid of its clone.
@@ -8,12 +9,11 @@
 root=$TMPDIR/_argocd-repo
 mkdir -p "$root" && chmod 300 "$root" || exit
 
-# Each git leads a process group, so that a test can kill it together with its helpers.
 git_in() {
-  setsid git -C "$root/$1" -c gc.autoDetach=false -c maintenance.autoDetach=false "${@:2}"
+  git -C "$root/$1" -c gc.autoDetach=false -c maintenance.autoDetach=false "${@:2}"
 }
 
-# take REPOSITORY REVISION [FETCH_OPTION...]: opens the clone and checks the revision out.
+# take REPOSITORY REVISION: opens the clone and checks the revision out.
 # A failure leaves the clone open.
 take() {
   chmod 700 "$root/$1" 2>/dev/null
@@ -22,7 +22,7 @@ take() {
       git_in "$1" remote add origin "file://$HOME/origins/$1" || return
   fi
   if ! git_in "$1" cat-file -e "$2" 2>/dev/null; then
-    git_in "$1" fetch -q origin "$2" --force --prune "${@:3}" || return
+    git_in "$1" fetch -q origin "$2" --force --prune || return
   fi
   git_in "$1" checkout -q --force "$2" && git_in "$1" clean -qffdx
 }
@@ -36,26 +36,17 @@ enter() {
   cd "$root/$1" || return
 }
 
-# As before 2.11, kustomize inherits the server's working directory.
-with_kustomize() {
+# Unlike in later releases, kustomize inherits the server's working directory.
+build() {
   kustomize build "$root/$1/overlay"
 }
 
-with_helm() {
-  local values status
-  values=$TMPDIR/$(</proc/sys/kernel/random/uuid)
-  echo "replicas: 3" >"$values"
-  (cd "$root/$1/chart" && exec helm template release . --values "$values")
-  status=$?
-  rm "$values" && return $status
-}
-
-# finish TOOL REPOSITORY: builds, and seals whatever came of it.
+# finish REPOSITORY: builds, and seals whatever came of it.
 finish() {
   local status
-  "with_$1" "$2"
+  build "$1"
   status=$?
-  seal "$2" && return $status
+  seal "$1" && return $status
 }
 
 while read -r request; do

@@ -23,9 +23,7 @@ impl RepoServer {
         command
             .arg0("argocd-repo-server")
             .args(["-c", include_str!("repo-server.sh")]);
-        command
-            .env("TMPDIR", scratch.mkdir("tmp"))
-            .env("HELM_CACHE_HOME", scratch.mkdir("helm"));
+        command.env("TMPDIR", scratch.mkdir("tmp"));
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).start();
         let mut server = RepoServer {
             replies: BufReader::new(process.0.stdout.take().unwrap()),
@@ -69,7 +67,7 @@ impl RepoServer {
     }
 }
 
-/// An origin with a kustomization and a chart, whose manifests name the repository and the release.
+/// An origin with a kustomization, whose manifests name the repository and the release.
 pub struct Repository {
     pub uuid: String,
     pub revisions: Vec<String>,
@@ -84,27 +82,14 @@ impl Repository {
         let write = |path: &str, content: &str| {
             scratch.write(format!("{}/{path}", repository.origin()), content)
         };
-        let deployment = |replicas: &str| {
-            let head = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: web\n";
-            format!("{head}spec:\n  replicas: {replicas}\n")
-        };
         write("base/kustomization.yaml", "resources: [web.yaml]\n");
-        write("base/web.yaml", &deployment("1"));
+        write(
+            "base/web.yaml",
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: web\n",
+        );
         write(
             "overlay/kustomization.yaml",
-            "resources: [../base]\nnamePrefix: live-\nconfigMapGenerator: [{name: release, files: [release.txt]}]\n",
-        );
-        write(
-            "chart/Chart.yaml",
-            "apiVersion: v2\nname: web\nversion: 1.0.0\n",
-        );
-        write(
-            "chart/templates/web.yaml",
-            &deployment("{{ .Values.replicas }}"),
-        );
-        write(
-            "chart/templates/release.yaml",
-            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: release\ndata:\n  {{ (.Files.Glob \"*.txt\").AsConfig }}\n",
+            "resources: [../base]\nconfigMapGenerator: [{name: release, files: [release.txt]}]\n",
         );
         scratch
             .sh(&format!("git init -q --template= {}", repository.origin()))
@@ -129,9 +114,7 @@ impl Repository {
     /// Commits all that was written to the origin, and returns the number of the new release.
     pub fn commit(&mut self, scratch: &Scratch) -> usize {
         let (origin, release) = (self.origin(), self.revisions.len());
-        for dir in ["overlay", "chart"] {
-            scratch.write(format!("{origin}/{dir}/release.txt"), self.mark(release));
-        }
+        scratch.write(format!("{origin}/overlay/release.txt"), self.mark(release));
         let commit = "git -c user.name=test -c user.email=test@localhost commit -qm release";
         let revision = scratch
             .sh(&format!(
@@ -148,16 +131,11 @@ impl Repository {
     }
 
     /// The second half: build and seal.
-    pub fn finish(&self, tool: &str) -> String {
-        format!("finish {tool} {}", self.uuid)
+    pub fn finish(&self) -> String {
+        format!("finish {}", self.uuid)
     }
 
-    pub fn render(&self, release: usize, tool: &str) -> String {
-        format!("{} && {}", self.take(release), self.finish(tool))
+    pub fn render(&self, release: usize) -> String {
+        format!("{} && {}", self.take(release), self.finish())
     }
-}
-
-/// Bytes that git cannot compress.
-pub fn noise(random: &mut Random, bytes: usize) -> Vec<u8> {
-    (0..bytes).map(|_| random.below(256) as u8).collect()
 }

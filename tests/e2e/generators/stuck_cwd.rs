@@ -46,7 +46,7 @@ impl Stuck {
     fn new(scratch: &Scratch) -> Stuck {
         let (entered, built) = (Repository::new(scratch, 1), Repository::new(scratch, 2));
         let mut server = RepoServer::start(scratch);
-        let manifests = server.ask(&built.render(0, "kustomize")).unwrap();
+        let manifests = server.ask(&built.render(0)).unwrap();
         assert!(manifests.contains(&built.mark(0)), "{manifests}");
         server
             .ask(&format!(
@@ -71,7 +71,7 @@ impl Stuck {
             built.take(0),
             entered.take(0),
             format!("seal {}", entered.uuid),
-            built.finish("kustomize"),
+            built.finish(),
         ];
         self.server.ask(&steps.join(" && "))
     }
@@ -117,12 +117,12 @@ fn a_seal_in_the_middle_of_a_build_leaves_a_short_window() {
     let mut stuck = Stuck::new(&scratch);
     let _daemon = Daemon::start(&mut scratch.tailbound(ARGO)).ready();
     let (build, entered) = (
-        format!("with_kustomize {}", stuck.built.uuid),
+        format!("build {}", stuck.built.uuid),
         stuck.entered.clone_path(),
     );
     stuck.server.ask(&stuck.built.take(0)).unwrap();
 
-    let (builds, mut random, mut failures) = (rounds(100, 1000), Random(1), 0);
+    let (builds, mut random, mut failures) = (1000, Random(1), 0);
     let (mut windows, start) = (Vec::new(), Instant::now());
     (0..20).for_each(|_| _ = stuck.server.ask(&build).unwrap());
     let build_time = start.elapsed() / 20;
@@ -155,10 +155,47 @@ fn a_seal_in_the_middle_of_a_build_leaves_a_short_window() {
     println!(
         "a seal stood for {median:.2?} (median), {p99:.2?} (99th percentile), {longest:.2?} (longest)"
     );
-    assert!(
-        failures < builds / 5,
-        "the window is a large part of a build"
-    );
+    // Twice the published 2%, which chance alone passes in fewer than 1 of 10,000 runs.
+    assert!(failures <= builds / 25, "the window has grown");
+}
+
+/// No daemon runs. A third of the seals come before the build starts, and the others within it.
+#[test]
+fn with_the_shim_no_build_fails_and_no_seal_is_lifted() {
+    let scratch = Scratch::new();
+    let mut stuck = Stuck::new(&scratch);
+    let entered = stuck.entered.clone_path();
+    let build = format!("build {}", stuck.built.uuid);
+    stuck.server.ask(&stuck.built.take(0)).unwrap();
+    assert_no_loader(stuck.server.ask(&build), "permission denied");
+
+    scratch.tailbound("install shims --shim kustomize").ok();
+    let shims = "export PATH=$HOME/shims:$PATH TAILBOUND_PRESET=argocd TAILBOUND_ROOT=$TMPDIR";
+    stuck.server.ask(shims).unwrap();
+    let (expected, start) = (Ok(stuck.manifests.clone()), Instant::now());
+    (0..20).for_each(|_| assert_eq!(stuck.server.ask(&build), expected));
+    let build_time = start.elapsed() / 20;
+
+    let mut random = Random(1);
+    for round in 0..rounds(300, 10_000) {
+        scratch.chmod(&entered, if round % 3 == 0 { 0 } else { 0o700 });
+        stuck.server.send(&build);
+        std::thread::sleep(build_time * random.below(1000) as u32 / 1000);
+        scratch.chmod(&entered, 0);
+        assert_eq!(stuck.server.reply(), expected, "round {round}");
+        assert_eq!(scratch.mode(&entered), 0);
+    }
+
+    scratch
+        .sh(&format!("chmod 700 {entered}; rm -rf {entered}"))
+        .ok();
+    assert_eq!(stuck.server.ask(&build), expected);
+    // A relative path would mean something else elsewhere, so this one has to fail.
+    let relative = stuck.server.ask(&format!(
+        "kustomize build .{}/overlay",
+        scratch.path(stuck.built.origin()).display()
+    ));
+    relative.unwrap_err();
 }
 
 #[test]

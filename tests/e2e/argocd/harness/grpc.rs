@@ -20,6 +20,8 @@ pub struct Source {
     /// 0 is the whole history. Argo CD 2.12 knows no other.
     pub depth: u64,
     pub lfs: bool,
+    /// Set for a private repository.
+    pub password: String,
     /// A repository whose `values.yaml` on `main` is given to Helm as `$values/values.yaml`.
     pub values_from: Option<String>,
     /// With one, Argo CD edits the kustomization in the clone.
@@ -63,8 +65,11 @@ fn message() -> Message {
 
 impl Source {
     fn repository(&self) -> Message {
+        let user = if self.password.is_empty() { "" } else { "argo" };
         message()
             .bytes(1, &self.url)
+            .bytes(2, user)
+            .bytes(3, &self.password)
             .number(8, self.lfs.into())
             .number(27, self.depth)
     }
@@ -114,7 +119,28 @@ impl Source {
     }
 }
 
+/// It outlasts a restart of the server, and can go to another thread.
+pub struct Client {
+    address: String,
+}
+
 impl Argo {
+    pub fn client(&self) -> Client {
+        Client {
+            address: self.address(),
+        }
+    }
+
+    pub fn render(&self, source: &Source) -> Rendered {
+        self.client().render(source)
+    }
+
+    pub fn details(&self, source: &Source) -> Result<Vec<u8>, String> {
+        self.client().details(source)
+    }
+}
+
+impl Client {
     /// `GenerateManifest`.
     pub fn render(&self, source: &Source) -> Rendered {
         self.render_timed(source).0
@@ -149,7 +175,7 @@ impl Argo {
             .args(["--write-out", "%{stderr}seconds: %{time_total}\n"])
             .arg(format!(
                 "http://{}/repository.RepoServerService/{method}",
-                self.address()
+                self.address
             ))
             .feed([&[0][..], &length, &request.0].concat());
         let headers = text(&output.stderr);

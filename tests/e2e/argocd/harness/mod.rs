@@ -2,9 +2,11 @@
 
 #![allow(dead_code, reason = "each test and the benchmark use a part")]
 
+mod app;
 mod charts;
 mod grpc;
 mod origin;
+mod remote;
 
 use std::fs::File;
 use std::net::{TcpListener, TcpStream};
@@ -17,7 +19,7 @@ use nix::unistd::Pid;
 use crate::support::*;
 
 #[allow(unused_imports, reason = "each test and the benchmark use a part")]
-pub use {charts::*, grpc::*, origin::*};
+pub use {app::*, charts::*, grpc::*, origin::*, remote::*};
 
 pub const NEWEST: &str = "3.4.3";
 pub const VERSIONS: [&str; 2] = [NEWEST, "2.12.3"];
@@ -119,6 +121,19 @@ impl Argo {
         self.server = None;
     }
 
+    /// All that the repo-server has started, parents first.
+    fn tools(&self) -> Vec<Pid> {
+        let unshare = self.server.as_ref().unwrap().0.0.id();
+        let mut family = vec![Pid::from_raw(unshare as i32)];
+        let mut next = 0;
+        while let Some(&parent) = family.get(next) {
+            family.extend(children(parent));
+            next += 1;
+        }
+        // Before them come `unshare`, the init and the server.
+        family.split_off(3)
+    }
+
     /// Kills the repo-server if it runs, starts it, and waits until it serves.
     pub fn restart(&mut self) {
         self.kill();
@@ -147,9 +162,12 @@ impl Argo {
         ] {
             command.env(name, self.scratch.path(path));
         }
+        // git asks `argocd` for a password.
+        let own = self.program().with_file_name("");
+        let path = format!("{}:{}", std::env::var("PATH").unwrap(), own.display());
+        command.env("PATH", &path);
         if self.has_shims {
             let shims = self.scratch.path("shims");
-            let path = std::env::var("PATH").unwrap();
             command
                 .env("PATH", format!("{}:{path}", shims.display()))
                 .env("TAILBOUND_PRESET", "argocd")
@@ -228,8 +246,13 @@ impl Argo {
     /// The clone that the repo-server last made of `origin`, relative to the scratch directory.
     #[track_caller]
     pub fn clone_of(&self, origin: &Origin) -> String {
+        self.clone_at(&origin.url)
+    }
+
+    #[track_caller]
+    pub fn clone_at(&self, url: &str) -> String {
         let log = self.log();
-        let announcement = format!("Initializing {} to ", origin.url);
+        let announcement = format!("Initializing {url} to ");
         let (_, rest) = log.rsplit_once(&announcement).expect("it made no clone");
         let (_, name) = rest.split_once("_argocd-repo/").unwrap();
         format!("{CLONES}/{}", &name[..36])
@@ -266,13 +289,21 @@ pub struct Container(pub Process);
 
 impl Drop for Container {
     fn drop(&mut self) {
-        let children = format!("/proc/{0}/task/{0}/children", self.0.0.id());
-        let init = std::fs::read_to_string(children).unwrap_or_default();
-        if let Ok(init) = init.trim().parse() {
-            let _ = kill(Pid::from_raw(init), Signal::SIGKILL);
+        if let [init] = children(Pid::from_raw(self.0.0.id() as i32))[..] {
+            let _ = kill(init, Signal::SIGKILL);
             let _ = self.0.0.wait();
         }
     }
+}
+
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{parent}/task"));
+    let lists: String = (threads.into_iter().flatten().flatten())
+        .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")))
+        .collect();
+    let pids = lists.split_whitespace();
+    pids.map(|pid| Pid::from_raw(pid.parse().unwrap()))
+        .collect()
 }
 
 fn tool(path: &str) -> PathBuf {
