@@ -6,14 +6,18 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::images::IMAGE;
-use crate::node::list;
-use crate::render::{find, generic, pod_of, with_components, with_values, workspace};
+use crate::node::{Node, list};
+use crate::render::{
+    find, generic, pod_of, with_components, with_operator, with_values, workspace,
+};
 use crate::support::Run;
 
 /// Components that an operator may list together, and the stand-in that they go on.
 const COMBINATIONS: &[(&str, &[&str])] = &[
     ("argocd", &["argocd"]),
     ("argocd", &["argocd-cmp"]),
+    ("argocd", &["argocd-shims", "argocd-cmp"]),
+    ("argocd", &["argocd-shims", "plain-container"]),
     (
         "argocd",
         &[
@@ -35,15 +39,24 @@ const COMBINATIONS: &[(&str, &[&str])] = &[
     ("flux", &["flux"]),
     ("flux", &["flux", "plain-container", "scrape-annotations"]),
 ];
-const VALUES: &[&str] = &["argo-cd-plain.yaml", "argo-cd.yaml"];
+const VALUES: &[&str] = &[
+    POLICY,
+    "argo-cd-plain.yaml",
+    "argo-cd-shims.yaml",
+    "argo-cd.yaml",
+];
+/// It goes with any of the others.
+const POLICY: &str = "argo-cd-network-policy.yaml";
 
 fn everything() -> Vec<Value> {
     let components = COMBINATIONS
         .iter()
         .flat_map(|(base, components)| with_components(base, components));
-    let charts = VALUES.iter().flat_map(|file| with_values(file));
+    let with_policy = |file| with_values(&format!("{file} --values manifests/helm/{POLICY}"));
+    let charts = VALUES[1..].iter().flat_map(with_policy);
     components
         .chain(charts)
+        .chain(with_operator())
         .chain(["Pod", "Job"].map(generic))
         .collect()
 }
@@ -73,6 +86,10 @@ fn no_shipped_file_is_left_out_of_these_tests() {
         .collect();
     assert_eq!(scratch.list("manifests/components"), Vec::from_iter(tested));
     assert_eq!(scratch.list("manifests/helm"), VALUES);
+    assert_eq!(
+        scratch.list("manifests/operator"),
+        ["argocd.yaml", "network-policy.yaml"]
+    );
 }
 
 #[test]
@@ -207,10 +224,72 @@ fn scraping_is_let_in_without_taking_the_generators_own() {
 }
 
 #[test]
+fn the_charts_policy_is_widened_only_where_it_exists() {
+    let kinds = |flags: &str| -> Vec<Value> {
+        let files = format!("argo-cd.yaml --values manifests/helm/{POLICY} {flags}");
+        with_values(&files)
+            .iter()
+            .map(|it| it["kind"].clone())
+            .collect()
+    };
+    assert_eq!(kinds(""), ["NetworkPolicy", "Deployment"]);
+    assert_eq!(
+        kinds("--set global.networkPolicy.create=false"),
+        ["Deployment"]
+    );
+}
+
+#[test]
+fn every_form_puts_the_same_shims_first_on_the_repo_servers_path() {
+    for objects in [
+        with_components("argocd", &["argocd-shims"]),
+        with_values("argo-cd-shims.yaml"),
+        with_operator(),
+    ] {
+        let pod = pod(&find(objects, "Deployment")).unwrap();
+        let install = containers(&pod).find(|it| it["name"] == "tailbound-install");
+        let shims = ["--shim=git", "--shim=helm", "--shim=kustomize"];
+        let arguments = list(&install.unwrap()["args"]);
+        assert_eq!(arguments[2..], shims);
+        let (dir, env) = (
+            arguments[1].as_str().unwrap(),
+            &pod["spec"]["containers"][0]["env"],
+        );
+        assert_eq!(env[0]["name"], "PATH");
+        assert!(
+            env[0]["value"]
+                .as_str()
+                .unwrap()
+                .starts_with(&format!("{dir}:"))
+        );
+        assert_eq!(
+            env[1],
+            json!({"name": "TAILBOUND_PRESET", "value": "argocd"})
+        );
+    }
+}
+
+#[test]
+fn the_shims_work_in_the_repo_servers_container() {
+    let objects = with_components("argocd", &["argocd-shims"]);
+    let node = Node::run(find(objects, "Deployment")).ready();
+    let script = "clone=/tmp/_argocd-repo/11111111-1111-4111-8111-111111111111
+        mkdir /tmp/app $clone
+        echo 'configMapGenerator: [{name: built}]' >/tmp/app/kustomization.yaml
+        cd $clone; chmod 0 $clone
+        kustomize build /tmp/app; stat -c %a $clone";
+    let output = node.sh("argocd-repo-server", script).ok();
+    assert!(
+        output.contains("name: built") && output.ends_with("\n0\n"),
+        "{output}"
+    );
+}
+
+#[test]
 fn kubectl_patch_adds_the_sidecar_to_a_running_installation() {
     let (cluster, scratch) = (Cluster::start(), workspace());
     let script = "kubectl apply --kustomize fixtures/argocd >&2
-        for component in argocd argocd-shared-processes; do
+        for component in argocd argocd-shims argocd-shared-processes; do
             sed 's|image: tailbound:|image: mine/tailbound:|' manifests/components/$component/patch.yaml |
                 kubectl patch deployment argocd-repo-server --patch-file /dev/stdin >&2
         done
@@ -225,7 +304,13 @@ fn kubectl_patch_adds_the_sidecar_to_a_running_installation() {
         .collect();
     assert_eq!(
         names,
-        ["tailbound", "copyutil", "argocd-repo-server", "plugin"]
+        [
+            "tailbound",
+            "tailbound-install",
+            "copyutil",
+            "argocd-repo-server",
+            "plugin"
+        ]
     );
     assert_eq!(
         pod["spec"]["initContainers"][0]["image"],

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::images::{CHECKOUT, FIXTURES};
+use crate::node::list;
 use crate::support::{Run, Scratch, text};
 
 /// A directory with copies of `manifests/` and `fixtures/`, as an operator would have.
@@ -33,11 +34,36 @@ pub fn kustomize(kustomization: Value) -> Vec<Value> {
     parse(&scratch, &scratch.command("kustomize").arg("build").ok())
 }
 
-/// The stand-in for the Argo CD chart, with a file of `manifests/helm`.
+/// The stand-in for the Argo CD chart, with a file of `manifests/helm` and any flags after it.
 pub fn with_values(file: &str) -> Vec<Value> {
     let scratch = workspace();
     let script = format!("helm template fixtures/argo-cd-chart --values manifests/helm/{file}");
     parse(&scratch, &scratch.sh(&script).ok())
+}
+
+/// The repo-server as argocd-operator makes it from `manifests/operator`, and our policy.
+pub fn with_operator() -> Vec<Value> {
+    let scratch = workspace();
+    let read = |name: &str| scratch.read(format!("manifests/operator/{name}"));
+    let head = "apiVersion: argoproj.io/v1beta1\nkind: ArgoCD\nmetadata: {name: argocd}\n";
+    let resource = parse(&scratch, &(head.to_owned() + &read("argocd.yaml"))).remove(0);
+    let repo = &resource["spec"]["repo"];
+    let mut deployment = find(with_components("argocd", &[]), "Deployment");
+    let pod = pod_of(&mut deployment);
+    pod["metadata"]["labels"]["tailbound"] = repo["labels"]["tailbound"].clone();
+    let spec = &mut pod["spec"];
+    let after = |own: Value, key: &str| json!([&[own][..], list(&repo[key])].concat());
+    spec["initContainers"] = repo["initContainers"].clone();
+    spec["volumes"] = after(json!({"name": "tmp", "emptyDir": {}}), "volumes");
+    let mut server = spec["containers"][0].take();
+    server["env"] = repo["env"].clone();
+    server["volumeMounts"] = after(json!({"name": "tmp", "mountPath": "/tmp"}), "volumeMounts");
+    spec["containers"] = json!([server]);
+    [
+        vec![deployment],
+        parse(&scratch, &read("network-policy.yaml")),
+    ]
+    .concat()
 }
 
 /// The object of this kind in `manifests/generic`.

@@ -1,0 +1,37 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: argocd-repo-server
+spec:
+  template:
+    spec:
+      initContainers:
+        # Named so that it stays the first, where `plain-container` looks for it.
+        - name: tailbound
+        - name: tailbound-install
+          image: tailbound:0.1.0
+          args: [install, /opt/tailbound, --shim=git, --shim=helm, --shim=kustomize]
+          volumeMounts:
+            - {name: tailbound-bin, mountPath: /opt/tailbound}
+          resources:
+            requests: {cpu: 10m, memory: 16Mi}
+            limits: {cpu: 500m, memory: 64Mi}
+          securityContext:
+            runAsUser: 999
+            runAsGroup: 999
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: argocd-repo-server
+          # A pod cannot extend its image's PATH, only replace it.
+          env:
+            - name: PATH
+              value: /opt/tailbound:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+            - {name: TAILBOUND_PRESET, value: argocd}
+          volumeMounts:
+            - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}
+      volumes:
+        - {name: tailbound-bin, emptyDir: {}}

@@ -1,0 +1,48 @@
+# For argocd-operator, which reverts any patch of its Deployments: merge this into your ArgoCD.
+# Put your own image in place of `tailbound:0.1.0`. On OpenShift, remove runAsUser and runAsGroup.
+spec:
+  repo:
+    labels:
+      tailbound: argocd
+    initContainers:
+      - name: tailbound
+        image: &image tailbound:0.1.0
+        restartPolicy: Always
+        env:
+          - {name: TAILBOUND_PRESET, value: argocd}
+        volumeMounts:
+          - {name: tmp, mountPath: /tmp}
+        ports:
+          - {name: tailbound, containerPort: 9847}
+        startupProbe:
+          httpGet: {path: /readyz, port: 9847}
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 600
+        resources: &resources
+          requests: {cpu: 10m, memory: 16Mi}
+          limits: {cpu: 500m, memory: 64Mi}
+        securityContext: &security
+          runAsUser: 999
+          runAsGroup: 999
+          runAsNonRoot: true
+          readOnlyRootFilesystem: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
+      - name: tailbound-install
+        image: *image
+        args: [install, /opt/tailbound, --shim=git, --shim=helm, --shim=kustomize]
+        volumeMounts:
+          - {name: tailbound-bin, mountPath: /opt/tailbound}
+        resources: *resources
+        securityContext: *security
+    # A pod cannot extend its image's PATH, only replace it.
+    env:
+      - name: PATH
+        value: /opt/tailbound:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+      - {name: TAILBOUND_PRESET, value: argocd}
+    volumeMounts:
+      - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}
+    volumes:
+      - {name: tailbound-bin, emptyDir: {}}
