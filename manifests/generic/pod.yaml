@@ -21,6 +21,8 @@ spec:
         - {name: TAILBOUND_OUTPUT_DIRS, value: /data/output}
         - {name: TAILBOUND_CACHE_DIRS, value: /data/cache}
         - {name: TAILBOUND_WORK_DIRS, value: /data/work}
+        # Keeps what is dropped, compressed. Leave it out if the tail is all you need.
+        - &archive {name: TAILBOUND_ARCHIVE_DIR, value: /data/archive}
       volumeMounts:
         - {name: data, mountPath: /data}
       ports:
@@ -59,10 +61,13 @@ spec:
           echo "file: $(wc -c </data/output/deploy.log) bytes"
           # This `seq` is the shim.
           echo "stream: $(seq 1000000 | wc -c) bytes"
+          echo "with the archive: $(tailbound cat /data/output/deploy.log | wc -l) lines"
           trap exit TERM
           while true; do sleep 1; done
       env:
         - {name: PATH, value: "/opt/tailbound:/usr/local/bin:/usr/bin:/bin"}
+        # For the shim, and for `tailbound cat`.
+        - *archive
       volumeMounts:
         - {name: data, mountPath: /data}
         - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}

@@ -84,6 +84,12 @@ impl Recording {
     /// Stores the rest.
     pub fn finish(self) -> Tally {
         self.0.close();
+        if let mut queue = self.0.queue.locked()
+            && !queue.patience.is_zero()
+        {
+            // The archive is not stalled, and the end is the part that matters most.
+            queue.patience = PATIENCE;
+        }
         let mut queue = self.wait_until(|queue| queue.is_done);
         if queue.storing > 0 || !queue.held.is_empty() {
             queue.tally.gap += queue.storing;
@@ -157,6 +163,7 @@ impl Shared {
             let mut queue = self.queue.locked();
             queue.tally.add(std::mem::take(&mut log.tally));
             queue.storing = 0;
+            queue.patience = PATIENCE.min(queue.patience + PATIENCE_PER_PIECE);
             if text.is_empty() {
                 break;
             }
@@ -177,7 +184,6 @@ impl Shared {
         std::mem::swap(text, &mut queue.held);
         queue.storing = text.len() as u64;
         queue.offset += queue.storing;
-        queue.patience = PATIENCE.min(queue.patience + PATIENCE_PER_PIECE);
         self.changed.notify_all();
         queue.offset - queue.storing
     }

@@ -65,7 +65,10 @@ pub fn reconcile(cx: &Context, root: &Dir) {
                 "the repair of a cwd in a sealed clone is off: {}",
                 visibility.describe()
             );
-            cx.note(here, Error::new(Reason::ProcessesHidden, why));
+            let cure = "nothing on Argo CD 2.11 or later; on an older one that fails with \"unable \
+                        to make loader\", set shareProcessNamespace: true";
+            let error = Error::new(Reason::ProcessesHidden, why);
+            cx.note(here, error.with_cure(cure));
         }
     }
     let others = cx

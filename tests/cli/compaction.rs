@@ -155,7 +155,7 @@ fn json_lines_stay_valid() {
 }
 
 #[test]
-fn a_head_that_was_freed_while_the_file_was_open_is_gone() {
+fn a_head_that_was_freed_while_the_file_was_open_is_compacted_too() {
     let scratch = Scratch::new();
     let daemon = scratch.daemon(&format!("--output-dirs out {SETTINGS}"));
     let mut file = OpenOptions::new()
@@ -166,11 +166,11 @@ fn a_head_that_was_freed_while_the_file_was_open_is_gone() {
     daemon.settle();
     drop(file);
     daemon.settle();
+    let whole = scratch
+        .tailbound(&format!("bound {SETTINGS}"))
+        .feed(deploy());
     let result = scratch.read("out/deploy.log");
-    assert!(
-        (4000..=4096).contains(&result.len())
-            && deploy().ends_with(result.strip_prefix(NOTICE).unwrap())
-    );
+    assert!(result.contains(FIRST_ERROR.trim()) && result == text(&whole.stdout));
 }
 
 #[test]

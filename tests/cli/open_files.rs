@@ -1,5 +1,9 @@
 //! Files that a writer keeps open, on whatever filesystem holds the temporary directory.
 
+mod compaction;
+mod followers;
+mod offsets;
+
 use std::fs::OpenOptions;
 use std::io::Write;
 

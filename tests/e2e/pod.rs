@@ -82,8 +82,9 @@ fn the_generic_pod_repairs_before_the_first_read_and_bounds_afterwards() {
     *script = json!(first_read.to_owned() + script.as_str().unwrap());
     let node = Node::run(pod).ready();
 
-    let log = log_lines(&node, "generator", 4);
+    let log = log_lines(&node, "generator", 5);
     assert_eq!(log[1], "repaired");
+    assert_eq!(log[4], "with the archive: 300000 lines");
     for line in [&log[0], &log[2], &log[3]] {
         let size = line.split(' ').find_map(|word| word.parse().ok());
         assert!((MIB - 32..=MIB).contains(&size.unwrap()), "{log:?}");

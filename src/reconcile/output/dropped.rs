@@ -87,10 +87,17 @@ impl<'a> Dropper<'a> {
         Ok(())
     }
 
-    /// Writes the notice over the file's start, which has been stored. False if it has shrunk.
-    pub fn mark(&mut self, file: &File, notice: Notice, size: u64) -> io::Result<bool> {
+    /// Writes the notice over the file's start. False if it has shrunk.
+    pub fn mark(
+        &mut self,
+        file: &File,
+        notice: Notice,
+        has_hole: bool,
+        size: u64,
+    ) -> io::Result<bool> {
         // A hole may not begin at the notice, so a NUL tells of it.
-        if !file.mark(&[notice.bytes(), &[0]].concat(), 0, size)? {
+        let nul: &[u8] = if has_hole { &[0] } else { &[] };
+        if !file.mark(&[notice.bytes(), nul].concat(), 0, size)? {
             return Ok(false);
         }
         if let Some(log) = &mut self.log {

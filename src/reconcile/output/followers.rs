@@ -6,10 +6,15 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use crate::display;
+use crate::error::{Error, Reason};
 use crate::volume::{Access, Descriptor, File, Stat, Time};
 
 /// The most that is kept for followers, beyond the limit.
 const CEILING: u64 = 64 << 20;
+/// So much of what a reader has read stays too. rsyslog reads its last buffer again, and takes a
+/// change in it for a truncation.
+pub const MARGIN: u64 = 8 << 10;
 /// Ages are known to this part of `KEEP_FOR`, which bounds what is remembered of a file.
 const STEPS: u32 = 16;
 
@@ -25,8 +30,33 @@ pub fn ceiling(file: &File, stat: &Stat) -> u64 {
 
 /// The offset of the slowest visible reader.
 pub fn slowest(descriptors: &[Descriptor]) -> Option<u64> {
-    let readers = descriptors.iter().filter(|it| it.access == Access::Read);
-    readers.map(|reader| reader.offset).min()
+    let readers = || descriptors.iter().filter(|it| it.access == Access::Read);
+    // rsyslog reads through one descriptor, and with another only the start, for a fingerprint.
+    let is_idle = |reader: &Descriptor| {
+        let is_ahead = |it: &Descriptor| it.process == reader.process && it.offset > reader.offset;
+        reader.offset <= MARGIN && readers().any(is_ahead)
+    };
+    readers()
+        .filter(|it| !is_idle(it))
+        .map(|it| it.offset)
+        .min()
+}
+
+/// The finding for text that goes unread, because more than `ceiling` was waiting.
+pub fn overrun(is_readers: bool, ceiling: u64) -> Error {
+    let ceiling = display::size(ceiling);
+    let (why, cure) = match is_readers {
+        true => (
+            format!("a reader is over {ceiling} behind, so text that it has not read was freed"),
+            "find out why the reader is stalled; TAILBOUND_ARCHIVE_DIR keeps what it misses",
+        ),
+        false => (
+            format!("over {ceiling} was written within KEEP_FOR, so younger text was dropped"),
+            "lower TAILBOUND_KEEP_FOR or raise TAILBOUND_MAX_BYTES; TAILBOUND_ARCHIVE_DIR keeps \
+             what is dropped",
+        ),
+    };
+    Error::new(Reason::DataLoss, why).with_cure(cure)
 }
 
 /// When a file had which size. All before that size was written by then.

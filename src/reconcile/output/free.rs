@@ -71,13 +71,11 @@ impl Free {
     ) -> io::Result<Freed> {
         let (Range { start, end }, size) = (self.range.clone(), self.stat.size);
         let is_read = reading.is_some() || dropper.archive().is_some();
-        let (mut at, mut freed, mut behind) = (
-            start,
-            Freed::default(),
-            file.stat()?.size.saturating_sub(start),
-        );
+        let mut at = start;
+        let mut freed = Freed::default();
+        let mut behind = file.stat()?.size.saturating_sub(start);
         let mut is_outrun = false;
-        while at < end && !freed.hit_new_output && !dropper.is_cancelled() {
+        while at < end && !dropper.is_cancelled() {
             let upto = if is_read && !is_outrun {
                 self.step_from(file, at)
             } else {
@@ -144,7 +142,7 @@ impl Free {
             false => range.start,
         };
         let is_exact = self.is_exact || self.compacts;
-        match (!needs_mark || dropper.mark(file, notice, size)?)
+        match (!needs_mark || dropper.mark(file, notice, true, size)?)
             && dropper.punch(file, from..range.end, size, is_exact)?
         {
             true => Ok(()),

@@ -37,6 +37,8 @@ pub enum End {
     Held { by: OpenState, is_done: bool },
     /// Others have it open, and may be about to close it. Another look has been asked for.
     Closing(OpenState),
+    /// It is closed, but `KEEP_FOR` holds its rewrite off for at least so long.
+    Young(Duration),
     /// Someone else takes it from here.
     HandedOff,
     /// It is changing, and needs another look after so long.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::job::{End, Job, LONG_HELD, TICK};
 use super::state::{ChangeToken, FileState, Held, Outcomes, Phase, Verdict};
-use super::{classify, recovery, structured, text};
+use super::{classify, header, recovery, structured, text};
 use crate::bound::Kind;
 use crate::config::Policy;
 use crate::display;
@@ -103,6 +103,9 @@ fn by_kind(job: &mut Job, file: File) -> Result<End> {
     if classify::is_resting(job) {
         return Ok(End::HandedOff);
     }
+    if let Some(end) = header::reconcile(job, &file)? {
+        return Ok(end);
+    }
     match classify::kind(job, &file).context("read it")? {
         Kind::Text => text::reconcile(job, file),
         Kind::Binary => Ok(classify::binary(job)),
@@ -141,6 +144,12 @@ fn conclude(job: Job, end: End) -> Looked {
         End::HandedOff => {
             cx.renew(entry.path);
             Looked::ToBeCut
+        }
+        End::Young(wait) => {
+            cx.left_alone(entry.path, "has output that is younger than KEEP_FOR");
+            cx.later(entry.path, wait);
+            state.phase = Phase::Unknown;
+            Looked::MayHaveChanged
         }
         End::Closing(by) => {
             if state.held_for().is_none() {

@@ -10,6 +10,7 @@ mod expire;
 mod followers;
 mod free;
 mod head;
+mod header;
 mod job;
 mod journal;
 mod look;

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::bound::{Budget, Notice};
-use crate::volume::{File, Stat};
+use crate::volume::File;
 
 const SAMPLE: u64 = 256;
 
@@ -20,6 +20,10 @@ pub struct Sample {
 impl Sample {
     pub fn at(file: &File, offset: u64) -> io::Result<Sample> {
         Sample::of(file, offset..offset + SAMPLE)
+    }
+
+    pub fn before(file: &File, offset: u64) -> io::Result<Sample> {
+        Sample::of(file, offset.saturating_sub(SAMPLE)..offset)
     }
 
     fn of(file: &File, range: Range<u64>) -> io::Result<Sample> {
@@ -42,29 +46,29 @@ impl Sample {
 pub struct Left {
     end: Sample,
     size: u64,
-    /// It has no hole, unlike a file whose head was freed.
-    is_rewritten: bool,
+    /// Its head was freed, and not rewritten.
+    pub has_hole: bool,
 }
 
 impl Left {
-    pub fn of(file: &File, size: u64, is_rewritten: bool) -> io::Result<Left> {
-        let end = Sample::of(file, size.saturating_sub(SAMPLE)..size)?;
+    pub fn of(file: &File, size: u64, has_hole: bool) -> io::Result<Left> {
         Ok(Left {
-            end,
+            end: Sample::before(file, size)?,
             size,
-            is_rewritten,
+            has_hole,
         })
     }
 
     /// Whether a writer has gone back and written over the notice. One that truncated the file and
-    /// wrote the same text again is told apart by the hole that is gone, or by the size.
-    pub fn is_overwritten(&self, file: &File, stat: &Stat, head: &[u8]) -> io::Result<bool> {
-        if Notice::leading(head).is_some() || head.first().is_none_or(|&first| first == 0) {
+    /// wrote the same text again is told apart by the hole that is gone, or by what follows.
+    pub fn is_overwritten(&self, file: &File) -> io::Result<bool> {
+        let head = file.read(0..64)?;
+        if Notice::leading(&head).is_some() || head.first().is_none_or(|&first| first == 0) {
             return Ok(false);
         }
-        let is_same = match self.is_rewritten {
-            true => stat.size == self.size,
-            false => file.stored(0..self.size) < self.size,
+        let is_same = match self.has_hole {
+            true => file.stored(0..self.size) < self.size,
+            false => matches!(file.read(self.size..self.size + 1)?[..], [] | [0]),
         };
         Ok(is_same && self.end.holds(file)?)
     }

@@ -34,7 +34,7 @@ pub fn reconcile(job: &mut Job, file: File, found: &Interrupted) -> Result<End> 
             // Once a writer has appended enough, all that the rewrite touched is head.
             let is_head = file.spare_head(&job.stat, 0, limit).end > found.appended;
             if users == OpenState::Writers && is_head {
-                open::free_head(job, file)?;
+                return open::reconcile(job, &file, users);
             }
             open::report_wait(job, users);
             return Ok(End::held(users));

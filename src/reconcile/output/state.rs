@@ -155,6 +155,11 @@ impl FileStates {
     pub fn forget_unseen(&self) {
         let mut slots = self.0.locked();
         let has_room = slots.len() < MAX_DORMANT;
+        let unseen = slots.values_mut().filter(|slot| !slot.seen);
+        for log in unseen.filter_map(|slot| slot.state.as_mut()?.log.as_mut()) {
+            // Its file is gone or small, and other files need the memory.
+            log.head = None;
+        }
         let is_kept = |state: &FileState| has_room && state.may_restart();
         slots.retain(|_, it| std::mem::take(&mut it.seen) || it.state.as_ref().is_none_or(is_kept));
         slots.shrink_to_fit();

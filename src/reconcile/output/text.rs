@@ -18,8 +18,15 @@ pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
     }
     job.refuse_links()?;
     match job.users(&file) {
-        Ok(OpenState::Closed) => closed::bound(job, file),
-        Ok(users) => open::reconcile(job, file, users),
+        Ok(OpenState::Closed) => {
+            let log = job.state.log.get_or_insert_default();
+            let young = log.young(&file, &job.stat, job.cx.settings.keep_for);
+            match young.context("read it")? {
+                Some(young) => open::keep_young(job, &file, young),
+                None => closed::bound(job, file),
+            }
+        }
+        Ok(users) => open::reconcile(job, &file, users),
         Err(end) => Ok(end),
     }
 }

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use super::followers::{self, Growth, Young};
 use super::free::Free;
 use super::head::Head;
-use super::offsets::{self, Left};
+use super::offsets::{self, Left, Sample};
 use crate::bound::{Budget, Notice};
-use crate::display;
-use crate::error::{Error, Reason};
+use crate::error::Error;
 use crate::volume::{Abilities, Access, Descriptor, File, Holders, Stat, Time};
 
 /// A reader's progress is no event, so it is looked at again: soon at first, then less often.
@@ -24,7 +23,11 @@ pub struct Tracked {
     pub freed: bool,
     /// Its writer was seen to go back to the start.
     pub restarts: bool,
+    /// When it was first seen to grow, where no lease tells of its writer.
+    pub first_grew: Option<Instant>,
     growth: Growth,
+    /// Its end when `growth` was last told of it.
+    end: Option<Sample>,
     /// Where its slowest reader stands, and since when.
     reader: Option<(u64, Instant)>,
 }
@@ -42,6 +45,8 @@ pub struct Log<'a> {
     pub all_append: bool,
     pub is_archived: bool,
     pub abilities: Abilities,
+    /// Someone is waiting for this look.
+    pub is_awaited: bool,
 }
 
 /// What to do about an open log's head.
@@ -56,35 +61,62 @@ pub struct Spare {
 
 impl Tracked {
     /// The output that `KEEP_FOR` protects.
-    pub fn young(&mut self, stat: &Stat, keep_for: Option<Duration>) -> Option<Young> {
+    pub fn young(
+        &mut self,
+        file: &File,
+        stat: &Stat,
+        keep_for: Option<Duration>,
+    ) -> io::Result<Option<Young>> {
+        let Some(age) = keep_for else {
+            return Ok(None);
+        };
+        if let Some(end) = self.end.replace(Sample::before(file, stat.size)?)
+            && !end.holds(file)?
+        {
+            self.growth = Growth::default();
+        }
         let written = stat.modified.min(stat.changed);
-        self.growth
-            .young(stat.size, written, Time::now(), keep_for?)
+        Ok(self.growth.young(stat.size, written, Time::now(), age))
+    }
+
+    /// It was rewritten, so all that was known of its offsets is void.
+    pub fn rewritten(&mut self, left: Left) {
+        *self = Tracked {
+            left: Some(left),
+            freed: self.freed,
+            restarts: self.restarts,
+            ..Tracked::default()
+        };
     }
 
     pub fn spare(&mut self, log: &Log) -> io::Result<Spare> {
         let (file, stat, keep) = (log.file, &log.stat, log.budget.limit as u64);
         self.restarts |= self.freed && Notice::leading(log.head).is_none();
-        // A writer that has started again may do so under our hands. Its new output lands at the start.
+        // A writer that has started again may do so at any moment, and then writes at the start.
         let mut range = file.spare_head(stat, if self.restarts { keep } else { 0 }, keep);
         let least = (keep / 4).max(stat.block);
-        let young = self.young(stat, log.keep_for);
+        let young = self.young(file, stat, log.keep_for)?;
         let mut spare = Spare::default();
         if range.end - range.start < least {
             return Ok(spare);
         }
 
-        let holders = Holders::since(stat.changed)?;
+        if let Some(wait) = Holders::wait_to_see(stat).filter(|_| !log.is_awaited) {
+            spare.wait = Some(wait);
+            return Ok(spare);
+        }
+        let holders = Holders::of_late(stat)?;
         let descriptors = holders.of(stat.id);
         let reader = followers::slowest(&descriptors);
         let unread = reader.into_iter().chain(young.map(|it| it.from)).min();
-        if let Some(unread) = unread.filter(|&unread| unread < range.end) {
+        if let Some(unread) = unread.filter(|&unread| unread < range.end + followers::MARGIN) {
             let ceiling = followers::ceiling(file, stat);
-            let whole_blocks = |offset: u64| offset / stat.block * stat.block;
-            let (is_readers, forced) = (reader == Some(unread), range.end.saturating_sub(ceiling));
-            range.end = whole_blocks(unread.max(forced)).max(range.start);
-            spare.loss =
-                (range.end > unread.max(range.start)).then(|| overrun(is_readers, ceiling));
+            let is_readers = reader == Some(unread);
+            let spared = unread.saturating_sub(followers::MARGIN);
+            let end = spared.max(range.end.saturating_sub(ceiling));
+            range.end = (end / stat.block * stat.block).max(range.start);
+            let is_overrun = range.end > unread.max(range.start);
+            spare.loss = is_overrun.then(|| followers::overrun(is_readers, ceiling));
             spare.wait = match young.filter(|_| !is_readers) {
                 Some(young) => Some(young.wait),
                 None => Some(self.reader_poll(unread)),
@@ -97,8 +129,8 @@ impl Tracked {
             return Ok(spare);
         }
 
-        // A collapse moves every offset: a follower would read lines twice, and the archive lose its
-        // place. Nor can it be given from the end of the file, as a writer that restarts needs.
+        // A collapse moves every offset: a follower would read lines twice, and the archive lose
+        // its place. Nor can it be given from the end of the file, as a writer that restarts needs.
         let is_followed = reader.is_some() || log.keep_for.is_some();
         let collapses = log.abilities.collapse
             && !(is_followed || log.is_archived || self.restarts || gap.is_some())
@@ -131,19 +163,4 @@ fn only_appenders(log: &Log, holders: &Holders, descriptors: &[Descriptor]) -> b
     descriptors.iter().all(|it| it.access == Access::Append)
         && (log.all_append
             || descriptors.iter().any(wrote_last) && !holders.may_miss_a_writer(&log.stat))
-}
-
-pub fn overrun(is_readers: bool, ceiling: u64) -> Error {
-    let ceiling = display::size(ceiling);
-    let (why, cure) = match is_readers {
-        true => (
-            format!("a reader is over {ceiling} behind, so text that it has not read was freed"),
-            "find out why the reader is stalled; TAILBOUND_ARCHIVE_DIR keeps what it misses",
-        ),
-        false => (
-            format!("over {ceiling} was written within KEEP_FOR, so younger text was dropped"),
-            "lower TAILBOUND_KEEP_FOR or raise TAILBOUND_MAX_BYTES; TAILBOUND_ARCHIVE_DIR keeps what is dropped",
-        ),
-    };
-    Error::new(Reason::DataLoss, why).with_cure(cure)
 }

@@ -8,7 +8,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::Holders;
 use crate::Locked;
-use crate::volume::Time;
+use crate::volume::{Stat, Time};
 
 /// Over time, scans take one part in so many of a core.
 const SHARE: u32 = 50;
@@ -27,14 +27,39 @@ struct Scan {
     paid: Instant,
 }
 
+static LAST: Mutex<Option<Scan>> = Mutex::new(None);
+
+impl Scan {
+    /// Until the next one can be afforded.
+    fn wait(&self) -> Duration {
+        let owed = self.paid.saturating_duration_since(Instant::now());
+        let left = MAX_AGE.saturating_sub(self.ended.elapsed());
+        owed.saturating_sub(BURST * SHARE).min(left)
+    }
+
+    /// If so, it knows nothing of the file.
+    fn is_older_than(&self, file: &Stat) -> bool {
+        let born = file.born.filter(|&born| born <= Time::now());
+        born.is_some_and(|born| self.began <= born.plus(TICK))
+    }
+}
+
 impl Holders {
-    /// A scan that began after `written`, or else the latest that could be afforded.
-    pub fn since(written: Time) -> io::Result<Arc<Holders>> {
-        static LAST: Mutex<Option<Scan>> = Mutex::new(None);
+    /// How long to wait, so that [`Holders::of_late`] keeps to its share for a new file too.
+    pub fn wait_to_see(file: &Stat) -> Option<Duration> {
+        let last = LAST.locked();
+        let scan = last.as_ref().filter(|scan| scan.is_older_than(file))?;
+        Some(scan.wait()).filter(|wait| !wait.is_zero())
+    }
+
+    /// A scan that began after the file's last change, or else the latest that could be afforded.
+    /// It is never older than the file.
+    pub fn of_late(file: &Stat) -> io::Result<Arc<Holders>> {
         let (mut last, now) = (LAST.locked(), Instant::now());
         if let Some(scan) = &*last
             && scan.ended.elapsed() < MAX_AGE
-            && (scan.began > written.plus(TICK) || scan.paid > now + BURST * SHARE)
+            && !scan.is_older_than(file)
+            && (scan.began > file.changed.plus(TICK) || !scan.wait().is_zero())
         {
             return Ok(scan.holders.clone());
         }

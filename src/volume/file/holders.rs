@@ -1,6 +1,6 @@
 //! Which visible descriptors are open on which file, and where each of them stands.
 //!
-//! One scan of `/proc` serves any number of files. Flags and offsets are read when they are asked for.
+//! One scan of `/proc` serves any number of files. Flags and offsets are read on demand.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -19,7 +19,7 @@ const FIRST_NAMESPACE: u64 = 0xefff_fffc;
 pub struct Holders {
     /// Each descriptor as its process and its number.
     open: HashMap<Id, Vec<(u32, u32)>>,
-    /// The processes that showed no descriptor: not dumpable, another user's, or with no main thread.
+    /// Processes that showed no descriptor: not dumpable, another user's, or with no main thread.
     hidden: Vec<u32>,
     /// Their users. Few callers ask, and it costs more than the scan.
     hidden_users: OnceLock<HashSet<u32>>,
@@ -27,6 +27,7 @@ pub struct Holders {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Descriptor {
+    pub process: u32,
     pub access: Access,
     pub offset: u64,
 }
@@ -109,7 +110,11 @@ fn descriptor(pid: u32, fd: u32, file: Id) -> Option<Descriptor> {
         _ => Access::Write,
     };
     let offset = field(&info, "pos")?.parse().ok()?;
-    Some(Descriptor { access, offset })
+    Some(Descriptor {
+        process: pid,
+        access,
+        offset,
+    })
 }
 
 /// The first word behind `name` in a file of `/proc`.

@@ -46,6 +46,20 @@ fn fill_inodes(scratch: &Scratch) {
     assert_eq!(refusal.kind(), ErrorKind::StorageFull);
 }
 
+/// A pass, without its finding that the volume is full.
+fn once(scratch: &Scratch, settings: &str) -> Pass {
+    let mut pass = scratch.once(settings);
+    let is_full = |it: &Value| {
+        it["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("its volume is ")
+    };
+    let findings = pass.0["findings"].as_array_mut().unwrap();
+    findings.retain(|it| !is_full(it));
+    pass
+}
+
 #[test]
 fn text_is_bounded_without_a_free_block_or_inode() {
     on_each_filesystem(|scratch, _| {
@@ -58,11 +72,11 @@ fn text_is_bounded_without_a_free_block_or_inode() {
             let path = scratch.write("volume/out/a.log", lines(0..count));
             if is_freed {
                 let _writer = OpenOptions::new().write(true).open(&path).unwrap();
-                assert_eq!(scratch.once(OUT).actions(), ["free"]);
+                assert_eq!(once(scratch, OUT).actions(), ["free"]);
             }
             fill_blocks(scratch);
             assert_eq!(
-                scratch.once(OUT).clean().actions(),
+                once(scratch, OUT).clean().actions(),
                 ["truncate"],
                 "{count} {is_freed}"
             );
@@ -75,7 +89,7 @@ fn text_is_bounded_without_a_free_block_or_inode() {
         scratch.write("volume/out/a.log", lines(0..100_000));
         fill_inodes(scratch);
         // A compaction needs a journal, so it gives way to the plain tail.
-        scratch.once(&format!("{OUT} --compact")).clean();
+        once(scratch, &format!("{OUT} --compact")).clean();
         assert!(scratch.read("volume/out/a.log") == bounded_lines(100_000, LIMIT));
     });
 }
@@ -89,8 +103,7 @@ fn a_writer_that_filled_the_volume_can_go_on() {
             .unwrap();
         fill_blocks(scratch);
         assert_eq!(
-            scratch
-                .once(&format!("{OUT} --append-writers"))
+            once(scratch, &format!("{OUT} --append-writers"))
                 .clean()
                 .actions(),
             ["free"]
@@ -98,7 +111,7 @@ fn a_writer_that_filled_the_volume_can_go_on() {
         assert!(allocated(&file) <= 2 * LIMIT as u64);
         file.write_all(lines(400_000..410_000).as_bytes()).unwrap();
         drop(file);
-        scratch.once(OUT).clean();
+        once(scratch, OUT).clean();
         assert!(scratch.read("volume/out/a.log") == bounded_lines(410_000, LIMIT));
     });
 }
@@ -110,14 +123,14 @@ fn a_document_stays_whole_until_its_journal_has_room() {
         for fill in [fill_blocks, fill_inodes] {
             scratch.write("volume/out/status.json", &document);
             fill(scratch);
-            assert_eq!(scratch.once(OUT).findings("InsufficientStorage").len(), 1);
+            assert_eq!(once(scratch, OUT).findings("InsufficientStorage").len(), 1);
             assert!(scratch.read("volume/out/status.json") == document);
             assert_eq!(scratch.list("volume/out"), ["status.json"]);
 
             scratch
                 .sh("rm -rf volume/filler volume/inodes; sync -f volume")
                 .ok();
-            assert_eq!(scratch.once(OUT).clean().actions(), ["truncate"]);
+            assert_eq!(once(scratch, OUT).clean().actions(), ["truncate"]);
             let bounded: Value =
                 serde_json::from_str(&scratch.read("volume/out/status.json")).unwrap();
             assert!(bounded["stdout"].as_str().unwrap().starts_with(NOTICE));
@@ -135,9 +148,11 @@ fn repairs_and_removals_need_no_space() {
         fill_inodes(scratch);
         fill_blocks(scratch);
         scratch.age(30);
-        scratch
-            .once("--cache-dirs volume/cache --work-dirs volume/work --stale-after 10ms")
-            .clean();
+        once(
+            scratch,
+            "--cache-dirs volume/cache --work-dirs volume/work --stale-after 10ms",
+        )
+        .clean();
         assert!(scratch.list("volume/work").is_empty());
         assert_eq!(scratch.mode("volume/cache/closed"), 0o700);
     });
@@ -162,10 +177,8 @@ fn a_directory_without_room_for_a_name_is_still_cleared() {
         );
         scratch.age(30);
         // The files go first, and make room for the tree's new name.
-        scratch.once("--work-dirs volume/work --stale-after 10ms");
-        scratch
-            .once("--work-dirs volume/work --stale-after 10ms")
-            .clean();
+        once(scratch, "--work-dirs volume/work --stale-after 10ms");
+        once(scratch, "--work-dirs volume/work --stale-after 10ms").clean();
         assert!(scratch.list("volume/work").is_empty());
     });
 }

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::Mount;
 use crate::support::*;
 
-const CHANGES: &str =
-    "write,pwrite64,ftruncate,fallocate,ioctl,utimensat,unlinkat,renameat2,?chmod,fchmod,fchmodat";
+const CHANGES: &str = "write,pwrite64,ftruncate,fallocate,ioctl,utimensat,unlinkat,renameat2,\
+    ?chmod,fchmod,fchmodat,?rename,?renameat,?symlink,symlinkat";
 const LIMIT: usize = 16 << 10;
 const OUT: &str = "--output-dirs out --max-bytes 16Ki";
 
@@ -21,7 +21,7 @@ const OUT: &str = "--output-dirs out --max-bytes 16Ki";
 type Step = (String, usize);
 
 /// Runs one pass with these settings.
-struct Killer<'a>(&'a Scratch, &'a str);
+pub struct Killer<'a>(pub &'a Scratch, pub &'a str);
 
 impl Killer<'_> {
     fn traced(&self, option: &str) -> Command {
@@ -67,7 +67,7 @@ impl Killer<'_> {
 
     /// Kills a pass at each step, calls `meanwhile`, and calls `check`. With `twice`, does that
     /// again for a kill at each step of the pass that recovers.
-    fn at_each_step(
+    pub fn at_each_step(
         &self,
         twice: bool,
         prepare: impl Fn(),
@@ -97,7 +97,7 @@ impl Killer<'_> {
     }
 }
 
-fn append(scratch: &Scratch, path: &str, more: &str) {
+pub fn append(scratch: &Scratch, path: &str, more: &str) {
     OpenOptions::new()
         .append(true)
         .open(scratch.path(path))

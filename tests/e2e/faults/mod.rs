@@ -1,5 +1,7 @@
 //! Kills, hostile volumes and exhausted limits. Root sets each up, and tailbound runs unprivileged.
 
+mod abilities;
+mod archive;
 mod filesystems;
 mod full;
 mod kills;

@@ -67,7 +67,7 @@ fn a_read_only_remount_is_a_finding_for_each_path_and_is_logged_once() {
     as_root(&scratch, "mount -o remount,ro volume");
     let settings =
         "--output-dirs volume/out --work-dirs volume/work --max-bytes 1Ki --stale-after 10ms";
-    let paths = ["a.log", "long.json", "closed", "tree"];
+    let paths = ["out", "work", "a.log", "long.json", "closed", "tree"];
     assert_logged_once(&mut scratch.daemon(settings), "ReadOnlyFilesystem", &paths);
 
     let daemon = scratch.daemon(settings);
