@@ -92,10 +92,16 @@ fn is_over(key: &Key, raised: Instant, since: Instant) -> bool {
     raised < since && !(is_loss && raised.elapsed() < LOSS_LASTS)
 }
 
+struct Open {
+    record: Record,
+    raised: Instant,
+    /// This keeps it open past a sweep, but not past the look that the sweep handed its path to.
+    renewed: Instant,
+}
+
 #[derive(Default)]
 struct Book {
-    /// Each with when it was last raised.
-    open: BTreeMap<Key, (Record, Instant)>,
+    open: BTreeMap<Key, Open>,
     /// What has found no room since the last sweep began.
     overflow: BTreeMap<&'static str, usize>,
     /// What found no room in the last complete sweep.
@@ -144,13 +150,19 @@ impl Ledger {
         };
         let book = self.books.entry((outcome.root, list)).or_default();
         let key = (record.path.clone(), kind, outcome.subject);
-        if let Some((known, raised)) = book.open.get_mut(&key) {
-            known.kind = outcome.kind;
-            known.repository = outcome.repository;
-            *raised = Instant::now();
+        let now = Instant::now();
+        if let Some(known) = book.open.get_mut(&key) {
+            known.record.kind = outcome.kind;
+            known.record.repository = outcome.repository;
+            (known.raised, known.renewed) = (now, now);
             Novelty::Known
         } else if book.open.len() < MAX_OPEN {
-            book.open.insert(key, (record.clone(), Instant::now()));
+            let open = Open {
+                record: record.clone(),
+                raised: now,
+                renewed: now,
+            };
+            book.open.insert(key, open);
             Novelty::New
         } else {
             let is_first = book.overflow.is_empty() && book.unlisted.is_empty();
@@ -162,13 +174,13 @@ impl Ledger {
         }
     }
 
-    /// Counts all that is open for one path as raised again.
+    /// Keeps all that is open for one path open past the sweep under way.
     pub fn renew(&mut self, root: usize, path: &Path) {
         let path = shown(path);
         for book in self.books_of(Some(root)) {
             let from_here = book.open.range_mut((path.clone(), "", String::new())..);
-            for (_, (_, raised)) in from_here.take_while(|(key, _)| key.0 == path) {
-                *raised = Instant::now();
+            for (_, open) in from_here.take_while(|(key, _)| key.0 == path) {
+                open.renewed = Instant::now();
             }
         }
     }
@@ -177,7 +189,7 @@ impl Ledger {
     pub fn end_for(&mut self, root: usize, path: &Path, began: Instant) {
         let path = shown(path);
         for book in self.books_of(Some(root)) {
-            (book.open).retain(|key, (_, raised)| key.0 != path || !is_over(key, *raised, began));
+            (book.open).retain(|key, it| key.0 != path || !is_over(key, it.raised, began));
         }
     }
 
@@ -202,8 +214,8 @@ impl Ledger {
     fn close(&mut self, root: Option<usize>, since: Instant) -> Vec<Record> {
         let mut closed = Vec::new();
         for book in self.books_of(root) {
-            let over = (book.open).extract_if(.., |key, (_, raised)| is_over(key, *raised, since));
-            closed.extend(over.map(|(_, (record, _))| record));
+            let over = (book.open).extract_if(.., |key, it| is_over(key, it.renewed, since));
+            closed.extend(over.map(|(_, open)| open.record));
             book.unlisted = std::mem::take(&mut book.overflow);
         }
         closed
@@ -237,7 +249,7 @@ impl Ledger {
             ..Status::default()
         };
         let open = self.books.values().flat_map(|book| book.open.values());
-        let records = open.map(|(record, _)| record);
+        let records = open.map(|open| &open.record);
         for record in records.chain(&self.done).chain(&self.setup) {
             record.add_to(&mut status);
         }
@@ -281,6 +293,16 @@ mod tests {
         assert!(ledger.expire(Duration::MAX).is_empty());
         assert_eq!(open(&ledger), ["shim", "again", "renewed", "elsewhere"]);
         assert_eq!(ledger.expire(Duration::ZERO).len(), 1);
+    }
+
+    #[test]
+    fn a_late_renewal_does_not_outlast_the_look_that_it_waits_for() {
+        let mut ledger = Ledger::new(0);
+        raise(&mut ledger, Some(0), "log");
+        let began = ledger.begin(0);
+        ledger.renew(0, Path::new("log"));
+        ledger.end_for(0, Path::new("log"), began);
+        assert!(open(&ledger).is_empty());
     }
 
     #[test]
