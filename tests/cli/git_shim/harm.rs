@@ -60,6 +60,33 @@ fn a_timeout_ends_the_command_by_its_signal_and_changes_nothing() {
 }
 
 #[test]
+fn a_clone_survives_commands_that_cannot_write() {
+    let mut site = Site::new(Needs::Nothing);
+    site.scratch.write("origin/large", lines(0..100_000));
+    site.publish();
+    let objects = "find .git/objects -type f -printf '%i %p\\n'";
+    let before = site.sh(objects);
+    for arguments in [
+        site.fetch_arguments(),
+        format!("checkout -f {}", site.commit),
+    ] {
+        let mut git = site.shim(&arguments);
+        let mut limited = site
+            .scratch
+            .sh("trap '' XFSZ; ulimit -f 8; exec \"$0\" \"$@\"");
+        limited.arg(git.get_program()).args(git.get_args());
+        limited.envs(git.get_envs().map(|(name, value)| (name, value.unwrap())));
+        let output = limited.current_dir(site.scratch.path(CLONE)).feed("");
+        assert!(text(&output.stderr).contains("write"), "{output:?}");
+        let after = site.sh(objects);
+        assert!(before.lines().all(|object| after.contains(object)));
+        git.ok();
+        site.sh("rm -f large");
+    }
+    assert_eq!(site.request(), Ok(()));
+}
+
+#[test]
 fn the_lock_of_a_live_git_stays() {
     let mut site = Site::new(Needs::Nothing);
     site.publish();

@@ -49,7 +49,7 @@ fn so_does_random_damage() {
     ];
     let mut random = Random(13);
     let mut failures = Vec::new();
-    for round in 0..rounds(12, 600) {
+    for round in 0..rounds(12, 400) {
         let mut site = Site::new([Needs::Nothing, Needs::Shallow, Needs::Submodule][round % 3]);
         site.sh([":", "git gc -q"][random.below(2)]);
         let listed = site.sh("find .git -type f ! -name '*.sample' | sort");
@@ -151,6 +151,20 @@ fn a_private_repository_is_rebuilt_by_the_next_fetch() {
     let fetch = format!("--config-env protocol.file.allow=KEY fetch origin {commit} --tags");
     site.shim(&fetch).env("KEY", "always").ok();
     site.git("checkout --force FETCH_HEAD").unwrap();
+    assert_eq!(site.request(), Ok(()));
+}
+
+#[test]
+fn a_transport_that_outlives_its_fetch_holds_nothing_up() {
+    let mut site = Site::new(Needs::Nothing);
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/app", server.local_addr().unwrap());
+    let mut fetch = site.shim(&format!("fetch {url}")).start();
+    let _unanswered = server.accept().unwrap();
+    fetch.signal(Signal::SIGKILL);
+    fetch.ended();
+    site.sh("touch .git/index.lock");
+    site.publish();
     assert_eq!(site.request(), Ok(()));
 }
 

@@ -16,6 +16,7 @@ const FILES: &[&str] = &[
     "ORIG_HEAD",
     "config",
     "index",
+    "info/exclude",
     "logs/HEAD",
     "packed-refs",
     "shallow",
@@ -93,14 +94,15 @@ fn mend_config(clone: &GitClone) -> io::Result<()> {
     let repository = clone.repository();
     let old = clone.read(PATH).unwrap_or_default();
     let (named, kept) = (git::origin_in(&old), Memo::read(clone).origin);
-    // A file that was cut short in the URL still parses.
-    let is_cut = named
+    // A file that was cut short or overwritten in the URL still parses.
+    let is_garbled = named
         .as_ref()
         .zip(kept.as_ref())
         .is_some_and(|(named, kept)| {
-            named != kept && kept.starts_with(named) && !old.ends_with(b"\n")
+            let is_cut = kept.starts_with(named) && !old.ends_with(b"\n");
+            named != kept && (is_cut || !named.bytes().all(|byte| byte.is_ascii_graphic()))
         });
-    if !is_cut && named.is_some() && repository.opens()? {
+    if !is_garbled && named.is_some() && repository.opens()? {
         return Ok(());
     }
     let url = kept.or(named).ok_or(io::ErrorKind::NotFound)?;
@@ -143,5 +145,15 @@ pub fn mend_index(clone: &GitClone) -> io::Result<()> {
         clone.remove(PATH)?;
     }
     clone.mended(ActionKind::Git, PATH, "a damaged index", 0);
+    Ok(())
+}
+
+/// git-lfs installs hooks, which Argo CD does not need. One that is damaged fails every checkout.
+pub fn mend_hooks(clone: &GitClone, revision: &str) -> io::Result<()> {
+    const PATH: &str = ".git/hooks/post-checkout";
+    let without = ["-c", "core.hooksPath=/dev/null", "checkout", "-f", revision];
+    if clone.stat(PATH).is_ok() && clone.repository().succeeds(&without)? {
+        clone.discard(PATH, "a hook that fails")?;
+    }
     Ok(())
 }

@@ -219,9 +219,12 @@ impl<'a> GitClone<'a> {
         Ok(())
     }
 
-    /// Whether anything was mended since this was last asked.
-    pub fn take_mended(&self) -> bool {
-        self.mended.take()
+    pub fn is_mended(&self) -> bool {
+        self.mended.get()
+    }
+
+    pub fn forget_mended(&self) {
+        self.mended.set(false);
     }
 
     pub fn report_repairs(&self, report: &mut ShimReport) {

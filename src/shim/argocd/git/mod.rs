@@ -93,10 +93,9 @@ impl<'a> Healer<'a> {
         let lost_refs = refs::mend(&repository)?;
         basics::mend_index(clone)?;
 
-        let is_absent = match (clone.command.verb, &clone.command.revision) {
-            (Verb::Checkout, Some(revision)) => repository.lacks(revision)?,
-            _ => false,
-        };
+        let is_checkout = clone.command.verb == Verb::Checkout;
+        let checked_out = clone.command.revision.as_deref().filter(|_| is_checkout);
+        let is_absent = checked_out.map_or(Ok(false), |revision| repository.lacks(revision))?;
         let checker = Checker::new(clone);
         let is_damaged = match is_absent {
             // That is how Argo CD learns that a pull request's commit needs a fetch of its own.
@@ -107,7 +106,13 @@ impl<'a> Healer<'a> {
         if is_damaged && self.rebuilt.is_none() {
             self.rebuilt = Some(rebuild::rebuild(clone));
         }
-        submodules::mend(clone, &checker)
+        submodules::mend(clone, &checker)?;
+        match checked_out {
+            Some(revision) if clone.command.is_forced && !clone.is_mended() => {
+                basics::mend_hooks(clone, revision)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether the clone has changed so that the command may now succeed.
@@ -116,13 +121,13 @@ impl<'a> Healer<'a> {
             return false;
         };
         let is_quiet = owners::await_quiet(&self.clone);
-        self.clone.take_mended();
+        self.clone.forget_mended();
         tidy::tidy(&self.clone, Reach::Everything);
         if is_quiet && attempt.can_retry {
             // A check that cannot be finished has found nothing, and the caller gets git's error.
             let _ = self.mend();
         }
-        if self.clone.take_mended() {
+        if self.clone.is_mended() {
             let _ = Memo::update(&self.clone, |memo| memo.mends += 1);
             return true;
         }

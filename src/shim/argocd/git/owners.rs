@@ -57,14 +57,18 @@ fn gits_in(clone: &GitClone) -> io::Result<Vec<Process>> {
         let name = process.short_name()?;
         // Another shim is called git too. The git that it has started counts by itself.
         let is_shim = || program(&process.pid.to_string()).is_ok_and(|stat| stat.id == shim);
-        if (name == b"git" || name.starts_with(b"git-"))
-            && !is_shim()
-            && works_in(process, clone, id)
-        {
+        let is_git = name == b"git" || name.starts_with(b"git-");
+        if is_git && !is_shim() && !is_transport(process) && works_in(process, clone, id) {
             gits.push(process);
         }
     }
     Ok(gits)
+}
+
+/// `git remote-https` takes no lock, and outlives a killed fetch for as long as its server hangs.
+fn is_transport(git: Process) -> bool {
+    let is_helper = |word: &OsString| word.as_bytes().starts_with(b"remote-");
+    git.name().starts_with(b"git-remote-") || git.arguments().get(1).is_some_and(is_helper)
 }
 
 /// Whether its working directory, `GIT_DIR` or an argument leads into the clone, wherever its
