@@ -77,10 +77,13 @@ impl<'a> Context<'a> {
         self.record(path, "", OutcomeKind::Note(error));
     }
 
-    /// Keeps the findings of a path open, though this pass could not look at it.
+    /// Keeps the findings of a path open, though this pass could not look at it. An event closes
+    /// none, and must not keep one from the sweep that finds it over.
     pub fn renew(&self, path: &Path) {
-        let path = self.root.spec.absolute(path);
-        self.reconciler.report.renew(self.root.index, &path);
+        if self.trigger != Trigger::Event {
+            let path = self.root.spec.absolute(path);
+            self.reconciler.report.renew(self.root.index, &path);
+        }
     }
 
     /// Says at debug level why nothing is done. `why` completes "it …".
