@@ -38,7 +38,7 @@ spec:
             summary: tailbound in {{ $labels.namespace }}/{{ $labels.pod }} may not change its volume ({{ $labels.reason }}).
             runbook: docs/monitoring.md#tailboundcannotrepair
         - alert: TailboundOutputTooLarge
-          expr: tailbound_findings{reason=~"RequestEntityTooLarge|Oversized|HardLinked"} > 0
+          expr: tailbound_findings{reason=~"RequestEntityTooLarge|Oversized|HardLinked|Sparse"} > 0
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -97,7 +97,7 @@ spec:
             summary: tailbound restarted a process in {{ $labels.namespace }}/{{ $labels.pod }} three times within an hour.
             runbook: docs/monitoring.md#tailboundrestartinggenerator
         - alert: TailboundInternalError
-          expr: increase(tailbound_errors_total{reason=~"InternalError|DataLoss"}[30m]) > 0
+          expr: increase(tailbound_errors_total{reason=~"InternalError|DataLoss|UnsafeWriter"}[30m]) > 0
           labels: {severity: warning}
           annotations:
             summary: tailbound in {{ $labels.namespace }}/{{ $labels.pod }} met an unexpected error ({{ $labels.reason }}).
