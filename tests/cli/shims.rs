@@ -51,7 +51,7 @@ fn the_awaited_line_passes_while_kapp_runs() {
 
 #[test]
 fn a_template_tool_has_only_its_stderr_bounded() {
-    for name in ["ytt", "kbld", "helm", "cue", "sops", "git"] {
+    for name in ["ytt", "kbld", "helm", "cue", "sops", "git", "imgpkg"] {
         let scratch = Scratch::new();
         scratch.write("text", lines(0..100_000));
         let script = "cat text; printf '\\nError: the cause\\n' >&2; cat text >&2; exit 1";

@@ -44,6 +44,7 @@ spec:
             - --shim=kapp
             - --shim=vendir
             - --shim=git
+            - --shim=imgpkg
             - --shim=ytt
             - --shim=kbld
             - --shim=helm
@@ -64,9 +65,9 @@ spec:
             seccompProfile: {type: RuntimeDefault}
       # A pod cannot extend its image's PATH, only replace it. The real tools are in /.
       #
-      # The image's entrypoint runs below `tailbound exec`, which checks that PATH leads to the shims
-      # and reaps the kapp that a cancel leaves. shareProcessNamespace would reap it too, but lets
-      # the template tools read the controller's token through /proc.
+      # The image's entrypoint runs below `tailbound exec`, which checks that PATH leads to the
+      # shims and reaps the kapp that a cancel leaves. shareProcessNamespace would reap it too, but
+      # lets the template tools read the controller's token through /proc.
       containers:
         # Runs kapp.
         - name: kapp-controller

@@ -8,8 +8,8 @@
 # directories, credentials included, are inside the first.
 - root: .
   rules:
-    - regex: 'kapp-controller-(fetch-template-deploy|app_metadata|template-(values|ytt-inline|sops-config))[0-9]+'
-      entry: true
+    - {regex: 'kapp-controller-(fetch-template-deploy|app_metadata)[0-9]+', entry: true}
+    - {regex: 'kapp-controller-template-(values|ytt-inline|sops-config)[0-9]+', entry: true}
     # Before 0.20.
     - regex: 'kapp-controller-(fetch-(one|git|helm-chart)|helm-template-values)[0-9]+'
       entry: true
@@ -23,7 +23,7 @@
 - {program: vendir, stdout: log, keepFirstLine: true}
 # The stdout of a template tool is what gets deployed, and vendir parses that of its fetch tools.
 # The limit is small because the status stores a template's error twice, and one of sops four times.
-- program: [ytt, kbld, helm, cue, sops, git, hg, imgpkg]
+- program: [ytt, kbld, helm, cue, sops, git, imgpkg]
   stdout: pass
   maxBytes: 16Ki
   keepFirstLine: true
@@ -31,4 +31,4 @@
 - program: kapp-controller
   stdout: pass
   stderr: pass
-  shims: [kapp, vendir, git, ytt, kbld, helm, cue, sops]
+  shims: [kapp, vendir, git, imgpkg, ytt, kbld, helm, cue, sops]
