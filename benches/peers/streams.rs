@@ -30,7 +30,8 @@ pub fn write_log(scratch: &Scratch) {
                 id % 99_991
             ),
             _ => format!(
-                "I0101 {time} 1 watch.go:88] \"Event occurred\" object=\"default/web-{id:x}\" ip=10.0.{node}.7\n"
+                "I0101 {time} 1 watch.go:88] \"Event occurred\" \
+                 object=\"default/web-{id:x}\" ip=10.0.{node}.7\n"
             ),
         };
         size += line.len();

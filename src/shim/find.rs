@@ -41,7 +41,7 @@ pub fn behind_shim(name: &OsStr) -> Option<PathBuf> {
     before.into_iter().find(|path| !is_shim(path, name))
 }
 
-/// Those of `names` for which `PATH` gives the plain program, since the shim is missing or behind it.
+/// Those of `names` for which `PATH` gives the plain program: the shim is missing or behind it.
 pub fn bypassed(names: &[String]) -> Vec<Bypass> {
     let bypass = |name: &String| {
         let found = on_path(name.as_ref()).next()?;

@@ -1,4 +1,4 @@
-//! A child that stands in for this process: it gets our signals, dies with us, and we end as it did.
+//! A child that stands in for us: it gets our signals, dies with us, and we end as it did.
 
 mod inherited;
 mod signals;

@@ -33,7 +33,8 @@ impl Controller {
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": "apps.example.test"},
             "spec": {
-                "group": "example.test", "scope": "Cluster", "names": {"plural": "apps", "kind": "App"},
+                "group": "example.test", "scope": "Cluster",
+                "names": {"plural": "apps", "kind": "App"},
                 "versions": [{
                     "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
                     "schema": {"openAPIV3Schema": schema},

@@ -39,7 +39,7 @@ impl Witness {
         let mut stack: Vec<u128> = Vec::with_capacity(STACK_WORDS);
         // With no exit signal, it is hidden from any `wait` that does not ask for such children.
         let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS;
-        // SAFETY: `serve` only makes system calls. Its stack and argument are freed after its death.
+        // SAFETY: `serve` only makes system calls. Its stack and argument outlive it.
         let pid = unsafe {
             let top = stack.as_mut_ptr().add(STACK_WORDS);
             libc::clone(

@@ -266,7 +266,8 @@ fn a_script_is_found_and_named_as_a_shell_would() {
 fn timeout_around_a_script_keeps_its_log() {
     // SIGALRM tells `timeout` that its time is up, but only once it waits for its child.
     let script = r#"
-        timeout 100 $RUN sh -c 'echo progress; sh -c "true > started; exec sleep 100"; :' > out 2>&1 &
+        job='echo progress; sh -c "true > started; exec sleep 100"; :'
+        timeout 100 $RUN sh -c "$job" > out 2>&1 &
         until [ -e started ] && grep -q ') S ' /proc/$!/stat; do sleep 0.01; done
         kill -ALRM $!; wait $!; echo exit $?; grep progress out"#;
     assert_eq!(prints(script), "exit 124\nprogress\n");
