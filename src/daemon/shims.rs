@@ -36,6 +36,9 @@ pub async fn serve(socket: Option<UdpSocket>, reconciler: &Reconciler) {
         {
             count(reconciler, &labels.of(&report.program), &report);
             record(reconciler, &report);
+            if let Some(result) = &report.clone {
+                reconciler.shim_ended(result);
+            }
         }
     }
 }

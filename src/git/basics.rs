@@ -12,9 +12,9 @@ pub enum Lack {
     GitDir,
     /// It is missing, empty, or names neither a ref nor a commit.
     Head,
-    Origin,
     Objects,
     Refs,
+    Origin,
 }
 
 impl Lack {
@@ -35,19 +35,23 @@ pub fn lack(clone: &Dir) -> Option<Lack> {
     if is_missing(clone, c".git") {
         return Some(Lack::GitDir);
     }
-    let git_dir = clone.child(c".git").ok()?;
-    let content = |name| match read_small(&git_dir, name) {
+    lack_in(&clone.child(c".git").ok()?)
+}
+
+/// As [`lack`], for a git directory. Git itself can do without an origin, so that comes last.
+pub fn lack_in(git_dir: &Dir) -> Option<Lack> {
+    let content = |name| match read_small(git_dir, name) {
         Err(error) if error.kind() == ErrorKind::NotFound => Some(Vec::new()),
         read => read.ok(),
     };
     if !is_head(&content(c"HEAD")?) {
         Some(Lack::Head)
-    } else if origin_in(&content(c"config")?).is_none() {
-        Some(Lack::Origin)
-    } else if is_missing(&git_dir, c"objects") {
+    } else if is_missing(git_dir, c"objects") {
         Some(Lack::Objects)
+    } else if is_missing(git_dir, c"refs") {
+        Some(Lack::Refs)
     } else {
-        is_missing(&git_dir, c"refs").then_some(Lack::Refs)
+        (origin_in(&content(c"config")?).is_none()).then_some(Lack::Origin)
     }
 }
 

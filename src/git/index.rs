@@ -27,10 +27,25 @@ pub fn find(index: &mut (impl BufRead + Seek), path: &[u8]) -> io::Result<Lookup
     })
 }
 
-fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Result<Lookup> {
+/// Gives `take` the path, mode and size of each entry of a whole index with SHA-1.
+pub fn each(index: &mut impl BufRead, mut take: impl FnMut(&[u8], u32, u32)) -> io::Result<()> {
+    let (version, mut name) = (read_version(index)?, Vec::new());
+    for _ in 0..u32::from_be_bytes(read(index)?) {
+        let stat = read_entry::<20>(index, version, &mut name)?;
+        let field = |number: usize| u32::from_be_bytes(stat.as_chunks().0[number]);
+        take(&name, field(6), field(9));
+    }
+    Ok(())
+}
+
+fn read_version(index: &mut impl BufRead) -> io::Result<u32> {
     require(read(index)? == *b"DIRC")?;
     let version = u32::from_be_bytes(read(index)?);
-    require((2..=4).contains(&version))?;
+    require((2..=4).contains(&version)).map(|()| version)
+}
+
+fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Result<Lookup> {
+    let version = read_version(index)?;
     let mut name = Vec::new();
     for _ in 0..u32::from_be_bytes(read(index)?) {
         read_entry::<HASH>(index, version, &mut name)?;
@@ -66,8 +81,8 @@ fn read_entry<const HASH: usize>(
     index: &mut impl BufRead,
     version: u32,
     name: &mut Vec<u8>,
-) -> io::Result<()> {
-    read::<STAT_DATA>(index)?;
+) -> io::Result<[u8; STAT_DATA]> {
+    let stat = read(index)?;
     read::<HASH>(index)?;
     let flags = u16::from_be_bytes(read(index)?);
     let mut length = STAT_DATA + HASH + 2;
@@ -89,7 +104,7 @@ fn read_entry<const HASH: usize>(
         let padding = 7 - (length + name.len()) % 8;
         index.read_exact(&mut [0; 7][..padding])?;
     }
-    Ok(())
+    Ok(stat)
 }
 
 /// A number as git writes the offsets in a pack.

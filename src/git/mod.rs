@@ -3,12 +3,14 @@
 //! Nothing here decides what should happen, and nothing runs git: the sidecar's image has none.
 
 mod basics;
+mod checkout;
 mod debris;
 mod index;
 mod origin;
 mod tracked;
 
-pub use basics::{Lack, is_head, lack};
+pub use basics::{Lack, is_head, lack, lack_in};
+pub use checkout::checked_out;
 pub use debris::{Debris, debris, debris_by_name, may_be_debris};
 pub use origin::{origin, origin_in, without_credentials};
 pub use tracked::{Claim, claim, is_in_git_dir};

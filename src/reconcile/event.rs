@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use super::argocd::charts;
 use super::context::Context;
 use super::tree::{self, Tree};
 use super::{argocd, output};
@@ -16,12 +17,13 @@ pub fn path(cx: &Context, root: &Dir, path: &Path) {
         return cx.sweep_soon();
     }
     let reached = tree::reach(cx, root, path, |entry, stat, policy| {
-        let visitor = &mut ();
-        let mut walk = || Tree { cx, root, visitor }.walk(entry, stat, policy);
         if policy.clone {
-            argocd::changed(cx, entry, stat, walk);
+            argocd::changed(cx, entry, stat);
+        } else if charts::is_chart(cx, stat, &policy) {
+            charts::reconcile(cx, entry, stat);
         } else if policy.repair || policy.bound {
-            walk();
+            let visitor = &mut ();
+            Tree { cx, root, visitor }.walk(entry, stat, policy);
         }
         if cx.settings.space_budget(&cx.root.spec).is_some() {
             cx.sweep_soon();

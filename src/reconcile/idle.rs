@@ -105,7 +105,8 @@ impl Idle {
                 return Err(Obstacle::Divided);
             }
             obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));
-            let socket = (stat.kind == Type::Socket).then_some("is a socket");
+            let is_socket = stat.kind == Type::Socket && !is_gnupg_socket(cx, entry);
+            let socket = is_socket.then_some("is a socket");
             if let Some(why) = cx.skip_reason(entry, &stat).or(socket) {
                 obstacle = obstacle.or(Some(held(Reason::Pinned, entry.path, why)));
                 continue;
@@ -131,6 +132,12 @@ impl Idle {
         }
         obstacle.map_or(Ok(extent), Err)
     }
+}
+
+/// A keyring that a preset's generator has leaked holds the sockets of its agents, such as
+/// `S.gpg-agent`. They must not keep the keys there: an agent ends when its directory goes.
+fn is_gnupg_socket(cx: &Context, socket: Entry) -> bool {
+    !cx.root.spec.is_plain() && socket.name.to_bytes().starts_with(b"S.")
 }
 
 /// A time that is too late is recent use, unless it lies in the future.

@@ -40,6 +40,7 @@ pub use space::Pressure;
 
 use crate::config::Role;
 use crate::error::{Error, Reason, Result};
+use crate::report::shims::CloneResult;
 use crate::report::{Contents, Evicted};
 
 impl Reconciler {
@@ -99,12 +100,20 @@ impl Reconciler {
 
     /// A file in a cache was read.
     pub fn was_read(&self, root: &Root, path: &Path) {
+        if root.clones.is_own_read(path) {
+            return;
+        }
         let above = path.ancestors().filter(|it| !it.as_os_str().is_empty());
         for (height, unit) in above.enumerate() {
             if self.settings.policy(&root.spec, unit, height > 0).is_unit() {
                 root.reads.record(unit);
             }
         }
+    }
+
+    /// A `git` shim tells how a command ended in a clone.
+    pub fn shim_ended(&self, result: &CloneResult) {
+        (self.roots.iter()).for_each(|root| argocd::shim_ended(root, result));
     }
 
     /// Removes the idle cache entries that `name` stands for.

@@ -13,6 +13,9 @@ use crate::report::{Action, ActionKind, OutcomeKind};
 use crate::volume::{Dir, Process, Stat};
 use crate::{Locked, display};
 
+const SHARE: &str = "set shareProcessNamespace on the pod, and run tailbound with the generator's \
+    uid and gid; or unset TAILBOUND_RESTART_PROCESSES";
+
 /// How much of the pod's other processes can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,17 +61,13 @@ impl ProcVisibility {
 
 pub fn reconcile(cx: &Context, root: &Dir) {
     let here = Path::new("");
-    if cx.root.spec.has_clones() && !cx.settings.open_clones {
+    // Nothing else needs them: Argo CD's seals tell what is idle, and shims see its own processes.
+    if cx.root.index == 0 && !cx.settings.restart_processes.is_empty() {
         let visibility = ProcVisibility::now();
         if visibility != ProcVisibility::Shared {
-            let why = format!(
-                "the repair of a cwd in a sealed clone is off: {}",
-                visibility.describe()
-            );
-            let cure = "nothing on Argo CD 2.11 or later; on an older one that fails with \"unable \
-                        to make loader\", set shareProcessNamespace: true";
-            let error = Error::new(Reason::ProcessesHidden, why);
-            cx.note(here, error.with_cure(cure));
+            let why = format!("RESTART_PROCESSES is off: {}", visibility.describe());
+            let error = Error::new(Reason::ProcessesHidden, why).with_cure(SHARE);
+            cx.note(here, error);
         }
     }
     let others = cx

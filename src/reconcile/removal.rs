@@ -24,8 +24,20 @@ const BATCH_ENTRIES: usize = 16_384;
 pub trait Proof {
     /// While it still has its name.
     fn before(&self, cx: &Context, unit: Entry, users: &Users) -> Result<(), Obstacle>;
-    /// Once it is out of its generator's reach.
-    fn after(&self, cx: &Context, trash: Entry, users: &Users) -> Result<(), Obstacle>;
+
+    /// Takes it out of its generator's reach.
+    fn put_away(&self, unit: Entry, seen: &Stat) -> io::Result<Trash> {
+        Trash::put(unit, seen)
+    }
+
+    /// Once it is there. If this succeeds, it is deleted.
+    fn after(
+        &self,
+        cx: &Context,
+        trash: &mut Trash,
+        unit: Entry,
+        users: &Users,
+    ) -> Result<(), Obstacle>;
 }
 
 impl Proof for Idle {
@@ -33,12 +45,18 @@ impl Proof for Idle {
         self.prove(cx, unit, Some(users)).map(drop)
     }
 
-    fn after(&self, cx: &Context, trash: Entry, users: &Users) -> Result<(), Obstacle> {
+    fn after(
+        &self,
+        cx: &Context,
+        trash: &mut Trash,
+        unit: Entry,
+        users: &Users,
+    ) -> Result<(), Obstacle> {
         let moved = Idle {
             moved: true,
             ..*self
         };
-        moved.before(cx, trash, users)
+        moved.before(cx, trash.entry(unit), users)
     }
 }
 
@@ -173,7 +191,7 @@ fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], users: &Users, res
         if removals.len() > 1 && !is_unheld(cx, root, removal, users) {
             continue;
         }
-        let put = root.reach(&removal.path, |unit| put_away(unit, &removal.stat));
+        let put = root.reach(&removal.path, |unit| put_away(unit, removal));
         match put.flatten().context("remove it") {
             Ok(Put::Away(trash)) => away.push((index, trash)),
             Ok(Put::Settled(changed)) => results(index, changed),
@@ -182,11 +200,11 @@ fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], users: &Users, res
     }
     let users = scan();
     // Every unit that must stay is put back before the first is deleted, which takes long.
-    away.retain(|(index, trash)| {
+    away.retain_mut(|(index, trash)| {
         let removal = &removals[*index];
         let kept = root.reach(&removal.path, |unit| {
             let proved = match &users {
-                Ok(users) => removal.proof.after(cx, trash.entry(unit), users),
+                Ok(users) => removal.proof.after(cx, trash, unit, users),
                 Err(error) => Err(Obstacle::Fault(error.clone())),
             };
             proved.err().map(|it| put_back(trash, unit, it))
@@ -204,11 +222,12 @@ fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], users: &Users, res
     }
 }
 
-fn put_away(unit: Entry, seen: &Stat) -> io::Result<Put> {
+fn put_away(unit: Entry, removal: &Removal) -> io::Result<Put> {
+    let seen = &removal.stat;
     if unit.dir.stat(unit.name)?.changed != seen.changed && !seen.may_share_times() {
         return Ok(Put::Settled(Ok(None)));
     }
-    let trash = match Trash::put(unit, seen) {
+    let trash = match removal.proof.put_away(unit, seen) {
         // A full volume may have no room for another name. A file goes whole without one.
         Err(error) if is_full(&error) && !seen.is_dir() => {
             return delete(unit, || false).map(|freed| Put::Settled(Ok(Some(freed))));

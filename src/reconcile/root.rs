@@ -11,7 +11,7 @@ use super::output::state::FileStates;
 use super::reads::Reads;
 use crate::Locked;
 use crate::config::RootSpec;
-use crate::volume::{Dir, Id, PathFd, Space};
+use crate::volume::{Dir, Id, PathFd, Space, Time};
 
 /// A generator that removes its directory to make it anew must not find ours in its way.
 pub(super) const LEAVE_MISSING: Duration = Duration::from_secs(2);
@@ -30,6 +30,7 @@ pub(super) struct State {
     pub seen: Option<Id>,
     pub missing_since: Option<Instant>,
     pub space: Option<Space>,
+    pub generator_started: Option<Time>,
 }
 
 pub struct Root {
@@ -86,6 +87,12 @@ impl Root {
         let state = self.state.locked();
         let is_due = |since: Instant| since.elapsed() >= LEAVE_MISSING;
         id != state.seen || state.missing_since.is_some_and(is_due)
+    }
+
+    /// When the generator's container last started, where that can be told. No process that
+    /// wrote here before then is still alive.
+    pub(super) fn generator_started(&self) -> Time {
+        self.state.locked().generator_started.unwrap_or(Time(0))
     }
 
     /// The URL of the clone that holds `path`.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::argocd::charts;
 use super::context::Context;
 use super::eviction::{self, Budget};
 use super::inventory::{Listing, Page, Usage};
@@ -22,13 +23,13 @@ const LISTEN: Duration = Duration::from_secs(1);
 
 pub fn root(cx: &Context, open: &Open) -> Contents {
     let root = &open.dir;
-    argocd::open_occupied(cx, root);
+    git::forget_removed(cx, root);
+    argocd::begin(cx, root);
     let mut pass = Pass::new(cx, root, Page::default());
     if open.listable {
         pass.walk();
     }
-    argocd::note_unmeasured(cx, pass.unmeasured);
-    let mut listing = pass.listing;
+    let (mut listing, unmeasured) = (pass.listing, pass.unmeasured);
     let (mut page, total) = (Some(pass.page), pass.total);
     let mut budget = Budget::new(cx, root, total.allocated.saturating_sub(total.excess));
     if budget.is_over() && !cx.root.spec.has_clones() {
@@ -44,6 +45,7 @@ pub fn root(cx: &Context, open: &Open) -> Contents {
         });
     }
     let freed = budget.finish();
+    argocd::end(cx, root, unmeasured);
     processes::reconcile(cx, root);
     listing.into_contents(cx.root, total.allocated.saturating_sub(freed))
 }
@@ -173,13 +175,16 @@ impl<'a> Pass<'a> {
 impl Visitor for Pass<'_> {
     fn unit(&mut self, entry: Entry, stat: &Stat, policy: Policy) -> Option<Usage> {
         let (cx, is_cache) = (self.cx, self.cx.root.spec.role == Role::Cache);
+        if charts::is_chart(cx, stat, &policy) && charts::reconcile(cx, entry, stat) {
+            return Some(Usage::default());
+        }
         // A repair makes a tree young, so its age is looked at first.
         let old = match policy.keep_newest {
             Some(rule) => {
                 self.newest.consider(rule, entry, stat, policy);
                 return Some(self.measure(entry, stat, policy));
             }
-            None if policy.clone => argocd::if_broken(cx, entry, stat, policy),
+            None if policy.clone => argocd::if_unfit(cx, entry, stat, policy),
             None if is_cache => None,
             None => stale::inspect(cx, entry, stat, policy),
         };

@@ -33,12 +33,7 @@ pub fn finish(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) {
 
 /// Whether anyone uses an entry that was renamed away. It is out of its generator's reach there, so
 /// a sealed one can be opened and looked into, and sealed again if it must stay.
-pub fn prove_unused(
-    cx: &Context,
-    trash: Entry,
-    seen: &Stat,
-    users: &Users,
-) -> Result<(), Obstacle> {
+fn prove_unused(cx: &Context, trash: Entry, seen: &Stat, users: &Users) -> Result<(), Obstacle> {
     let node = trash.dir.pin(trash.name, seen).context("open it");
     let node = node.map_err(Obstacle::Fault)?;
     let mode = node.stat.mode;

@@ -92,6 +92,9 @@ impl Tree<'_> {
             true => permissions::reconcile(cx, walk.entry(), stat),
             false => Repair::NotNeeded,
         };
+        if policy.git && git::reconcile(cx, self.root, walk.entry(), stat) {
+            return Ok(Usage::default());
+        }
         // The watch comes before the listing, so that no new file falls between the two.
         let is_new = (policy.repair || policy.bound)
             && cx.scheduler.watch(cx.root.index, walk.path(), stat.id);
@@ -130,7 +133,7 @@ impl Tree<'_> {
         let Some(stat) = stat.filter(|stat| stat.kind == Type::File) else {
             return stat.map_or_else(Usage::default, |stat| usage_of(&stat, is_top));
         };
-        if policy.git && cx.trigger != Trigger::Event && git::clear(cx, self.root, entry, &stat) {
+        if policy.git && git::reconcile(cx, self.root, entry, &stat) {
             return Usage::default();
         }
         if !policy.bound {
@@ -157,7 +160,8 @@ impl Tree<'_> {
 
 /// Whether an entry is none of this root's business, or is trash, which is finished here.
 pub fn is_passed_over(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) -> bool {
-    if Trash::is(entry.name, stat) {
+    // Argo CD may have adopted trash, which is then judged as a clone.
+    if Trash::is(entry.name, stat) && !cx.policy(entry.path, stat.is_dir()).clone {
         if cx.trigger != Trigger::Event {
             trash::finish(cx, root, entry, stat);
         }
@@ -181,7 +185,7 @@ pub fn reach<T>(
             "lies in a directory that is excluded, or has its own root",
         ));
     }
-    if path.iter().any(|name| crate::volume::is_own(name)) {
+    if path.iter().any(|name| crate::volume::is_own(name)) && !cx.policy(path, true).clone {
         return Ok(Err("is tailbound's own"));
     }
     root.reach(path, |entry| {

@@ -76,6 +76,11 @@ impl File {
         Ok(bytes)
     }
 
+    /// Reads on from where the last reader stopped.
+    pub fn reader(&self) -> impl io::Read {
+        &self.0
+    }
+
     fn fill(&self, buffer: &mut [u8], from: u64) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {

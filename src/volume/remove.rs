@@ -7,34 +7,55 @@ use nix::errno::Errno;
 use nix::fcntl::{RenameFlags, renameat, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::{Dir, Entry, Stat, Step, Walk, own_name, own_number};
+use super::{Dir, Entry, Id, Stat, Step, Walk, own_name, own_number};
 
 const TRASH: &str = "trash";
+/// Stored format 2: what was a clone, and had lost its `.git` before it got this name.
+const GUTTED: &str = "trash2";
 
 /// An entry that was renamed away, and can still be put back. It holds no descriptor, so each
 /// method takes the entry as it was called before.
 pub struct Trash {
     name: CString,
+    is_left: bool,
 }
 
 impl Trash {
     /// Whether this entry is one that was put away and not yet deleted. The name holds its own
     /// inode number, so a stranger's file of that form is not taken for one.
     pub fn is(name: &CStr, stat: &Stat) -> bool {
-        own_number(name.to_bytes(), TRASH) == Some(stat.id.ino)
+        let has = |purpose| own_number(name.to_bytes(), purpose) == Some(stat.id.ino);
+        has(TRASH) || has(GUTTED)
     }
 
     /// The rename stays within the directory, which needs no permission on the entry itself.
     pub fn put(from: Entry, seen: &Stat) -> io::Result<Trash> {
-        let trash = Trash {
-            name: own_name(TRASH, seen.id),
-        };
-        rename(from.dir, from.name, &trash.name)?;
+        Trash::put_as(from, seen, own_name(TRASH, seen.id))
+    }
+
+    /// As [`Trash::put`], under a name that does not yet say that it must go.
+    pub fn put_as(from: Entry, seen: &Stat, name: CString) -> io::Result<Trash> {
+        from.dir.rename(from.name, &name)?;
+        let is_left = false;
+        let trash = Trash { name, is_left };
         if from.dir.stat(&trash.name)?.id != seen.id {
             trash.put_back(from)?;
             return Err(Errno::ENOENT.into());
         }
         Ok(trash)
+    }
+
+    /// Gives it the name which says that it must go, and that no generator can use it.
+    pub fn mark_gutted(&mut self, dir: &Dir, id: Id) -> io::Result<()> {
+        let name = own_name(GUTTED, id);
+        dir.rename(&self.name, &name)?;
+        self.name = name;
+        Ok(())
+    }
+
+    /// Someone knows it by its new name, so it keeps that one if it is put back.
+    pub fn leave(&mut self) {
+        self.is_left = true;
     }
 
     /// Its new name, with its old path.
@@ -46,15 +67,21 @@ impl Trash {
     }
 
     pub fn put_back(&self, from: Entry) -> io::Result<()> {
-        rename(from.dir, &self.name, from.name)
+        match self.is_left {
+            true => Ok(()),
+            false => from.dir.rename(&self.name, from.name),
+        }
     }
 }
 
-fn rename(dir: &Dir, from: &CStr, to: &CStr) -> io::Result<()> {
-    match renameat2(dir, from, dir, to, RenameFlags::RENAME_NOREPLACE) {
-        // NFS knows no flags.
-        Err(Errno::EINVAL) if dir.stat(to).is_err() => Ok(renameat(dir, from, dir, to)?),
-        result => Ok(result?),
+impl Dir {
+    /// Fails if the new name is taken.
+    pub fn rename(&self, from: &CStr, to: &CStr) -> io::Result<()> {
+        match renameat2(self, from, self, to, RenameFlags::RENAME_NOREPLACE) {
+            // NFS knows no flags.
+            Err(Errno::EINVAL) if self.stat(to).is_err() => Ok(renameat(self, from, self, to)?),
+            result => Ok(result?),
+        }
     }
 }
 
@@ -91,6 +118,8 @@ pub fn delete(entry: Entry, mut is_cancelled: impl FnMut() -> bool) -> io::Resul
         match failure {
             // Some filesystems skip entries of a directory that shrinks while it is read.
             Some(error) if progress && error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+            // A starting repo-server seals every directory that it finds.
+            Some(_) if progress && entry.dir.stat(entry.name).is_ok_and(|it| it.mode == 0) => {}
             Some(error) => return Err(error),
             None => return Ok(freed),
         }

@@ -6,6 +6,7 @@ mod support;
 mod archive;
 mod caches;
 mod classification;
+mod clones;
 mod closed_files;
 mod commands;
 mod compaction;

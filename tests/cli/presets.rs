@@ -6,14 +6,14 @@ use std::os::unix::process::ExitStatusExt;
 
 use crate::support::*;
 
-const ARGO: &str = "--preset argocd --root tmp --helm-root helm";
+pub const ARGO: &str = "--preset argocd --root tmp --helm-root helm";
 
-fn uuid(number: u8) -> String {
+pub fn uuid(number: u8) -> String {
     format!("0f8fad5b-d9cb-469f-a165-7086772895{number:02x}")
 }
 
 /// An open clone of about 200 KiB.
-fn clone(scratch: &Scratch, number: u8) -> String {
+pub fn clone(scratch: &Scratch, number: u8) -> String {
     let path = format!("tmp/_argocd-repo/{}", uuid(number));
     scratch.write(format!("{path}/app/data"), vec![1; 200 << 10]);
     scratch
@@ -100,6 +100,56 @@ fn presets_remove_the_names_that_they_know_and_nothing_else() {
         kept.iter()
             .for_each(|path| assert_eq!(scratch.read(path), lines(0..1000), "{preset}: {path}"));
         assert!(scratch.exists("tmp/reposerver-ask-pass.sock") && scratch.mode("tmp/unknown") == 0);
+    }
+}
+
+/// A name that ends in `/` is a directory.
+#[test]
+fn presets_know_all_that_their_generators_source_makes() {
+    let chart = "helmchart-team-web.v2-0123456789abcdef0123456789abcdef.tgz";
+    let flux = format!(
+        "gitrepository-team-app-1234567890/ ocirepository-flux-system-app.v2-2/ helmchart-a-b-3/ \
+         Bucket-team-app-4/ chart-build-5/ sops-gnupghome-6/ kustomize-7/ flux-include-8/ \
+         helm-repo-oci-certs9/ credentials10 fetch.11.tmp {chart} {chart}12"
+    );
+    for (preset, leaked, kept) in [
+        (
+            "argocd",
+            "helm-1/ kustomize-helm-2/ helm3 2847561930 gpg-key-import4 gpg-key-fps5 \
+             gpg-key-recipe6 gpg-public-key7 gpg-verify-key8/ kust-plugin-config-9 \
+             helm-plugin-s3-10/ .git_vtag_tmpAb12Cd",
+            "2847561931/ 2024 gpg-key-import helm-working-dir/",
+        ),
+        (
+            "argocd-cmp",
+            "helm-1/ kustomize-2/ kustomize-helm-3/ kust-plugin-config-4",
+            "2847561930 helm-5 plugin-cache/",
+        ),
+        (
+            "flux",
+            &flux,
+            "gitrepository-backup/ gitrepository-1/ chart-build-1 credentials helmchart-a-b.tgz",
+        ),
+    ] {
+        let scratch = Scratch::new();
+        let path = |name: &str| format!("tmp/{}", name.replace('/', "/key"));
+        for name in leaked.split(' ').chain(kept.split(' ')) {
+            scratch.write(path(name), "secret");
+        }
+        for keyring in leaked
+            .split(' ')
+            .filter(|it| it.contains("gnupg") || it.contains("verify"))
+        {
+            UnixListener::bind(scratch.path(format!("tmp/{keyring}S.gpg-agent"))).unwrap();
+        }
+        scratch.age(40);
+        let settings = format!("--preset {preset} --root tmp --stale-after 20ms");
+        scratch.once(&settings).clean();
+        let left = scratch.list("tmp").into_iter();
+        let left = Vec::from_iter(left.filter(|name| !name.starts_with('_')));
+        let mut kept = Vec::from_iter(kept.split(' ').map(|it| it.trim_end_matches('/')));
+        kept.sort_unstable();
+        assert_eq!(left, kept, "{preset}");
     }
 }
 

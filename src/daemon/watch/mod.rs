@@ -53,7 +53,7 @@ impl Watches {
         let settings = &reconciler.settings;
         let channels = settings.roots.iter().map(|root| match root.role {
             Role::Output => Some(Channel::Writes),
-            _ => settings.evicts_from(root).then_some(Channel::Reads),
+            _ => (settings.evicts_from(root) || root.has_clones()).then_some(Channel::Reads),
         });
         Watches {
             channels: channels.collect(),
@@ -155,7 +155,7 @@ impl Watches {
         };
         let (name, flags, listen): (_, _, fn(&Listener)) = match channel {
             Channel::Writes => ("writes", writes::WRITES, writes::listen),
-            Channel::Reads => ("reads", reads::READS, reads::listen),
+            Channel::Reads => ("reads", reads::flags(&self.shared, dir.0), reads::listen),
         };
         let mut slot = self.listeners[channel as usize].locked();
         let listener = match &mut *slot {

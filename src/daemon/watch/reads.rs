@@ -1,4 +1,5 @@
 //! Hears which files of a cache are read, so that eviction knows what is in use.
+//! Among Argo CD's charts it also hears writes, which may have damaged one.
 
 use std::collections::HashSet;
 use std::os::fd::AsFd;
@@ -7,11 +8,20 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::AddWatchFlags as Flags;
 
-use super::shared::Listener;
+use super::shared::{Listener, Shared};
 
-pub const READS: Flags = Flags::IN_ACCESS;
 /// Waking us would cost a reader far more than the event does. The kernel merges repeats meanwhile.
 const NAP: Duration = Duration::from_millis(100);
+
+pub fn flags(shared: &Shared, root: usize) -> Flags {
+    let (settings, mut flags) = (&shared.reconciler.settings, Flags::empty());
+    flags.set(
+        Flags::IN_ACCESS,
+        settings.evicts_from(&settings.roots[root]),
+    );
+    flags.set(Flags::IN_MODIFY, settings.roots[root].has_clones());
+    flags
+}
 
 pub fn listen(listener: &Listener) {
     let reconciler = &listener.shared.reconciler;
@@ -26,10 +36,13 @@ pub fn listen(listener: &Listener) {
             let is_ours = event.mask.contains(Flags::IN_ISDIR)
                 || (event.name.as_ref()).is_none_or(|name| name == "HEAD" || name == "config");
             if !is_ours
-                && heard.insert((event.wd, event.name.clone()))
+                && heard.insert((event.wd, event.mask, event.name.clone()))
                 && let Some(((root, _), path)) = listener.place(&event)
             {
-                reconciler.was_read(&reconciler.roots[root], &path);
+                match event.mask.contains(Flags::IN_MODIFY) {
+                    true => listener.shared.enqueue(root, &path, NAP),
+                    false => reconciler.was_read(&reconciler.roots[root], &path),
+                }
             }
         }
         drop(heard);

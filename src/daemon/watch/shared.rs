@@ -32,8 +32,10 @@ impl Shared {
 
     pub fn enqueue(&self, root: usize, path: &Path, delay: Duration) {
         let events = self.work_queues.of(Cost::Repair);
-        if !path.file_name().is_some_and(is_own) && !events.push(root, path, Instant::now() + delay)
-        {
+        let settings = &self.reconciler.settings;
+        let is_ours = path.file_name().is_some_and(is_own)
+            && !settings.policy(&settings.roots[root], path, true).clone;
+        if !is_ours && !events.push(root, path, Instant::now() + delay) {
             self.work_queues.overflow(root..root + 1);
         }
     }

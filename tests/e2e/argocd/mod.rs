@@ -1,7 +1,7 @@
 //! The real Argo CD repo-server, alone, beside the sidecar, and with the shims.
 
 mod churn;
-mod harness;
+pub mod harness;
 mod healing;
 mod huge_error;
 mod killed_git;

@@ -20,7 +20,7 @@ const FILESYSTEMS: [&str; 3] = ["ext4", "xfs", "tmpfs"];
 
 /// Runs a script in the scratch directory. What it mounts or configures must not reach the host.
 #[track_caller]
-fn as_root(scratch: &Scratch, script: &str) {
+pub fn as_root(scratch: &Scratch, script: &str) {
     for kind in ["mnt", "net"] {
         let namespace =
             |pid: &str| privileged(|| std::fs::read_link(format!("/proc/{pid}/ns/{kind}")).ok());
@@ -37,7 +37,7 @@ fn as_root(scratch: &Scratch, script: &str) {
 }
 
 /// Unmounted when the test ends.
-struct Mount(PathBuf);
+pub struct Mount(pub PathBuf);
 
 impl Mount {
     /// An empty filesystem of the unprivileged user's.

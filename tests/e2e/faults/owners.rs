@@ -10,6 +10,31 @@ use crate::support::*;
 const OTHER: &str = "1234:1234";
 
 #[test]
+fn a_repository_of_another_owner_is_a_finding_that_fs_group_does_not_cure() {
+    let scratch = Scratch::new();
+    let origin = "git -C cache/theirs remote add origin https://example.com/a.git";
+    let script = format!("git init -q cache/ours; git init -q cache/theirs; {origin}");
+    scratch.sh(&script).ok();
+    as_root(
+        &scratch,
+        "chown -R 1000 cache/theirs; chmod -R g+w cache/theirs",
+    );
+    let refusal = scratch.sh("git -C cache/theirs status").feed("").stderr;
+    assert!(text(&refusal).contains("dubious ownership"));
+    let doctor = scratch
+        .tailbound("doctor --json --cache-dirs cache")
+        .feed("");
+    assert_eq!(doctor.status.code(), Some(1));
+    let doctor: serde_json::Value = serde_json::from_slice(&doctor.stdout).unwrap();
+    for status in [doctor, scratch.daemon("--cache-dirs cache").status()] {
+        let findings = with_reason(&status["findings"], "Forbidden");
+        assert_eq!(findings.len(), 1, "{findings:?}");
+        assert_eq!(findings[0]["repository"], "https://example.com/a.git");
+        assert!(findings[0]["cure"].as_str().unwrap().contains("chown"));
+    }
+}
+
+#[test]
 fn what_another_user_owns_is_a_finding_that_names_the_owner() {
     let scratch = Scratch::new();
     scratch.write("out/a.log", lines(0..10_000));

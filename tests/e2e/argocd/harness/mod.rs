@@ -296,6 +296,12 @@ impl Drop for Container {
     }
 }
 
+/// Signals the program of [`Argo::in_container`], which is below `unshare` and the init.
+pub fn signal_container(container: &Process, signal: Signal) {
+    let init = children(Pid::from_raw(container.0.id() as i32))[0];
+    kill(children(init)[0], signal).unwrap();
+}
+
 fn children(parent: Pid) -> Vec<Pid> {
     let threads = std::fs::read_dir(format!("/proc/{parent}/task"));
     let lists: String = (threads.into_iter().flatten().flatten())
