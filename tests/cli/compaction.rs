@@ -189,3 +189,29 @@ fn memory_does_not_grow_with_the_input() {
     println!("peak: {peak} KiB");
     assert!(peak < 32 << 10, "{peak} KiB");
 }
+
+#[test]
+fn several_at_once_leave_the_daemon_under_40_mib() {
+    let scratch = Scratch::new();
+    let daemon = scratch.daemon("--output-dirs out --compact");
+    let log = distinct_errors(rounds(3, 32) << 20);
+    heavy_files(&scratch, "new", rounds(1, 3), log.len());
+    // These keep their compactors between looks, while the closed ones are compacted.
+    let open = [0, 1, 2].map(|n| {
+        let path = scratch.write(format!("out/open-{n}.log"), "");
+        let mut file = OpenOptions::new().append(true).open(path).unwrap();
+        file.write_all(log.as_bytes()).unwrap();
+        file
+    });
+    scratch.sh("mv new/* out").ok();
+    daemon.settle();
+    drop(open);
+    daemon.settle();
+    for name in ["0.log", "0-few.json", "open-0.log"] {
+        let result = scratch.read(format!("out/{name}"));
+        assert!(result.contains("digest follows]"), "{name}");
+    }
+    let peak = daemon.process.figure("status", "VmHWM");
+    println!("peak: {peak} KiB");
+    assert!(peak < 40 << 10, "{peak} KiB");
+}

@@ -2,6 +2,7 @@
 //!
 //! What counts as a kind of error never comes from tailbound. In a deploy it is a failure that was
 //! provoked on purpose; in a server's log it is what the server says of a line's level and origin.
+//! The cause of a failed build is the fault that was planted in it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -58,20 +59,27 @@ git clone -q origin work
 (cd origin; echo 1 > a; git commit -qam theirs)
 (cd work; echo 2 > a; git commit -qam ours)
 helm create web
-chart() { mkdir -p $1/templates; printf 'apiVersion: v2\nname: %s\nversion: 1.0.0\n' $1 > $1/Chart.yaml; echo "$2" > $1/templates/a.yaml; }
+chart() {
+  mkdir -p $1/templates; echo "$2" > $1/templates/a.yaml
+  printf 'apiVersion: v2\nname: %s\nversion: 1.0.0\n' $1 > $1/Chart.yaml
+}
 chart required '{{ required "a domain must be set" .Values.domain }}'
 chart pointer '{{ .Values.a.b }}'
 chart function '{{ nothing }}'
 chart syntax 'a: b: c'
 chart needs ''
 printf 'dependencies: [{name: db, version: 1.0.0}]\n' >> needs/Chart.yaml
-overlay() { mkdir $1; echo '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}' > $1/a.yaml; echo "$2" > $1/kustomization.yaml; }
+overlay() {
+  mkdir $1; echo "$2" > $1/kustomization.yaml
+  echo '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}' > $1/a.yaml
+}
 overlay twice 'resources: [a.yaml, ./a.yaml]'
 overlay field 'resource: [a.yaml]'
-overlay patch '{resources: [a.yaml], patches: [{patch: "{apiVersion: v1, kind: Secret, metadata: {name: b}}"}]}'
+overlay patch '{resources: [a.yaml],
+  patches: [{patch: "{apiVersion: v1, kind: Secret, metadata: {name: b}}"}]}'
 overlay merge 'configMapGenerator: [{name: b, behavior: merge}]'
 overlay escape 'resources: [../twice/a.yaml]'
-for n in $(seq 250); do echo "{apiVersion: v1, kind: Node, metadata: {name: node-$n}}"; echo ---; done > nodes.yaml
+printf '{apiVersion: v1, kind: Node, metadata: {name: node-%s}}\n---\n' $(seq 250) > nodes.yaml
 "#;
 
 /// A command that fails, and words of its complaint that no other has.
@@ -114,7 +122,8 @@ const FAILURES: &[(&str, &str)] = &[
     ("kubectl --token wrong get nodes", "You must be logged in"),
     ("kubectl apply -f absent.yaml", "the path \"absent.yaml\" does not exist"),
     ("kubectl scale deployment web --current-replicas 7 --replicas 2", "Expected replicas to be 7"),
-    ("kubectl patch deployment web -p '{\"spec\":{\"selector\":{\"matchLabels\":{\"a\":\"b\"}}}}'", "does not match template"),
+    ("kubectl patch deployment web -p '{\"spec\":{\"selector\":{\"matchLabels\":{\"a\":\"b\"}}}}'",
+        "does not match template"),
     ("kubectl rollout status deployment web --timeout 1s", "timed out waiting"),
     ("kubectl -s http://127.0.0.1:1 version", "was refused - did you specify"),
 ];
@@ -140,7 +149,8 @@ fn a_deploy_keeps_the_errors_of_git_helm_kustomize_and_kubectl() {
         "git -C origin log --color --stat",
         "helm template web --debug",
         // One error, with a different name each time.
-        "git -C origin branch -d $(ls origin | sed s/part/$(seq 9 | shuf | tr -d '\\n' | tr 1-9 g-o)/)",
+        "git -C origin branch -d $(ls origin |
+            sed s/part/$(seq 9 | shuf | tr -d '\\n' | tr 1-9 g-o)/)",
     ];
     for (index, (command, complaint)) in FAILURES.iter().enumerate() {
         let output = run(command);
@@ -196,19 +206,25 @@ spec:
     strategy: Webhook
     webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"}}
   versions:
-  - {name: v1, served: true, storage: true, schema: &any {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+  - {name: v1, served: true, storage: true,
+     schema: &any {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
   - {name: v2, served: true, storage: false, schema: *any}
 END
 kubectl wait --for condition=established crd/apps.example.com
-app() { printf '{"apiVersion":"example.com/v1","kind":"App","metadata":{"name":"a%s"},"a":"%*s"}' $1 $1 ''; }
+app() {
+  printf '{"apiVersion":"example.com/v1","kind":"App","metadata":{"name":"a%s"},"a":"%*s"}' $1 $1 ''
+}
 app 1 | kubectl create --raw /apis/example.com/v1/apps -f -
 set +e
-for size in 1600000 2300000; do app $size | kubectl create --raw /apis/example.com/v1/apps -f -; done
+for size in 1600000 2300000; do
+  app $size | kubectl create --raw /apis/example.com/v1/apps -f -
+done
 kubectl get --raw /apis/example.com/v2/apps/a1
 kubectl get --raw '/api/v1/pods?resourceVersion=999999&resourceVersionMatch=NotOlderThan&timeout=1s'
 kubectl --token wrong get nodes
 for n in $(seq 20); do kubectl create secret generic s$n; done
-for n in $(seq 250); do echo "{apiVersion: v1, kind: Node, metadata: {name: node-$n}}"; echo ---; done | kubectl create -f -
+printf '{apiVersion: v1, kind: Node, metadata: {name: node-%s}}\n---\n' $(seq 250) |
+  kubectl create -f -
 "#;
 
 #[test]
@@ -280,4 +296,68 @@ fn an_etcd_log_keeps_each_message_and_error() {
         (record["level"] != "info" && record["level"] != "debug")
             .then(|| format!("{}: {error}", record["msg"]))
     });
+}
+
+/// Probes that fail harmlessly, and sources that compile with many warnings.
+const PROJECT: &str = r#"
+exec 2>&1
+set +e
+words='account order cache token parser stream widget ledger invoice socket buffer schema'
+for word in $words; do
+  printf '#include <%s/config.h>\n' $word > probe.c; cc -c probe.c
+  printf 'int main(void) { struct %s it; return it.%s; }\n' $word $word > probe.c; cc -c probe.c
+  for verb in $words; do
+    echo "int ${word}_$verb(int a, unsigned b) { int $verb; return a < b; }"
+  done > $word.c
+done
+echo 'int main(void) { return 0; }' > probe.c
+printf 'CFLAGS=-Wall -Wextra\napp: $(patsubst %%.c,%%.o,$(wildcard *.c))\n\tcc $^\n' > Makefile
+"#;
+
+/// A build with one fault, and what tells of that fault.
+const BUILDS: &[(&str, &[&str])] = &[
+    (
+        "echo 'int total(void) { return grand_total; }' >> widget.c; make",
+        &[
+            "'grand_total' undeclared",
+            "{ return grand_total; }",
+            "widget.o] Error 1",
+        ],
+    ),
+    (
+        "echo 'int frob(void); int total(void) { return frob(); }' >> cache.c; make",
+        &["in function `total'", "undefined reference to `frob'"],
+    ),
+    (
+        r#"mkdir t; for word in $words; do
+          echo "use Test::More; is(q($word) eq q(cache) ? 41 : 42, 42, q($word sorts));
+            ok(1) for 1..40; done_testing" > t/$word.t
+        done; prove -v"#,
+        &["Failed test 'cache sorts'", "got: '41'", "expected: '42'"],
+    ),
+    (
+        r#"printf 'import logging, unittest\nclass T(unittest.TestCase):\n' > test_a.py
+        for word in $words; do for verb in $words; do
+          echo " def test_${word}_$verb(self): logging.error('$word refused the $verb')"
+        done; done >> test_a.py
+        echo ' def test_routes(self): dict()["home"]' >> test_a.py; python3 -m unittest -v"#,
+        &["ERROR: test_routes", "dict()[\"home\"]", "KeyError: 'home'"],
+    ),
+];
+
+#[test]
+fn a_failed_build_keeps_its_cause_between_probes_and_clean_up() {
+    for (build, signals) in BUILDS {
+        let scratch = Scratch::new();
+        let script =
+            format!("{PROJECT}{build}\nmkdir tmp; touch $(seq -f tmp/%g.o 300); rm -rv tmp");
+        let log = scratch.sh(&script).ok();
+        let mut bound = scratch.tailbound("bound --compact --max-bytes 4Ki");
+        let compacted = text(&bound.feed(&log).stdout);
+        assert!(compacted.starts_with(NOTICE), "{compacted}");
+        for signal in *signals {
+            assert!(compacted.contains(signal), "no {signal} in\n{compacted}");
+            assert!(!log[log.len() - 4096..].contains(signal), "{signal}");
+        }
+    }
 }

@@ -63,13 +63,17 @@ impl AnsiFilter {
                 .drain(self.open + LONGEST_LINE..self.text.len() - self.hold);
         }
         // The open line does not count towards what is held: it may yet be overwritten.
-        if self.open > 2 * self.hold
+        if self.open > self.hold * 5 / 4
             && let Some(at) = memchr::memrchr(b'\n', &self.text[..self.open - self.hold])
         {
             leave(&self.text[..=at]);
             self.text.drain(..=at);
             self.open -= at + 1;
         }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.text.capacity()
     }
 
     /// What has not left yet. It starts on a line.
@@ -108,6 +112,10 @@ impl AnsiFilter {
         (self.returns, self.home) = (0, false);
         if let Some(at) = memchr::memrchr(b'\n', text) {
             self.open = self.text.len() + at + 1;
+        }
+        if self.text.capacity() - self.text.len() < text.len() {
+            // Doubling would waste most of a limit.
+            self.text.reserve_exact(text.len() + self.text.len() / 8);
         }
         self.text.extend_from_slice(text);
     }

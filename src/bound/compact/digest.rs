@@ -1,74 +1,95 @@
 //! The kinds of error and warning among the dropped lines, in a table of bounded size.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
-use super::cluster::Names;
-use super::priority::{Part, Priorities, Tier};
-use super::repeats::Folded;
+use super::cluster::{Clusters, Membership, News};
+use super::queue::Line;
+use super::reader::{message, uncoloured};
 use super::severity::Severity;
-use super::terms::{Term, terms};
-use super::tokenizer::Tokenizer;
 
 /// How many lines of context a kind may have.
 const CONTEXT_LINES: usize = 6;
-/// About what a kind or a line of context takes in memory beside its text.
-const OVERHEAD: usize = 128;
+/// A group this large is not made by the messages that a program has in its source.
+const LEAST_FLOOD: usize = 32;
 
-/// Lines that differ only in numbers, ids, times and addresses.
+/// The first line of a kind, which counts the others.
 #[derive(Clone)]
-pub struct Template {
-    /// The first of them.
-    pub line: Box<[u8]>,
-    pub context: Vec<Box<[u8]>>,
-    pub terms: Box<[Term]>,
-    pub severity: Severity,
-    pub count: u64,
-    /// Whether others of its family were evicted.
-    pub spilled: bool,
-    print: u64,
+pub struct Entry {
+    pub line: Line,
+    pub text: Box<[u8]>,
+    /// The lines of a trace or a hint below it, by number.
+    pub context: Vec<(u64, Box<[u8]>)>,
+    member: Membership,
 }
 
-impl Template {
-    fn weight(&self, part: Part) -> usize {
-        match part {
-            Part::Line => self.line.len() + size_of_val(&*self.terms) + OVERHEAD,
-            Part::Context(depth) => self.context[depth].len() + OVERHEAD,
-        }
+impl Entry {
+    fn memory(&self) -> usize {
+        let context = self.context.iter().map(|(_, text)| text.len() + 48);
+        size_of::<Entry>() + 32 + self.text.len() + context.sum::<usize>()
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Error,
+    Warning,
+    /// The later members of a group that is too large for any digest.
+    Flood,
+}
+
+/// The lowest gets room first. How often a kind came plays no part, so none crowds out a rare one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub tier: Tier,
+    news: News,
+    likeness: u32,
+    severity: Option<Severity>,
+}
+
+impl Rank {
+    /// Whether it is likely to be no variant of another kind.
+    pub fn is_distinct(self) -> bool {
+        self.news == News::Phrase || self.news == News::Word && self.likeness == 0
+    }
+}
+
+pub type Ranked<'a> = (Rank, &'a Entry);
+
+#[derive(Clone)]
 pub struct Digest {
-    /// In the order of their first lines.
-    pub kinds: Vec<Template>,
-    by_print: HashMap<u64, usize>,
-    /// Where to count a new kind of a family that takes no more, by its strain.
-    floods: HashMap<u64, usize>,
-    names: Names,
-    weight: usize,
+    /// In the order of the input.
+    entries: Vec<Entry>,
+    by_kind: FxHashMap<u64, usize>,
+    clusters: Clusters,
+    /// The best rank that was ever evicted. A new kind must beat it, which keeps a flood cheap.
+    cutoff: Option<Rank>,
+    bytes: usize,
     limit: usize,
-    /// Whether the next line may be context of the last kind.
+    /// Whether the next line may be context of the last entry.
     collecting: bool,
-    words: Tokenizer,
-    terms: Vec<Term>,
 }
 
 impl Digest {
     pub fn new(limit: usize) -> Digest {
         Digest {
+            entries: Vec::new(),
+            by_kind: FxHashMap::default(),
+            clusters: Clusters::new(limit),
+            cutoff: None,
+            bytes: 0,
             limit,
-            ..Digest::default()
+            collecting: false,
         }
     }
 
     /// Takes the next dropped line.
-    pub fn note(&mut self, folded: Folded) {
-        match folded.reading.severity {
-            Some(severity) => self.trouble(&folded, severity),
-            None if self.collecting => self.context(folded.line),
+    pub fn note(&mut self, line: Line, text: &[u8]) {
+        match line.reading.severity {
+            Some(severity) => self.trouble(line, text, severity),
+            None if self.collecting => self.context(line.number, text),
             None => return,
         }
-        if self.weight > self.capacity() * 3 / 2 {
+        if self.bytes > self.limit * 3 / 2 + (256 << 10) {
             self.evict();
         }
     }
@@ -78,132 +99,142 @@ impl Digest {
         self.collecting = false;
     }
 
-    /// What eviction leaves. It holds all that could be shown, unless lines are very short.
-    fn capacity(&self) -> usize {
-        2 * self.limit + (256 << 10)
+    /// Best first, and then in the order of the input.
+    pub fn ranked(&self) -> Vec<Ranked<'_>> {
+        let rank = |entry: &Entry| self.rank(entry.line, entry.member);
+        let mut ranked: Vec<_> = self.entries.iter().map(|it| (rank(it), it)).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked
     }
 
-    fn trouble(&mut self, folded: &Folded, severity: Severity) {
-        let (line, print) = (folded.line, folded.reading.print);
-        let known = self.by_print.get(&print).copied().or_else(|| {
-            terms(line, &mut self.words, severity as u32, &mut self.terms);
-            self.floods.get(&self.names.strain(&self.terms)).copied()
-        });
-        self.collecting = known.is_none();
-        if let Some(index) = known {
-            let count = &mut self.kinds[index].count;
-            *count = count.saturating_add(folded.count);
+    /// The kind that counts an entry that gets no room. Few that are alike may be unrelated.
+    pub fn relative(&self, entry: &Entry) -> Option<u64> {
+        let many = self.clusters.size(entry.member) > 4;
+        entry.member.relative.filter(|_| many)
+    }
+
+    pub fn memory(&self) -> usize {
+        let spare = self.entries.capacity() - self.entries.len();
+        self.bytes + spare * size_of::<Entry>() + self.clusters.memory()
+    }
+
+    /// How many lines like this one are too many for any digest.
+    fn flood(&self, line: Line) -> u32 {
+        (self.limit * 3 / 4 / line.len).max(LEAST_FLOOD) as u32
+    }
+
+    fn rank(&self, line: Line, member: Membership) -> Rank {
+        let tier = match line.reading.is_error() {
+            _ if self.clusters.size(member) > self.flood(line) => Tier::Flood,
+            true => Tier::Error,
+            false => Tier::Warning,
+        };
+        Rank {
+            tier,
+            news: member.news,
+            likeness: self.clusters.likeness(member),
+            severity: line.reading.severity,
+        }
+    }
+
+    fn trouble(&mut self, line: Line, text: &[u8], severity: Severity) {
+        self.collecting = false;
+        let kind = line.reading.kind;
+        if self.count(Some(kind), line.count) {
             return;
         }
-        let kind = Template {
-            line: line.into(),
+        let member = self.clusters.add(text, kind, severity, self.flood(line));
+        if self.cutoff.is_some_and(|it| self.rank(line, member) >= it) {
+            self.count(member.relative, line.count);
+            return;
+        }
+        let entry = Entry {
+            line,
+            text: text.into(),
             context: Vec::new(),
-            terms: self.terms.as_slice().into(),
-            severity,
-            count: folded.count,
-            spilled: false,
-            print,
+            member,
         };
-        self.weight += kind.weight(Part::Line);
-        self.by_print.insert(print, self.kinds.len());
-        self.kinds.push(kind);
+        self.bytes += entry.memory();
+        self.by_kind.insert(kind, self.entries.len());
+        self.entries.push(entry);
+        self.collecting = true;
     }
 
-    fn context(&mut self, line: &[u8]) {
-        let Some(kind) = self.kinds.last_mut() else {
+    /// Counts `more` lines with `kind`, and says whether that is in the table.
+    fn count(&mut self, kind: Option<u64>, more: u64) -> bool {
+        let Some(&index) = kind.and_then(|kind| self.by_kind.get(&kind)) else {
+            return false;
+        };
+        let count = &mut self.entries[index].line.count;
+        *count = count.saturating_add(more);
+        true
+    }
+
+    fn context(&mut self, number: u64, text: &[u8]) {
+        let Some(entry) = self.entries.last_mut() else {
             return;
         };
+        let line = uncoloured(message(text));
         // Go leaves a line empty between a panic and its trace.
         if line.trim_ascii().is_empty() {
-            self.collecting = kind.context.len() < 2;
+            self.collecting = entry.context.len() < 2;
             return;
         }
-        let above = kind.context.last().unwrap_or(&kind.line);
-        self.collecting = kind.context.len() < CONTEXT_LINES && continues(above, line);
+        let above = entry.context.last().map_or(&entry.text, |(_, text)| text);
+        self.collecting = entry.context.len() < CONTEXT_LINES && continues(above, &line);
         if self.collecting {
-            kind.context.push(line.into());
-            self.weight += kind.weight(Part::Context(kind.context.len() - 1));
+            self.bytes -= entry.memory();
+            entry.context.push((number, text.into()));
+            self.bytes += entry.memory();
         }
     }
 
-    /// Keeps what has the best claim to room. The rest is counted with its nearest kin.
+    /// Frees a quarter of the table: context first if that is most of it, or else the worst kinds.
     fn evict(&mut self) {
-        let claims = Priorities::new(&self.kinds, self.limit);
-        // For each kind, how many lines stay: its own and then its context.
-        let mut kept = vec![0; self.kinds.len()];
-        self.weight = 0;
-        for claim in &claims.order {
-            let weight = self.kinds[claim.kind].weight(claim.part);
-            if claims.may_follow(claim, &kept) && self.weight + weight <= self.capacity() {
-                self.weight += weight;
-                kept[claim.kind] += 1;
+        let room = self.bytes * 3 / 4;
+        let mut order: Vec<_> = (self.entries.iter().enumerate())
+            .map(|(index, entry)| (self.rank(entry.line, entry.member), index))
+            .collect();
+        order.sort_unstable();
+        let mut evicted = vec![false; order.len()];
+        self.bytes = 0;
+        for (rank, index) in order {
+            let entry = &mut self.entries[index];
+            if self.bytes > room / 2 {
+                entry.context = Vec::new();
+            }
+            evicted[index] = self.bytes > room;
+            if evicted[index] {
+                self.cutoff = Some(self.cutoff.map_or(rank, |cutoff| cutoff.min(rank)));
+                let (relative, count) = (entry.member.relative, entry.line.count);
+                self.count(relative, count);
+            } else {
+                self.bytes += entry.memory();
             }
         }
-        let counts = claims.counts(&self.kinds, &kept);
-        for (index, kin) in claims.kin.iter().enumerate() {
-            self.kinds[index].count = counts[index];
-            self.kinds[kin.head].spilled |= kept[index] == 0;
-        }
-        let mut flooded = vec![false; kept.len()];
-        for claim in claims
-            .order
-            .iter()
-            .filter(|claim| claim.tier == Tier::Flood)
-        {
-            flooded[claims.kin[claim.kind].head] = true;
-        }
-        self.collecting &= kept.last().is_some_and(|&lines| lines > 0);
-        self.by_print.clear();
-        self.floods.clear();
-        let mut old = 0;
-        self.kinds.retain_mut(|kind| {
-            let (lines, index) = (kept[old], self.by_print.len());
-            if lines > 0 {
-                kind.context.truncate(lines - 1);
-                self.by_print.insert(kind.print, index);
-                let kin = &claims.kin[old];
-                if flooded[kin.head] && kin.parent == old {
-                    self.floods.insert(kin.strain, index);
-                }
-            }
-            old += 1;
-            lines > 0
-        });
-        self.names = claims.names;
+        let mut evicted = evicted.into_iter();
+        self.entries.retain(|_| evicted.next() == Some(false));
+        let kinds = self.entries.iter().map(|entry| entry.line.reading.kind);
+        self.by_kind = kinds.zip(0..).collect();
+        self.collecting = false;
     }
 }
 
 /// Whether `line` carries on from the line `above`, as a trace or an explanation does.
 fn continues(above: &[u8], line: &[u8]) -> bool {
+    const OPENINGS: &str = " |\t|goroutine |[signal |created by |stack backtrace|Caused by|\
+                            caused by|note:|help:|hint:|* |- |Require stack:";
     let text = line.trim_ascii_end();
     let start = &text[..text.len().min(64)];
-    let has = |part: &str| memchr::memmem::find(start, part.as_bytes()).is_some();
-    let openings = [
-        " ",
-        "\t",
-        "goroutine ",
-        "[signal ",
-        "created by ",
-        "stack backtrace",
-        "Caused by",
-        "caused by",
-        "note:",
-        "help:",
-        "hint:",
-        "* ",
-        "- ",
-        "Require stack:",
-    ];
+    let has = |part: &[u8; 4]| start.windows(4).any(|window| window == part);
     let go_frame = text.ends_with(b")")
         && (text.split(|&byte| byte == b'(').next()).is_some_and(|name| !name.contains(&b' '));
-    let new_record = text.starts_with(b"{")
-        || start
-            .windows(5)
-            .any(|time| matches!(time, [b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']));
-    openings.iter().any(|opening| text.starts_with(opening.as_bytes()))
+    let is_time = |at: &[u8]| matches!(at, [b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']);
+    let new_record = text.starts_with(b"{") || start.windows(5).any(is_time);
+    OPENINGS.as_bytes().split(|&byte| byte == b'|').any(|opening| text.starts_with(opening))
         // Behind a time: a Java frame, and kapp's reason.
-        || has("\tat ")
-        || has("  ^ ")
+        || has(b"\tat ")
+        || has(b"  ^ ")
         // A compiler's quotation of the source.
         || text.iter().find(|byte| !byte.is_ascii_digit() && **byte != b' ') == Some(&b'|')
         || !new_record && (go_frame || above.trim_ascii_end().ends_with(b":"))

@@ -1,16 +1,22 @@
-//! All that lies before the word-for-word tail: lines enter the repeats, and leave it for the digest.
+//! All that lies before the word-for-word tail: lines pass through the repeats to the digest.
+
+use std::borrow::Cow;
 
 use super::digest::Digest;
+use super::failure::{Failure, Window};
 use super::marks::{LONGEST_LINE, Mark, Tally, clip};
+use super::queue::Line;
+use super::reader::Reader;
 use super::repeats::Repeats;
-use super::severity::{self, Reading};
-use super::tokenizer::Tokenizer;
+use super::{lines, terminated};
 use crate::bound::{Budget, Notice};
 
 #[derive(Clone)]
 pub struct History {
     pub repeats: Repeats,
     pub digest: Digest,
+    /// The number of the next line. Marks have numbers too.
+    pub number: u64,
     /// Real lines that were pushed.
     pub lines: u64,
     /// Bytes of the marks of an earlier compaction.
@@ -21,21 +27,24 @@ pub struct History {
     pub headless: bool,
     in_old_digest: bool,
     budget: Budget,
-    words: Tokenizer,
+    reader: Reader,
+    window: Window,
 }
 
 impl History {
     pub fn new(budget: Budget) -> History {
         History {
-            repeats: Repeats::new(budget.notice),
+            repeats: Repeats::new(budget),
             digest: Digest::new(budget.limit),
+            number: 0,
             lines: 0,
             mark_bytes: 0,
             carried: Tally::default(),
             headless: false,
             in_old_digest: false,
             budget,
-            words: Tokenizer::default(),
+            reader: Reader::default(),
+            window: Window::default(),
         }
     }
 
@@ -44,38 +53,71 @@ impl History {
         LONGEST_LINE.min(self.budget.limit / 2)
     }
 
-    pub fn read(&mut self, line: &[u8]) -> Reading {
-        let line = clip(line, self.width(), self.budget.notice);
-        severity::read(&line, &mut self.words)
+    pub fn is_trouble(&mut self, text: &[u8]) -> bool {
+        self.read(self.number, text).0.reading.severity.is_some()
     }
 
     /// Takes the next line, with its newline.
-    pub fn push(&mut self, line: &[u8]) {
-        if self.take_mark(line) {
-            self.mark_bytes += line.len() as u64;
+    pub fn push(&mut self, text: &[u8]) {
+        self.number += 1;
+        if self.take_mark(text) {
+            self.mark_bytes += text.len() as u64;
             return;
         }
         self.lines += 1;
         if self.in_old_digest {
             self.repeats.interrupt();
         }
-        let line = clip(line, self.width(), self.budget.notice);
-        let reading = severity::read(&line, &mut self.words);
-        self.repeats.push(&line, reading);
-        while self.repeats.overflows(self.budget) {
+        let (line, text) = self.read(self.number - 1, text);
+        self.repeats.push(line, &text);
+        // The tail has a quarter of the limit, so more than the rest is never shown.
+        let most = (self.budget.limit * 3 / 4).max(32 << 10);
+        while self.repeats.queue.exceeds(most) {
             self.drop_oldest();
         }
     }
 
+    /// The last failure of the input, of which `rest` is all that was not pushed.
+    pub fn failure(&mut self, rest: &[u8]) -> Failure {
+        for (text, number) in lines(rest).zip(self.number..) {
+            self.read(number, &terminated(text));
+        }
+        std::mem::take(&mut self.window).finish(self.number, self.budget)
+    }
+
     /// Moves a line from the repeats to the digest, if there is one.
     pub fn drop_oldest(&mut self) -> bool {
-        let oldest = self.repeats.pop();
-        oldest.map(|folded| self.digest.note(folded)).is_some()
+        let Some((line, text)) = self.repeats.pop() else {
+            return false;
+        };
+        self.digest.note(line, text);
+        true
+    }
+
+    /// The number of the first line that was not dropped.
+    pub fn dropped(&self) -> u64 {
+        let oldest = self.repeats.queue.lines.front();
+        oldest.map_or(self.number, |line| line.number)
+    }
+
+    pub fn memory(&self) -> usize {
+        self.window.memory() + self.repeats.queue.memory() + self.digest.memory()
+    }
+
+    fn read<'a>(&mut self, number: u64, text: &'a [u8]) -> (Line, Cow<'a, [u8]>) {
+        let text = clip(text, self.width(), self.budget.notice);
+        let line = Line {
+            number,
+            count: 1,
+            reading: self.reader.read(&text),
+            len: text.len(),
+        };
+        self.window.push(line, &text);
+        (line, text)
     }
 
     fn take_mark(&mut self, line: &[u8]) -> bool {
-        let first = self.lines == 0 && self.mark_bytes == 0;
-        if first && Notice::leading(line).is_some() {
+        if self.number == 1 && Notice::leading(line).is_some() {
             self.headless = true;
             return true;
         }

@@ -1,17 +1,19 @@
 //! Shares the limit among the digest, the repeats and the tail, once the input is over.
 //!
 //! The tail starts as large as it could be and gives way only as far as needed: first its older
-//! lines are folded into the repeats, and then the repeats's oldest lines go to the digest.
+//! lines are folded into the repeats, and then the oldest of those go to the digest.
 
 use super::excerpt::Excerpt;
+use super::failure::Failure;
 use super::history::History;
-use super::lines;
 use super::marks::{Mark, Tally};
+use super::{lines, terminated};
 use crate::bound::{Budget, Notice};
 
 pub struct Layout<'a> {
     budget: Budget,
     history: History,
+    failure: Failure,
     /// The lines that are still word for word, and their cost.
     tail: &'a [u8],
     tail_cost: usize,
@@ -24,15 +26,15 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// `end` is what follows `past` in an input of `bytes`.
+    /// `end` is what follows `history` in an input of `bytes`.
     pub fn new(budget: Budget, history: History, end: &'a [u8], bytes: u64) -> Layout<'a> {
-        let short = budget
-            .measure
-            .suffix_within(end, budget.limit.div_ceil(4) - 1);
+        let quarter = budget.limit.div_ceil(4);
+        let short = budget.measure.suffix_within(end, quarter - 1);
         let start = memchr::memrchr(b'\n', &end[..short.saturating_sub(1)]).map_or(0, |at| at + 1);
         Layout {
             budget,
             history,
+            failure: Failure::default(),
             tail: end,
             tail_cost: budget.measure.cost(end),
             least: end.len() - start,
@@ -44,12 +46,9 @@ impl<'a> Layout<'a> {
     pub fn finish(mut self) -> Vec<u8> {
         self.take_up_earlier_result();
         while self.tail_cost > self.budget.limit && self.fold_line() {}
-        self.history.repeats.measure_by(self.budget.measure);
+        self.failure = self.history.failure(self.tail);
         self.room = self.budget.room().saturating_sub(self.frame_cost());
-        let excerpt = match self.give_way() {
-            Ok(excerpt) => excerpt,
-            Err(wanted) => self.squeeze(wanted),
-        };
+        let excerpt = (self.give_way()).unwrap_or_else(|wanted| self.squeeze(wanted));
         self.write(excerpt)
     }
 
@@ -92,7 +91,8 @@ impl<'a> Layout<'a> {
     }
 
     fn excerpt(&self, room: usize) -> Excerpt {
-        Excerpt::new(&self.history.digest.kinds, self.budget, room)
+        let end = self.history.dropped();
+        Excerpt::new(&self.history.digest, &self.failure, end, self.budget, room)
     }
 
     /// The most that the digest may cost. A character that is not split may add to the tail.
@@ -108,13 +108,13 @@ impl<'a> Layout<'a> {
             let excerpt = self.excerpt(self.digest_room());
             let wanted = self.cost(&excerpt.text);
             let over = |layout: &Layout, extra: usize| {
-                layout.history.repeats.cost() + layout.tail_cost + wanted + extra > layout.room
+                layout.history.repeats.cost + layout.tail_cost + wanted + extra > layout.room
             };
             if !over(self, 0) {
                 return Ok(excerpt);
             }
             let extra =
-                (self.budget.limit >> 12_u32.saturating_sub(round)) * usize::from(round > 1);
+                (self.budget.limit >> 12_u32.saturating_sub(round).max(5)) * usize::from(round > 1);
             let mut moved = false;
             while over(self, extra) && (self.fold_line() || self.history.drop_oldest()) {
                 moved = true;
@@ -126,7 +126,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The repeats is gone, and the digest and the least tail are still too much together.
+    /// The repeats are gone, and the digest and the least tail are still too much together.
     fn squeeze(&mut self, wanted: usize) -> Excerpt {
         let limit = self.budget.limit;
         match self.budget.notice {
@@ -150,7 +150,7 @@ impl<'a> Layout<'a> {
     /// Starts the tail inside its long first line, whose start counts as a dropped line.
     fn split_line(&mut self, mut wanted: usize) {
         let line = lines(self.tail).next().unwrap_or_default();
-        if self.history.read(line).severity.is_some() {
+        if self.history.is_trouble(line) {
             wanted += self.history.width() + 1;
         }
         let room = self.room - wanted.min(self.digest_room());
@@ -183,22 +183,21 @@ impl<'a> Layout<'a> {
 
     fn write(self, excerpt: Excerpt) -> Vec<u8> {
         let notice = self.budget.notice;
-        let digest = !excerpt.text.is_empty();
-        let mut body = excerpt.text;
-        if digest {
-            body.extend(Mark::DigestEnd.line(notice));
-        }
-        let repeats = self.history.repeats.write(&mut body);
+        let repeats = Tally::of_lines(self.history.repeats.queue.text());
         let shown = excerpt.shown.plus(repeats).plus(Tally::of_lines(self.tail));
+        let digest = !excerpt.text.is_empty();
         let summary = Mark::Summary {
             dropped: self.total().minus(shown),
             at_least: self.history.headless,
             digest,
         };
-        [notice.bytes(), &summary.line(notice), &body, self.tail].concat()
+        let mut text = excerpt.text;
+        text.splice(..0, [notice.bytes(), &summary.line(notice)].concat());
+        if digest {
+            text.extend(Mark::DigestEnd.line(notice));
+        }
+        self.history.repeats.write(&mut text);
+        text.extend_from_slice(self.tail);
+        text
     }
-}
-
-fn terminated(line: &[u8]) -> Vec<u8> {
-    [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::bound::{Measure, Notice};
+use crate::bound::{Budget, Measure, Notice};
 
 /// The most that is kept of one line outside the word-for-word tail.
 pub const LONGEST_LINE: usize = 16 << 10;
@@ -19,11 +19,6 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of_line(line: &[u8]) -> Tally {
-        let bytes = line.len() as u64;
-        Tally { lines: 1, bytes }
-    }
-
     pub fn of_lines(text: &[u8]) -> Tally {
         Tally {
             lines: super::lines(text).count() as u64,
@@ -124,8 +119,8 @@ impl Mark {
 pub struct CountCost(usize);
 
 impl CountCost {
-    pub fn new(mark: fn(u64) -> Mark, notice: Notice, measure: Measure) -> CountCost {
-        CountCost(measure.cost(&mark(0).line(notice)))
+    pub fn new(mark: fn(u64) -> Mark, budget: Budget) -> CountCost {
+        CountCost(budget.measure.cost(&mark(0).line(budget.notice)))
     }
 
     pub fn of(self, count: u64) -> usize {

@@ -1,30 +1,34 @@
 //! Compaction: an oversized text keeps its errors as well as its end.
 //!
-//! Each line passes once through three stores, all bounded by the limit:
+//! Each line is read by `reader`: its kind from its `template`, and its `severity` from the `cues`
+//! that the `rules` find. It then passes through stores of bounded size:
 //!
 //! ```text
-//! input -> ansi (word for word) -> repeats (runs folded) -> digest (one line of each kind)
+//! input -> ansi (word for word) -+-> repeats (runs folded) -> digest (one line of each kind)
+//!                                +-> failure (the lines before the last verdict)
 //! ```
 //!
-//! The result shows them in the opposite order, which is that of the input.
+//! At the end `cluster` ranks the kinds, `worth` ranks the failure's lines, `excerpt` chooses among
+//! both, and `layout` shares the limit between that choice, the repeats and the tail.
 
 mod ansi;
 mod cluster;
+mod cues;
 mod digest;
 mod excerpt;
+mod failure;
 mod history;
-mod keywords;
 mod layout;
-mod level;
 mod marks;
-mod mention;
-mod priority;
+mod queue;
+mod reader;
 mod repeats;
+mod rules;
 mod severity;
-mod terms;
+mod template;
 #[cfg(test)]
 mod tests;
-mod tokenizer;
+mod worth;
 
 use super::Budget;
 use ansi::AnsiFilter;
@@ -55,16 +59,16 @@ impl Compactor {
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
-        for piece in bytes.chunks(64 << 10) {
+        for piece in bytes.chunks(16 << 10) {
             self.ansi.write(piece, |left| {
                 lines(left).for_each(|line| self.history.push(line))
             });
         }
     }
 
-    /// The most that the three stores hold together.
+    /// About how many bytes it takes, without the DFA that a thread shares.
     pub fn memory(&self) -> usize {
-        8 * self.budget.limit
+        size_of::<Self>() + self.ansi.memory() + self.history.memory()
     }
 
     pub fn finish(self) -> Vec<u8> {
@@ -78,4 +82,8 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
         let len = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
         text.split_off(..len).filter(|line| !line.is_empty())
     })
+}
+
+fn terminated(line: &[u8]) -> Vec<u8> {
+    [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()
 }

@@ -26,9 +26,9 @@ fn budgets(notice: Notice) -> impl Strategy<Value = Budget> {
     })
 }
 
-/// Runs, cycles, errors, traces and long lines, with no colour or carriage return.
+/// Runs, cycles, errors, traces, verdicts and long lines, with no colour or carriage return.
 fn logs() -> impl Strategy<Value = String> {
-    let stretch = (0..9, 1..60_usize, 0..40_usize).prop_map(|(form, count, seed)| match form {
+    let stretch = (0..12, 1..60_usize, 0..40_usize).prop_map(|(form, count, seed)| match form {
         0 => each(count, |n| format!("node-{n} is <ready> for {}", word(seed))),
         1 => each(count, |n| {
             format!("{} of round {n} é€", word(n % (seed % 9 + 1)))
@@ -41,6 +41,9 @@ fn logs() -> impl Strategy<Value = String> {
         5 => "\n".repeat(count),
         6 => format!("Error: {}\n", "😀<a> ".repeat(count * seed)),
         7 => "€".repeat(count * seed * 9),
+        8 => format!("$ make {}\n", word(seed)),
+        9 => format!("{} ended: exit status {seed}\n", word(count)),
+        10 => "##[error]Process completed with exit code 1.\n".into(),
         _ => chatter(count),
     });
     vec(stretch, 1..14).prop_map(|stretches| stretches.concat())
@@ -70,11 +73,15 @@ fn debris() -> impl Strategy<Value = Vec<u8>> {
         b"\\",
         b"-ab",
         b"status",
+        b"\nexit status 1\n",
+        b"\n##[error]",
+        b"^[[",
         b"\n[output truncated]\n",
         b"\n[tailbound: end of digest]\n",
         b"\n[7x]\n",
         b"\n[tailbound: 18446744073709551615 times]\n",
-        b"\n[tailbound: 18446744073709551615 lines and 18446744073709551615 bytes dropped; digest follows]\n",
+        b"\n[tailbound: 18446744073709551615 lines and \
+          18446744073709551615 bytes dropped; digest follows]\n",
     ];
     let count = prop_oneof![30 => Just(1), 3 => 1..40_usize, 1 => 1..3000_usize];
     vec((prop::sample::select(pieces), count), 0..400).prop_map(|pieces| {
@@ -102,6 +109,22 @@ proptest! {
         prop_assert!(str::from_utf8(&input).is_err() || str::from_utf8(&result).is_ok());
         prop_assert_eq!(&in_pieces(&input, budget, piece), &result);
         prop_assert_eq!(&in_pieces(&result, budget, piece), &result);
+    }
+
+    /// Here the text is long enough to leave each store before its end has come.
+    #[test]
+    fn a_clone_goes_on_as_the_original_would(
+        parts in vec(logs(), 8..16),
+        budget in budgets(Notice::Text),
+        piece in 1..30_000_usize,
+    ) {
+        let input = parts.concat().into_bytes();
+        let mut buffer = TailBuffer::new(budget, true);
+        for piece in input.chunks(piece) {
+            buffer = buffer.clone();
+            buffer.push(piece);
+        }
+        prop_assert_eq!(buffer.finish(), in_pieces(&input, budget, usize::MAX));
     }
 
     #[test]
@@ -163,6 +186,19 @@ fn an_endless_line_that_is_overwritten_takes_nothing_with_it() {
         in_pieces(input.as_bytes(), budget(2000), 777),
         result.as_bytes()
     );
+}
+
+#[test]
+fn the_memory_that_it_tells_of_is_bounded() {
+    for (limit, most) in [(4 << 10, 2 << 20), (1 << 20, 7 << 20)] {
+        let mut buffer = TailBuffer::new(budget(limit), true);
+        for n in 0..150_000 {
+            let line = format!("error: {} {}: exit status 1\n", word(n), word(7 * n));
+            buffer.push(line.as_bytes());
+            assert!(buffer.memory() < most, "{} at {n}", buffer.memory());
+        }
+        assert!(buffer.memory() > most / 3, "{}", buffer.memory());
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Compaction as a whole, through [`TailBuffer`].
 
+mod failures;
 mod guarantees;
+mod lines;
 mod recall;
 mod shapes;
 
@@ -25,6 +27,11 @@ fn compact(input: &str, limit: usize) -> String {
     String::from_utf8(in_pieces(input.as_bytes(), budget(limit), usize::MAX)).unwrap()
 }
 
+#[track_caller]
+fn has(result: &str, part: &str) {
+    assert!(result.contains(part), "no {part:?} in\n{result}");
+}
+
 /// A different word for each number, which no rule takes for an id.
 fn word(number: usize) -> String {
     let mut left = number;
@@ -47,11 +54,13 @@ fn chatter(count: usize) -> String {
 
 /// What the summary says was dropped, and the real lines of the result.
 fn accounts(result: &[u8]) -> (Tally, Tally) {
-    let mut lines = super::lines(result).skip(1);
+    let mut lines = crate::bound::compact::lines(result).skip(1);
     let Some(Mark::Summary { dropped, .. }) = Mark::parse(lines.next().unwrap(), false) else {
         panic!("no summary in {}", String::from_utf8_lossy(result));
     };
     let real = lines.filter(|line| Mark::parse(line, true).is_none());
-    let shown = real.fold(Tally::default(), |sum, line| sum.plus(Tally::of_line(line)));
+    let shown = real.fold(Tally::default(), |sum, line| {
+        sum.plus(Tally::of_lines(line))
+    });
     (dropped, shown)
 }

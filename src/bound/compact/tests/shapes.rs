@@ -2,11 +2,6 @@
 
 use super::*;
 
-#[track_caller]
-fn has(result: &str, part: &str) {
-    assert!(result.contains(part), "no {part:?} in\n{result}");
-}
-
 #[test]
 fn runs_fold_and_the_room_that_is_left_goes_to_the_tail() {
     let phase = |verb| {
@@ -38,7 +33,8 @@ fn a_cycle_folds_into_one_round() {
     let result = compact(&(input + "waiting on pod/agent-250\n" + &lines), 2000);
     has(
         &result,
-        "waiting on pod/agent-0\n[tailbound: 251 times]\n ^ Pending for 0s\n[tailbound: 250 times]\n",
+        "waiting on pod/agent-0\n[tailbound: 251 times]\n \
+         ^ Pending for 0s\n[tailbound: 250 times]\n",
     );
 }
 

@@ -1,0 +1,64 @@
+//! A queue of lines that were read, with all their text in one buffer.
+
+use std::collections::VecDeque;
+
+use super::severity::Reading;
+
+#[derive(Clone, Copy)]
+pub struct Line {
+    /// Its place in the input.
+    pub number: u64,
+    /// How many lines it stands for, itself included.
+    pub count: u64,
+    pub reading: Reading,
+    pub len: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct LineQueue {
+    pub lines: VecDeque<Line>,
+    /// The text of `lines`, from `start` on.
+    text: Vec<u8>,
+    start: usize,
+}
+
+impl LineQueue {
+    pub fn push(&mut self, line: Line, text: &[u8]) {
+        if self.start > self.text.len() / 4 {
+            self.text.drain(..self.start);
+            self.start = 0;
+        }
+        self.text.extend_from_slice(text);
+        self.lines.push_back(line);
+    }
+
+    pub fn pop_front(&mut self) -> Option<(Line, &[u8])> {
+        let line = self.lines.pop_front()?;
+        self.start += line.len;
+        Some((line, &self.text[self.start - line.len..self.start]))
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        let bytes: usize = self.lines.drain(len..).map(|line| line.len).sum();
+        self.text.truncate(self.text.len() - bytes);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Line, &[u8])> {
+        let mut text = self.text();
+        let lines = self.lines.iter();
+        lines.filter_map(move |line| Some((*line, text.split_off(..line.len)?)))
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.text[self.start..]
+    }
+
+    /// Whether it has more than `bytes` of text, or more short lines than are worth the memory.
+    pub fn exceeds(&self, bytes: usize) -> bool {
+        self.text().len() > bytes || self.lines.len() >= bytes / 48
+    }
+
+    pub fn memory(&self) -> usize {
+        self.text.capacity() + self.lines.capacity() * size_of::<Line>()
+    }
+}
