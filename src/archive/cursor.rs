@@ -12,7 +12,7 @@ use crate::display;
 use crate::volume::Rewrite;
 
 pub const NAME: &str = "cursor";
-/// A cursor always has this size. So saving it needs no new space, and a kill cannot split the write.
+/// A cursor always has this size, so saving it needs no new space and no kill can split the write.
 const SIZE: usize = 4096;
 const VERSION: u32 = 1;
 /// So much is checked at each place.

@@ -1,4 +1,4 @@
-//! A live file as the archive reads it. One whose rewrite was killed reads as it will once finished.
+//! A live file as the archive reads it. One whose rewrite was killed reads as if finished.
 
 use std::io;
 use std::ops::Range;

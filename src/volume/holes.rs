@@ -36,8 +36,8 @@ mod ioctl {
 }
 
 impl File {
-    /// The whole blocks past `skip` that can go while `keep` bytes and some slack stay. The slack holds
-    /// the notice after a collapse, and gives a later rewrite room to start on a full volume.
+    /// The whole blocks past `skip` that can go while `keep` bytes and some slack stay. The slack
+    /// holds the notice after a collapse, and gives a later rewrite room to start on a full volume.
     pub fn spare_head(&self, stat: &Stat, skip: u64, keep: u64) -> Range<u64> {
         let end = stat.size.saturating_sub(keep + 2 * stat.block) / stat.block * stat.block;
         self.data_from(skip.max(1).next_multiple_of(stat.block))

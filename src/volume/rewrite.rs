@@ -69,8 +69,9 @@ impl<'a> Leased<'a> {
     ) -> io::Result<()> {
         let marker = Marker::new(Phase::Moving, Head::Notice(notice), tail, self.stat.size)?;
         if self.stat.allocated < self.stat.size {
-            // The head was freed, so the tail moves into a hole. Make room, and begin only if some came.
-            // If it ends here, the notice says that this is text, and a newline that the tail starts a line.
+            // The head was freed, so the tail moves into a hole. Make room, and begin only if some
+            // came. If it ends here, the notice says that this is text, and a newline that the tail
+            // starts a line.
             let _ = self.write(0, notice.bytes());
             let _ = self
                 .file

@@ -207,7 +207,10 @@ fn nothing_outside_the_root_is_changed() {
     symlink(&outside, scratch.path("out/link.log")).unwrap();
     symlink(scratch.path("outside"), scratch.path("out/dir")).unwrap();
     scratch
-        .sh("ln outside/big.log out/hard.log; ln outside/closed out/closed; chmod 0 out/closed; mkfifo out/fifo.log")
+        .sh(
+            "ln outside/big.log out/hard.log; ln outside/closed out/closed
+             chmod 0 out/closed; mkfifo out/fifo.log",
+        )
         .ok();
     let before = scratch.snapshot("outside");
     let pass = scratch.once(OUT);

@@ -155,8 +155,10 @@ fn an_open_manifest_or_document_is_not_harmed() {
         format!("{{\"stdout\":\"{}", "x".repeat(300_000)),
     );
     scratch.write("undecided", "# comment\n".repeat(6000));
-    let _writer = scratch
-        .holding("mkdir out; exec 3>out/a 4>out/b 5>out/c; cat manifest >&3; cat document >&4; cat undecided >&5");
+    let _writer = scratch.holding(
+        "mkdir out; exec 3>out/a 4>out/b 5>out/c
+         cat manifest >&3; cat document >&4; cat undecided >&5",
+    );
     let before = scratch.snapshot("out");
     scratch.once("--output-dirs out --max-bytes 1Ki").clean();
     assert_eq!(scratch.snapshot("out"), before);

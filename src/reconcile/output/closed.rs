@@ -24,7 +24,7 @@ pub fn bound(job: &mut Job, file: File) -> Result<End> {
     let mut held_up = Duration::ZERO;
     let mut left = None;
     let plan = job.plan(action, "rewrite it", |dropper| {
-        let head = job.state.log.as_ref().and_then(|log| log.head.as_ref());
+        let head = job.state.log.as_ref().and_then(|log| log.head.as_deref());
         let prepared = Prepared::new(&file, job.budget, job.policy.compact, head, dropper)?;
         let (start, leased) = (Instant::now(), job.lease(file)?);
         if !classify::is_still_log(job, &leased.file)? {

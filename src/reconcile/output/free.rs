@@ -48,7 +48,7 @@ impl Free {
         &self,
         file: &File,
         dropper: &mut Dropper,
-        head: &mut Option<Head>,
+        head: &mut Option<Box<Head>>,
     ) -> io::Result<Freed> {
         let mut reading = match head.take().filter(|_| self.compacts) {
             Some(head) if head.is_of(file, self.budget)? => Some(head.resume()),
@@ -58,7 +58,7 @@ impl Free {
         let freed = self.free(file, dropper, reading.as_mut());
         if let Some(mut reading) = reading {
             reading.upto -= freed.as_ref().map_or(0, |freed| freed.collapsed);
-            *head = reading.suspend(file)?;
+            *head = reading.suspend(file)?.map(Box::new);
         }
         freed
     }

@@ -139,8 +139,9 @@ fn free_head(job: &mut Job, file: &File) -> Result<Attempt> {
         abilities,
         is_awaited: cx.trigger.is_patient(),
     };
-    let spare = job.state.log.get_or_insert_default().spare(&log);
-    let spare = spare.context("see who reads it")?;
+    let tracked = job.state.log.get_or_insert_default();
+    let spare = tracked.spare(&log).context("see who reads it")?;
+    let is_first = !tracked.freed;
     if let Some(wait) = spare.wait {
         cx.later(job.entry.path, wait);
     }
@@ -149,7 +150,8 @@ fn free_head(job: &mut Job, file: &File) -> Result<Attempt> {
     };
     let stored = file.stored(free.range.clone());
     let is_read = job.policy.compact || cx.settings.archive.is_some();
-    if is_read && stored > LONG_READ && job.is_handed_off() {
+    // Only an old backlog can wait behind other long work. A fast writer's would fill the volume.
+    if is_read && is_first && stored > LONG_READ && job.is_handed_off() {
         return Ok(Attempt::HandedOff);
     }
     if apply(job, &free, stored, &head)? == Applied::Done

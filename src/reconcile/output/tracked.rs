@@ -17,7 +17,7 @@ const READER_POLL: std::ops::Range<Duration> = Duration::from_millis(25)..Durati
 #[derive(Default)]
 pub struct Tracked {
     /// The compaction of what was freed.
-    pub head: Option<Head>,
+    pub head: Option<Box<Head>>,
     pub left: Option<Left>,
     /// Its head was freed before.
     pub freed: bool,

@@ -1,5 +1,5 @@
-//! Finds out what a filesystem can do by trying it. An error number does not tell: NFS refuses every
-//! lease as if the file were open, and a filesystem may accept a call that it does not carry out.
+//! Finds out what a filesystem can do by trying it. An error number does not tell: NFS refuses
+//! every lease as if the file were open, and a call may be accepted but not carried out.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -157,3 +157,16 @@ fn a_visible_appender_says_nothing_of_a_writer_in_another_pid_namespace() {
     let _appender = scratch.holding("exec 3>>out/a.log");
     write(&scratch.daemon(OUT), 21_000);
 }
+
+/// A program that may be run but not read is not dumpable, so `/proc` hides its descriptors.
+#[test]
+fn a_visible_appender_says_nothing_of_a_writer_that_cannot_be_inspected() {
+    let scratch = Scratch::new();
+    let _volume = Mount::new(&scratch, "ext4", "out");
+    scratch.write("lines", lines(0..20_000));
+    scratch.sh("install -m 111 /bin/sh hidden").ok();
+    let _writer = scratch.holding("exec ./hidden -c 'exec 3>out/a.log; echo ready; read -r line'");
+    let _appender = scratch.holding("exec 3>>out/a.log; cat lines >&3");
+    assert_eq!(scratch.once(OUT).actions(), ["free"]);
+    assert_eq!(scratch.stat("out/a.log").len(), 320_000, "nothing moved");
+}

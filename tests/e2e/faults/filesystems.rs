@@ -159,7 +159,7 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
 }
 
 /// The worst such writer: it starts again at the moment that it sees the daemon at work. The kernel
-/// leaves a window at a file's first restart. It is narrow, and what happens in it must be reported.
+/// leaves a window at a file's first restart. It is narrow, and a hit must be reported.
 #[test]
 fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
     let (long, short, mut random) = (lines(0..20_000), lines(20_000..24_000), Random(3));

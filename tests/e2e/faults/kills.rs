@@ -113,7 +113,7 @@ fn empty(scratch: &Scratch, dir: &str) {
         .for_each(|name| fs::remove_file(scratch.path(dir).join(name)).unwrap());
 }
 
-/// `make` writes `out/build`, which ends in `lines(..count)`. Its name does not say that it is text.
+/// `make` writes `out/build`, which ends in `lines(..count)`. Its name does not mark it a log.
 fn text_survives(count: usize, make: impl Fn(&Scratch)) {
     let scratch = Scratch::new();
     scratch.mkdir("out");

@@ -79,7 +79,7 @@ fn on_each_filesystem(mut case: impl FnMut(&Scratch, &str)) {
     }
 }
 
-/// Requires that these are the open findings, by the end of their path, and that each was logged once.
+/// Requires that these are the open findings, by the end of their path, each logged once.
 #[track_caller]
 fn assert_logged_once(daemon: &mut Daemon, reason: &str, paths: &[&str]) {
     (0..3).for_each(|_| daemon.settle());

@@ -129,7 +129,8 @@ fn a_setgid_bit_of_a_foreign_group_is_never_lost() {
         .ok();
     as_root(
         &scratch,
-        "chgrp 1234 cache/foreign tmp/_argocd-repo; chmod 2500 cache/foreign; chmod 2300 tmp/_argocd-repo",
+        "chgrp 1234 cache/foreign tmp/_argocd-repo
+         chmod 2500 cache/foreign; chmod 2300 tmp/_argocd-repo",
     );
     assert_logged_once(
         &mut scratch.daemon("--cache-dirs cache"),
