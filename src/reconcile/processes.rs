@@ -13,8 +13,10 @@ use crate::report::{Action, ActionKind, OutcomeKind};
 use crate::volume::{Dir, Process, Stat};
 use crate::{Locked, display};
 
-const SHARE: &str = "set shareProcessNamespace on the pod, and run tailbound with the generator's \
-    uid and gid; or unset TAILBOUND_RESTART_PROCESSES";
+const FOR_RESTARTS: &str = "set shareProcessNamespace on the pod, and run tailbound with the \
+    generator's uid and gid; or unset TAILBOUND_RESTART_PROCESSES";
+const FOR_CWD: &str = "nothing from Argo CD 2.10.1 on; only if an older one fails with \"unable to \
+    make loader\", install the shims, or else set shareProcessNamespace";
 
 /// How much of the pod's other processes can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -61,15 +63,7 @@ impl ProcVisibility {
 
 pub fn reconcile(cx: &Context, root: &Dir) {
     let here = Path::new("");
-    // Nothing else needs them: Argo CD's seals tell what is idle, and shims see its own processes.
-    if cx.root.index == 0 && !cx.settings.restart_processes.is_empty() {
-        let visibility = ProcVisibility::now();
-        if visibility != ProcVisibility::Shared {
-            let why = format!("RESTART_PROCESSES is off: {}", visibility.describe());
-            let error = Error::new(Reason::ProcessesHidden, why).with_cure(SHARE);
-            cx.note(here, error);
-        }
-    }
+    note_if_hidden(cx);
     let others = cx
         .check(here, Process::others().context("list processes"))
         .unwrap_or_default();
@@ -94,6 +88,23 @@ pub fn reconcile(cx: &Context, root: &Dir) {
         if let Some((top, _)) = top.filter(|(_, id)| *id == root.id) {
             stranded(cx, process, cwd.strip_prefix(top).unwrap_or(here));
         }
+    }
+}
+
+/// Only two things need shared processes. The version of Argo CD cannot be seen from here.
+fn note_if_hidden(cx: &Context) {
+    let (what, cure) = if cx.root.index == 0 && !cx.settings.restart_processes.is_empty() {
+        ("RESTART_PROCESSES", FOR_RESTARTS)
+    } else if cx.root.spec.has_clones() && !cx.settings.open_clones && !cx.root.clones.has_shims() {
+        ("the repair of a cwd in a sealed clone", FOR_CWD)
+    } else {
+        return;
+    };
+    let visibility = ProcVisibility::now();
+    if visibility != ProcVisibility::Shared {
+        let why = format!("{what} is off: {}", visibility.describe());
+        let error = Error::new(Reason::ProcessesHidden, why).with_cure(cure);
+        cx.note(Path::new(""), error);
     }
 }
 

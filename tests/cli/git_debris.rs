@@ -54,7 +54,8 @@ fn a_gutted_repository_is_a_finding_that_names_it_and_stays() {
         &scratch,
         "for name in sound head objects refs sub; do git clone -q ../origin $name; done
          git clone -q --bare ../origin bare; git clone -q --bare ../origin bare.git
-         git init -q local; git -C sound worktree add -q ../tree; git -C sub submodule -q add ../origin lib
+         git init -q local; git -C sound worktree add -q ../tree
+         git -C sub submodule -q add ../origin lib
          git -C head remote set-url origin https://user:secret@example.com/a.git
          rm -r head/.git/HEAD objects/.git/objects refs/.git/refs sub/.git/modules/lib/HEAD
          rm -r bare/objects bare.git/HEAD bare.git/config",

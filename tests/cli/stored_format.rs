@@ -171,7 +171,8 @@ fn the_list_of_clones_is_read_and_its_bad_lines_are_dropped() {
             .ok()
             .map(|it| it.duration_since(std::time::UNIX_EPOCH));
         let line = serde_json::json!({
-            "name": uuid(number), "inode": stat.ino(), "born": born.map(|it| it.unwrap().as_nanos()),
+            "name": uuid(number), "inode": stat.ino(),
+            "born": born.map(|it| it.unwrap().as_nanos()),
             "bytes": 12345, "repository": "https://example.com/a.git", "used": 1, "sealed": 1,
         });
         format!("{line}\n")

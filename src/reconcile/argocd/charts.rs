@@ -38,7 +38,11 @@ fn inspect<'a>(cx: &Context, entry: Entry<'a>, stat: &'a Stat) -> Result<Option<
     let known = cx.root.clones.charts.locked().get(entry.name).copied();
     let known = known.filter(|it| (it.stat.id, it.stat.born) == (stat.id, stat.born));
     let current = known.filter(|it| it.stat.changed == stat.changed && it.read_at.is_some());
-    if current.is_some_and(|it| it.fault.is_none()) || cx.hand_off(entry.path, Cost::Long) {
+    if current.is_some_and(|it| it.fault.is_none()) {
+        return Ok(None);
+    }
+    if cx.hand_off(entry.path, Cost::Long) {
+        cx.renew(entry.path);
         return Ok(None);
     }
     let file = entry
@@ -59,13 +63,13 @@ fn inspect<'a>(cx: &Context, entry: Entry<'a>, stat: &'a Stat) -> Result<Option<
     let Some(fault) = fault else { return Ok(None) };
     // Argo CD does not close a chart that it has read, so readers do not count.
     let age = match file.users_in(entry.dir) {
-        OpenState::Closed | OpenState::Readers => SETTLE,
-        OpenState::Unknown(_) => cx.settings.lock_stale_after,
-        OpenState::Writers => Duration::MAX,
+        OpenState::Closed | OpenState::Readers => Some(SETTLE),
+        OpenState::Unknown(_) => Some(cx.settings.lock_stale_after),
+        OpenState::Writers => None,
     };
-    if age == Duration::MAX || stat.modified > cx.cutoff(age) {
+    if age.is_none_or(|age| stat.modified > cx.cutoff(age)) {
         cx.left_alone(entry.path, "may be a download that has not ended");
-        let is_awaited = cx.trigger != Trigger::Handoff && age == SETTLE;
+        let is_awaited = cx.trigger != Trigger::Handoff && age == Some(SETTLE);
         if !(is_awaited && cx.retry(entry.path, SETTLE / 4, SETTLE * 2)) {
             cx.later(entry.path, SETTLE);
         }
@@ -98,7 +102,8 @@ fn check(
         read_at: None,
     };
     charts.locked().insert(entry.name.into(), chart);
-    let is_whole = is_whole(cx, file, stat.size).context("read the chart")?;
+    let is_whole = is_whole(cx, file, stat.size).context("read the chart");
+    let is_whole = is_whole.inspect_err(|_| _ = charts.locked().remove(entry.name))?;
     chart.was_archive |= is_whole.is_some();
     chart.fault = match is_whole {
         Some(false) => Some("a cached chart that is damaged or cut short"),

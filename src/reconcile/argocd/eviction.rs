@@ -177,16 +177,11 @@ impl Proof for Unused {
     ) -> Result<(), Obstacle> {
         let node = clone.dir.pin(aside.entry(clone).name, &self.seen);
         let node = node.context("open it").map_err(Obstacle::Fault)?;
-        let is_untouched = || {
-            node.restat()
-                .is_ok_and(|it| it.changed == self.changed.get())
-        };
+        let is_untouched = || (node.restat()).is_ok_and(|it| it.changed == self.changed.get());
         let mut proved = Err(Obstacle::Recent);
         if is_untouched() {
-            let opened = self
-                .set_mode(&node, self.seen.mode | OPEN)
-                .context("open it");
-            let opened = opened.map_err(Obstacle::Fault);
+            let opened = self.set_mode(&node, self.seen.mode | OPEN);
+            let opened = opened.context("open it").map_err(Obstacle::Fault);
             proved = opened.and_then(|()| self.idle.after(cx, aside, clone, users));
         }
         if !is_untouched() {
@@ -206,11 +201,8 @@ impl Proof for Unused {
         }
         // If this fails, it is deleted under the name that it has.
         let _ = aside.mark_gutted(clone.dir, self.seen.id);
-        cx.root
-            .clones
-            .states
-            .locked()
-            .retain(|_, it| it.identity != (self.seen.id.ino, self.seen.born));
+        let mut states = cx.root.clones.states.locked();
+        states.retain(|_, it| it.identity != (self.seen.id.ino, self.seen.born));
         Ok(())
     }
 }

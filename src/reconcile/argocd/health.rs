@@ -4,6 +4,7 @@
 
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::memory::{Request, Requests};
@@ -38,14 +39,13 @@ fn written(clone: &Dir, name: &CStr) -> Time {
 
 /// Gives its owner back the parts that Argo CD reads itself, before any git or shim could.
 pub fn restore_access(cx: &Context, clone: Entry) {
-    for (part, wanted) in [
-        (".git", 0o700),
-        (".git/HEAD", 0o400),
-        (".git/config", 0o400),
+    for (part, kind, wanted) in [
+        (".git", Type::Dir, 0o700),
+        (".git/HEAD", Type::File, 0o400),
+        (".git/config", Type::File, 0o400),
     ] {
         let _ = tree::reach(cx, clone.dir, &clone.path.join(part), |entry, stat, _| {
-            if matches!(stat.kind, Type::Dir | Type::File)
-                && (stat.is_dir() == (part == ".git"))
+            if stat.kind == kind
                 && stat.mode & wanted != wanted
                 && let Ok(node) = entry.dir.pin(entry.name, stat)
             {
@@ -105,6 +105,7 @@ pub fn note_request(cx: &Context, entry: Entry, stat: &Stat, clone: &Dir) -> boo
 
 /// A `git` shim tells how a command ended in a clone, which may be one of this root's.
 pub fn shim_ended(root: &Root, result: &CloneResult) {
+    root.clones.has_shims.store(true, Relaxed);
     let name = result.path.file_name().unwrap_or_default();
     let name = CString::new(name.as_bytes()).unwrap_or_default();
     let mut states = root.clones.states.locked();

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::Locked;
@@ -24,6 +25,7 @@ pub struct Clones {
     pub(super) occupant: Mutex<Option<Process>>,
     /// What the volume holds of `states`. `None` until that has been read.
     pub(super) stored: Mutex<Option<Vec<u8>>>,
+    pub(super) has_shims: AtomicBool,
 }
 
 #[derive(Default)]
@@ -107,6 +109,11 @@ impl Clones {
             |name: &CStr| !(root.stat(name)).is_err_and(|it| it.kind() == ErrorKind::NotFound);
         self.states.locked().retain(|name, _| stays(name));
         self.charts.locked().retain(|name, _| stays(name));
+    }
+
+    /// Whether a shim of the repo-server has been heard from.
+    pub fn has_shims(&self) -> bool {
+        self.has_shims.load(Relaxed)
     }
 
     /// Whether a read of `path` that is heard now is our own check of a chart, and so no use of it.

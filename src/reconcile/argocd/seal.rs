@@ -1,5 +1,5 @@
 //! The seal keeps one repository's build from reading another, so it is lifted only for a clone
-//! that a process stands in. A clone is never sealed here: that would race the generator's next use.
+//! that a process stands in. It is never put back: that would race the generator's next use.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;

@@ -29,7 +29,7 @@ struct Line {
     sealed: i64,
 }
 
-/// Reads the file, once. A line that makes no sense, or is not of a clone that is there, is dropped.
+/// Reads the file, once. A line that makes no sense, or whose clone is gone, is dropped.
 pub fn load(cx: &Context, root: &Dir) {
     let mut stored = cx.root.clones.stored.locked();
     // Reading it takes a change of its mode.

@@ -167,6 +167,9 @@ fn a_revision_that_does_not_exist_is_a_finding_and_costs_no_clone() {
     app.render(&argo).unwrap();
     until("it is over", || sidecar.status()["findings"] == json!([]));
     assert_eq!(argo.log().matches("Initializing file:").count(), 1);
+    sidecar.settle();
+    let doctor = ask(&argo, "doctor").ok();
+    assert!(!doctor.contains("shareProcessNamespace"), "{doctor}");
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn watches_come_back_when_there_is_room() {
 }
 
 #[test]
-fn as_pid_1_it_asks_for_shared_processes_only_if_it_needs_them_and_ends_on_sigterm() {
+fn as_pid_1_it_says_that_the_cwd_repair_is_off_and_ends_on_sigterm() {
     let scratch = Scratch::new();
     let alone = |command: &str| {
         let mut unshare = scratch.command("unshare");
@@ -85,19 +85,17 @@ fn as_pid_1_it_asks_for_shared_processes_only_if_it_needs_them_and_ends_on_sigte
         unshare.args(["--preset", "argocd", "--root", "tmp", "--helm-root", "helm"]);
         unshare
     };
-    let doctor = text(&alone("doctor").feed("").stdout);
-    assert!(
-        doctor.contains("cannot be seen") && !doctor.contains("shareProcessNamespace"),
-        "{doctor}"
-    );
-    let restart = ["--restart-processes", "argocd-repo-server"];
-    let mut daemon = Daemon::start(alone("run").args(restart)).ready();
+    let mut daemon = Daemon::start(&mut alone("run")).ready();
     (0..3).for_each(|_| daemon.settle());
-    let doctor = text(&alone("doctor").args(restart).feed("").stdout);
+    let doctor = text(&alone("doctor").feed("").stdout);
     assert!(
         doctor.contains("is off") && doctor.contains("shareProcessNamespace"),
         "{doctor}"
     );
+
+    let restart = ["--open-clones", "--restart-processes", "argocd-repo-server"];
+    let doctor = text(&alone("doctor").args(restart).feed("").stdout);
+    assert!(doctor.contains("RESTART_PROCESSES is off"), "{doctor}");
 
     let is_first = |pid: &i32| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
