@@ -178,7 +178,7 @@ fn value(spec: &Spec, levels: &[&ArgMatches]) -> Option<OsString> {
     match spec.shape {
         _ if values.is_empty() => None,
         Shape::List(_) => Some(values.join(",".as_ref())),
-        Shape::Text => Some(values.join("\n".as_ref())),
+        Shape::Text => Some(values.join("\n---\n".as_ref())),
         Shape::Switch | Shape::One(_) => values.pop(),
     }
 }

@@ -31,10 +31,21 @@ pub fn action(record: &ActionRecord) -> String {
     format!("{}  {place}: {}", record.action.name(), record.reason)
 }
 
+fn more(count: usize) -> Option<String> {
+    (count > 0).then(|| format!("and {count} more"))
+}
+
+pub fn planned(status: &Status) -> String {
+    let lines = status.planned.iter().map(action);
+    section(
+        "The daemon would",
+        lines.chain(more(status.unlisted_planned)),
+    )
+}
+
 pub fn findings_and_notes(status: &Status) -> String {
-    let more = status.unlisted_findings;
-    let more = (more > 0).then(|| format!("and {more} more"));
-    section("Findings", status.findings.iter().map(finding).chain(more))
+    let findings = status.findings.iter().map(finding);
+    section("Findings", findings.chain(more(status.unlisted_findings)))
         + &section("Notes", status.notes.iter().map(finding))
 }
 
@@ -42,8 +53,8 @@ pub fn warnings(status: &Status) -> impl Iterator<Item = String> {
     (status.warnings.iter()).map(|warning| format!("warning: {warning}"))
 }
 
-/// `more` goes at the end of its first line. Its cache entries follow.
-pub fn directory(directory: &Directory, more: &str) -> String {
+/// `suffix` goes at the end of its first line. Its cache entries follow.
+pub fn directory(directory: &Directory, suffix: &str) -> String {
     let sizes = [
         directory.bytes,
         directory.volume_free_bytes,
@@ -51,7 +62,7 @@ pub fn directory(directory: &Directory, more: &str) -> String {
     ];
     let [allocated, free, size] = sizes.map(display::size);
     let (path, role) = (&directory.path, directory.role.name());
-    let first = format!("{path} ({role}): {allocated} allocated; {free} of {size} free{more}");
+    let first = format!("{path} ({role}): {allocated} allocated; {free} of {size} free{suffix}");
     let entries = directory.entries.iter().map(|entry| {
         let (size, name) = (
             display::size(entry.bytes),
@@ -59,7 +70,6 @@ pub fn directory(directory: &Directory, more: &str) -> String {
         );
         format!("{size:>11}  last used {}  {name}", entry.last_used)
     });
-    let more = directory.unlisted_entries;
-    let more = (more > 0).then(|| format!("and {more} smaller entries"));
+    let more = more(directory.unlisted_entries);
     Vec::from_iter([first].into_iter().chain(entries).chain(more)).join("\n    ")
 }

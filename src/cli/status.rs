@@ -36,10 +36,7 @@ pub fn run(settings: &Settings, json: bool) -> Result<ExitCode> {
         .iter()
         .map(|it| format!("{}  {}", it.time, render::action(it)));
     text += &match status.dry_run {
-        true => section(
-            "The daemon would",
-            status.planned.iter().map(render::action),
-        ),
+        true => render::planned(&status),
         false => section("Last actions", last),
     };
     print(text).map(|()| ExitCode::SUCCESS)

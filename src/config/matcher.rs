@@ -50,22 +50,29 @@ impl Pattern {
     }
 
     pub fn regex(text: &str) -> Pattern {
+        let text = text.strip_prefix('^').unwrap_or(text);
+        let bare = text.strip_suffix('$').filter(|bare| !bare.ends_with('\\'));
         Pattern {
-            regex: text.trim_start_matches('^').into(),
+            regex: bare.unwrap_or(text).into(),
             only: None,
         }
     }
 
     pub fn check(&self) -> Parsed<()> {
-        let built = Regex::builder().syntax(config()).build(&self.regex);
-        built.map(drop).map_err(|error| {
-            let why = error.syntax_error().map(ToString::to_string);
-            let why = why.unwrap_or_else(|| error.to_string());
-            format!("bad pattern: {}", why.lines().last().unwrap_or_default())
-        })
+        let bad = |why: String| format!("bad pattern: {}", why.lines().last().unwrap_or_default());
+        let parsed = syntax::parse_with(&self.regex, &config());
+        let parsed = parsed.map_err(|error| bad(error.to_string()))?;
+        if parsed.properties().look_set().contains_anchor() {
+            return Err("it must match the whole path anyway, so leave out `^` and `$`".into());
+        }
+        let built = Regex::builder()
+            .syntax(config())
+            .build_many(&self.regexes());
+        built.map(drop).map_err(|error| bad(error.to_string()))
     }
 
-    /// For the path itself, and for what lies below it. The first byte of a subject is its type.
+    /// For what lies below a match, and for the match itself. In this order the outermost match
+    /// wins, so that units never nest. The first byte of a subject is its type.
     fn regexes(&self) -> [String; 2] {
         let (itself, below) = match self.only {
             None => ("[df]", "[df]"),
@@ -74,8 +81,8 @@ impl Pattern {
         };
         let regex = &self.regex;
         [
-            format!("{itself}(?:{regex})$"),
             format!("{below}(?:{regex})/.*$"),
+            format!("{itself}(?:{regex})$"),
         ]
     }
 }
@@ -120,7 +127,7 @@ impl Matcher {
         let number = found.pattern().as_usize();
         Some(Match {
             index: number / 2,
-            is_below: number % 2 == 1,
+            is_below: number.is_multiple_of(2),
         })
     }
 }
@@ -152,6 +159,7 @@ mod tests {
             ("build/", "x/build/a", Some(true)),
             ("repos/*/*", "repos/a/", None),
             ("repos/*/*", "repos/a/b/c", Some(true)),
+            ("build-*", "build-1/build-2", Some(true)),
             ("a$", "a$", Some(false)),
             ("журнал*", "журнал.1", Some(false)),
         ] {

@@ -99,7 +99,9 @@ impl Settings {
         };
         let is_included = self.is_included(root, path);
         let is_child = || !path.as_os_str().as_encoded_bytes().contains(&b'/');
+        let is_kept = self.rules.paths.keeps(path, is_dir);
         let unit = match said(|rule| rule.entry) {
+            _ if is_kept => Unit::Kept,
             Some(false) => Unit::Kept,
             Some(true) if is_included && named(|rule| rule.entry).is_some() => Unit::Entry,
             None if root.is_plain() && root.role != Role::Output && is_child() => Unit::Child,
@@ -121,6 +123,7 @@ impl Settings {
             git: said(|rule| rule.git).unwrap_or(root.is_plain() && root.role == Role::Cache),
             unit,
             is_recognized: root.is_plain()
+                && !is_kept
                 && own_rule.is_none_or(|rule| rule.entry.is_none())
                 && preset_rule.is_some(),
             max_age: (own_rule.and_then(|rule| rule.stale_after))

@@ -14,6 +14,7 @@ use crate::display;
 
 pub const MAX_TEXT: usize = 1 << 20;
 const MAX_RULES: usize = 1000;
+const NO_LIST: &str = "expected a list of rules, each behind `- `";
 
 #[rustfmt::skip]
 const PATH_KEYS: &[&str] = &[
@@ -72,6 +73,8 @@ pub enum Steps {
 pub struct PathRule {
     /// Where it stands and what it matches, for a person.
     pub label: String,
+    /// Its `match`, as it was written.
+    pub glob: Option<String>,
     pattern: Pattern,
     pub max_bytes: Option<usize>,
     pub compact: Option<bool>,
@@ -113,6 +116,8 @@ pub struct RootRule {
 pub struct PathRules {
     pub list: Vec<PathRule>,
     matcher: Matcher,
+    /// Of the rules that say `entry: false`.
+    kept: Matcher,
 }
 
 impl PathRules {
@@ -124,6 +129,26 @@ impl PathRules {
         let patterns = self.list.iter().map(|rule| &rule.pattern);
         let found = self.matcher.find(patterns, path, is_dir)?;
         Some((&self.list[found.index], found.index, found.is_below))
+    }
+
+    /// Whether a rule says `entry: false`. An earlier rule does not hide that, unless it makes this
+    /// very path an entry, or an entry inside the kept directory above.
+    pub fn keeps(&self, path: &Path, is_dir: bool) -> bool {
+        let mut keeping = (self.list.iter())
+            .filter(|rule| rule.entry == Some(false))
+            .peekable();
+        let found = keeping.peek().is_some().then(|| {
+            self.kept
+                .find(keeping.map(|rule| &rule.pattern), path, is_dir)
+        });
+        found
+            .flatten()
+            .is_some_and(|kept| match self.find(path, is_dir) {
+                Some((first, _, is_below)) if first.entry == Some(true) => {
+                    is_below && !kept.is_below
+                }
+                _ => true,
+            })
     }
 }
 
@@ -172,11 +197,19 @@ impl Rules {
         if text.len() > MAX_TEXT {
             return Err("expected at most 1 MiB of rules".into());
         }
-        let document: Value = serde_saphyr::from_str(text).map_err(|error| {
+        let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| {
             let why = display::name(error.without_snippet().to_string());
             format!("expected YAML or JSON, with each glob in quotes: {why}")
         })?;
-        let mut rules = Rules::default();
+        let mut all = Vec::new();
+        for document in documents {
+            match document {
+                Value::Null => {}
+                Value::Array(items) => all.extend(items),
+                _ => return Err(NO_LIST.into()),
+            }
+        }
+        let (mut rules, document) = (Rules::default(), Value::Array(all));
         for keys in items("rule", &document)? {
             if keys.has("program") {
                 rules.programs.push(program_rule(&keys)?);
@@ -203,7 +236,7 @@ fn items<'a>(place: &str, list: &'a Value) -> Parsed<Vec<Keys<'a>>> {
         Value::Array(items) => (items.iter().zip(1..))
             .map(|(item, number)| Keys::of(format!("{place} {number}"), item))
             .collect(),
-        _ => Err("expected a list of rules, each behind `- `".into()),
+        _ => Err(NO_LIST.into()),
     }
 }
 
@@ -218,6 +251,10 @@ fn path_rule(source: &str, keys: &Keys) -> Parsed<PathRule> {
         return Err(format!("{}: expected `match` or `program`", keys.place));
     }
     keys.allow_only(PATH_KEYS)?;
+    // YAML reads a bare 1.10 as the number 1.1.
+    if keys.raw("match").is_number() || keys.raw("regex").is_number() {
+        return Err(format!("{}: expected its pattern in quotes", keys.place));
+    }
     let regex = keys.get("regex", |text| Ok(Pattern::regex(text)))?;
     let (key, mut pattern) = match (keys.get("match", Pattern::glob)?, regex) {
         (Some(glob), None) => ("match", glob),
@@ -229,6 +266,7 @@ fn path_rule(source: &str, keys: &Keys) -> Parsed<PathRule> {
     pattern.only = only.or(pattern.only);
     Ok(PathRule {
         label: format!("{} of {source} ({key}: {})", keys.place, keys.raw(key)),
+        glob: keys.raw("match").as_str().map(str::to_owned),
         pattern,
         max_bytes: keys.get("maxBytes", units::limit)?,
         compact: keys.get("compact", units::switch)?,
@@ -310,7 +348,7 @@ fn root_rule(source: &str, keys: &Keys) -> Parsed<RootRule> {
         optional: keys.get("optional", units::switch)?.unwrap_or(false),
         rules: PathRules {
             list: list.collect::<Parsed<_>>()?,
-            matcher: Matcher::default(),
+            ..PathRules::default()
         },
     })
 }

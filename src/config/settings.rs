@@ -93,6 +93,7 @@ impl Settings {
         read.defaults = [&mut rules, &mut preset].map(|rules| std::mem::take(&mut rules.defaults));
         let declared = [&mut rules, &mut preset].map(|rules| std::mem::take(&mut rules.roots));
         let roots = roots::read(&mut read, declared.into_iter().flatten().collect(), cwd);
+        refuse_absolute(&mut read, &rules, &roots);
 
         let max_bytes = read.get("MAX_BYTES", units::limit);
         let max_object_bytes = read.get("MAX_OBJECT_BYTES", units::limit);
@@ -164,14 +165,29 @@ impl Settings {
 /// Those of `RULES` come before those of `RULES_FILE`.
 fn operators_rules(read: &mut Reader, input: &Input, cwd: &Path) -> Rules {
     let inline = read.optional("RULES", |text| Rules::parse("RULES", text));
-    let from_file = read.optional("RULES_FILE", |path| {
-        let text = (input.read_file)(&cwd.join(path), MAX_TEXT as u64 + 1);
-        let text = text.map_err(|error| format!("cannot read it: {error}"))?;
-        Rules::parse(&display::name(path), &text)
+    let from_files = read.optional("RULES_FILE", |paths| {
+        let read = |path: &str| {
+            let text = (input.read_file)(&cwd.join(path), MAX_TEXT as u64 + 1);
+            let text = text.map_err(|error| format!("cannot read it: {error}"))?;
+            Rules::parse(&display::name(path), &text)
+        };
+        units::list(paths).map(read).collect::<Result<Vec<_>, _>>()
     });
     let mut rules = inline.unwrap_or_default();
-    rules.append(from_file.unwrap_or_default());
+    (from_files.into_iter().flatten()).for_each(|more| rules.append(more));
     rules
+}
+
+/// A pattern that begins with a root's own path would match nothing, and so protect nothing.
+fn refuse_absolute(read: &mut Reader, rules: &Rules, roots: &[RootSpec]) {
+    for rule in &rules.paths.list {
+        let glob = Path::new(rule.glob.as_deref().unwrap_or_default().trim());
+        if let Some(root) = roots.iter().find(|root| glob.starts_with(&root.path)) {
+            let (label, root) = (&rule.label, display::name(&root.path));
+            let why = format!("{label}: expected a pattern relative to a root, without {root}");
+            read.problem(Origin::Rule, why);
+        }
+    }
 }
 
 fn archive(read: &mut Reader, roots: &[RootSpec], cwd: &Path) -> Option<ArchiveSettings> {

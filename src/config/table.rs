@@ -78,7 +78,7 @@ pub const SPECS: &[Spec] = &[
     spec("ROOT", DIR, Topic::Volume, "", "Where the preset's volume is mounted"),
     spec("HELM_ROOT", DIR, Topic::Volume, "/helm-working-dir", "Where Argo CD's Helm volume is mounted, if it is"),
     spec("RULES", Shape::Text, Topic::Text, "", "Rules for paths and programs, as YAML or JSON"),
-    spec("RULES_FILE", Shape::One("FILE"), Topic::Text, "", "A file of such rules"),
+    spec("RULES_FILE", Shape::List("FILES"), Topic::Text, "", "Files of such rules"),
     spec("MAX_BYTES", SIZE, Topic::Text, "1Mi", "Limit for a file, stream or field, notice included"),
     spec("MEASURE", Shape::One("HOW"), Topic::Text, "raw", "Count text raw, or as json the way the API server encodes it"),
     spec("COMPACT", Shape::Switch, Topic::Text, "false", "Fold noise and keep the errors of the dropped part"),

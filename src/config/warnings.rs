@@ -43,7 +43,7 @@ impl Settings {
             (&["MAX_BYTES", "MEASURE", "COMPACT", "ARCHIVE_DIR"], output || programs, "an output directory, exec or a shim"),
             (&["EXEC_LIVE_BYTES"], programs, "exec or a shim"),
             (&["CACHE_MAX_BYTES", "CACHE_MAX_AGE"], cache, "a cache directory"),
-            (&["CACHE_IDLE_AFTER"], evicts, "a cache directory, and CACHE_MAX_BYTES or MIN_FREE"),
+            (&["CACHE_IDLE_AFTER"], evicts, "a cache directory and CACHE_MAX_BYTES or MIN_FREE, but on evict"),
             (&["STALE_AFTER"], evicts || self.has_role(Role::Work), "a work directory or a preset"),
             (&["LOCK_STALE_AFTER"], cache || has_git, "a cache directory"),
             (&["MIN_FREE"], cache || self.expires_logs(), "a cache directory, OUTPUT_MAX_BYTES or OUTPUT_MAX_AGE"),
@@ -83,15 +83,26 @@ impl Settings {
         let Some(timeout) = self.rules.timeout.or(self.preset.timeout) else {
             return Vec::new();
         };
-        let mut ages = vec![("STALE_AFTER", self.stale_after)];
+        let mut ages = vec![(format!("{PREFIX}STALE_AFTER"), self.stale_after)];
         if self.roots.iter().any(RootSpec::has_clones) {
-            ages.push(("LOCK_STALE_AFTER", self.lock_stale_after));
+            ages.push((format!("{PREFIX}LOCK_STALE_AFTER"), self.lock_stale_after));
+        }
+        let lists = self
+            .roots
+            .iter()
+            .map(|root| &root.rules)
+            .chain([&self.rules.paths]);
+        for rule in lists.flat_map(|rules| &rules.list) {
+            ages.extend(
+                rule.stale_after
+                    .map(|age| (format!("staleAfter in {}", rule.label), age)),
+            );
         }
         ages.retain(|(_, age)| *age < timeout);
         let timeout = humantime::format_duration(timeout);
         let warn = |(name, _)| {
             format!(
-                "{PREFIX}{name} is below the generator's default timeout of {timeout}, so work \
+                "{name} is below the generator's default timeout of {timeout}, so work \
                  that is still under way may be taken for stale"
             )
         };

@@ -1,15 +1,13 @@
-//! Looks at one path: for an event, for a retry, or for a person who asks.
+//! Looks at one path: for an event or a retry.
 
 use std::io;
 use std::path::Path;
 
+use super::argocd;
 use super::argocd::charts;
 use super::context::Context;
 use super::tree::{self, Tree};
-use super::{argocd, output};
-use crate::config::{Role, Unit};
-use crate::error::{ErrorContext, Result};
-use crate::volume::{Dir, Type};
+use crate::volume::Dir;
 
 pub fn path(cx: &Context, root: &Dir, path: &Path) {
     if path.as_os_str().is_empty() {
@@ -40,28 +38,5 @@ pub fn path(cx: &Context, root: &Dir, path: &Path) {
 pub fn await_retries(cx: &Context, root: &Dir) {
     while let Some(paths) = cx.next_retries() {
         paths.iter().for_each(|retry| path(cx, root, retry));
-    }
-}
-
-pub fn describe(cx: &Context, root: &Dir, path: &Path) -> Result<String> {
-    let described = tree::reach(cx, root, path, |entry, stat, policy| {
-        let role = cx.root.spec.role;
-        Ok(match policy.unit {
-            _ if policy.bound && stat.kind == Type::File => {
-                output::describe(cx, entry, stat, policy)?
-            }
-            _ if policy.clone => "a clone of Argo CD's".into(),
-            Unit::Child | Unit::Entry if role == Role::Cache => "an entry of the cache".into(),
-            Unit::Child | Unit::Entry => "one unit of work, which goes whole once stale".into(),
-            Unit::Kept => "kept by a rule, and never removed".into(),
-            Unit::No if role == Role::Output && stat.kind == Type::File => {
-                "not in INCLUDE, and so never cut or removed".into()
-            }
-            Unit::No => "nothing that is cut, or removed on its own".into(),
-        })
-    });
-    match described.context("look at it")? {
-        Ok(what) => what.map(|what| format!("it is {what}")),
-        Err(why) => Ok(format!("it {why}, and is left alone")),
     }
 }

@@ -44,24 +44,19 @@ pub fn if_unused(
 ) -> Option<Removal> {
     let age = policy.max_age.filter(|_| !usage.divided)?;
     // Each use of a clone changes its mode, so its times are exact.
-    let since = cx.cutoff(match policy.clone {
+    let sure_age = match policy.clone {
         true => age,
         false => cx.root.reads.sure_age(age),
-    });
-    if usage.last_used > since {
+    };
+    let idle = Idle::aged(cx, &policy, age, sure_age);
+    if usage.last_used > idle.since {
         return None;
     }
     let why = format!("unused for {}", humantime::format_duration(age));
     let action = Action::new(ActionKind::Eviction, usage.allocated, why);
     let removal = match policy.clone {
-        true => argocd::if_idle(cx, entry, stat, policy, since, action),
-        false => {
-            let idle = Idle {
-                reads_count: true,
-                ..Idle::since(since)
-            };
-            Removal::if_idle(cx, entry, stat, policy, idle, action)
-        }
+        true => argocd::if_idle(cx, entry, stat, policy, idle.since, action),
+        false => Removal::if_idle(cx, entry, stat, policy, idle, action),
     };
     let report = |obstacle| removal::report(cx, entry.path, &policy, obstacle);
     removal.map_err(report).ok()
@@ -170,9 +165,10 @@ impl<'a> Budget<'a> {
                 Error::new(Reason::OverBudget, why)
             };
             let error = if self.cx.is_output() {
-                over("what is left is data, or logs that are still open or kept").with_cure(
-                    "raise TAILBOUND_OUTPUT_MAX_BYTES, or have the generator remove its data",
-                )
+                over("what is left is data, the newest log, or logs that are open or kept")
+                    .with_cure(
+                        "raise TAILBOUND_OUTPUT_MAX_BYTES, or have the generator remove its data",
+                    )
             } else if git::is_repository(self.root) {
                 over("it is one git repository, and no part of it can go alone")
             } else {
@@ -182,6 +178,12 @@ impl<'a> Budget<'a> {
         }
         self.freed
     }
+}
+
+/// Whether `name` is the name of something in this root, and not a path or a URL.
+pub fn has_named(root: &Dir, name: &str) -> bool {
+    root.reach(name.as_ref(), |it| it.dir.stat(it.name).is_ok())
+        .unwrap_or(false)
 }
 
 /// Evicts the entries of this root that have `name` as their name, path or repository.

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use super::context::Context;
 use super::permissions::explain;
 use super::units;
-use crate::config::Unit;
+use crate::config::{Policy, Role, Unit};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason};
 use crate::volume::{Dir, Entry, OpenState, Stat, Step, Time, Type, Users, Walk};
@@ -29,6 +29,8 @@ pub struct Idle {
     pub ignore_retries: bool,
     /// It has been renamed away. So its own change time does not count, nor do rules for its path.
     pub moved: bool,
+    /// The age that `since` stands for. A part that a rule gives a longer one must have that.
+    pub age: Duration,
 }
 
 pub enum Obstacle {
@@ -57,6 +59,21 @@ impl Idle {
             reads_count: false,
             ignore_retries: false,
             moved: false,
+            age: Duration::MAX,
+        }
+    }
+
+    /// For a unit that goes at its `age`, once it looks `sure_age` old.
+    pub fn aged(cx: &Context, policy: &Policy, age: Duration, sure_age: Duration) -> Idle {
+        Idle {
+            reads_count: cx.root.spec.role == Role::Cache,
+            // An entry's rule speaks for all below it.
+            age: if policy.unit == Unit::Child {
+                age
+            } else {
+                Duration::MAX
+            },
+            ..Idle::since(cx.cutoff(sure_age))
         }
     }
 
@@ -97,12 +114,16 @@ impl Idle {
             };
             let (entry, at_top) = (walk.entry(), walk.depth() == 0);
             let last_use = self.last_use(entry, &stat, at_top);
-            if last_use > self.since {
-                obstacle = obstacle.or(Some(unless_skewed(entry.path, last_use)?));
-            }
-            let unit = || units::policy(cx, entry.path, stat.is_dir()).unit;
-            if !at_top && !self.moved && unit() != Unit::No {
+            let inner =
+                (!at_top && !self.moved).then(|| units::policy(cx, entry.path, stat.is_dir()));
+            if inner.is_some_and(|policy| policy.unit != Unit::No) {
                 return Err(Obstacle::Divided);
+            }
+            let longer = inner
+                .and_then(|it| it.max_age)
+                .filter(|&age| age > self.age);
+            if last_use > longer.map_or(self.since, |age| cx.cutoff(age)) {
+                obstacle = obstacle.or(Some(unless_skewed(entry.path, last_use)?));
             }
             obstacle = obstacle.or(in_undeletable.map(Obstacle::Fault));
             let is_socket = stat.kind == Type::Socket && !is_gnupg_socket(cx, entry);
@@ -199,7 +220,7 @@ fn is_locked(entry: Entry, stat: &Stat, alone: bool) -> io::Result<bool> {
     }
 }
 
-fn held(reason: Reason, path: &Path, why: &str) -> Obstacle {
+pub fn held(reason: Reason, path: &Path, why: &str) -> Obstacle {
     let why = format!("it is old, but stays: {} {why}", display::name(path));
     Obstacle::Held(Error::new(reason, why))
 }

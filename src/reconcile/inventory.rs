@@ -18,7 +18,7 @@ const LISTED: usize = 200;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     pub allocated: u64,
-    /// The part of `allocated` that cuts which are still to come will free.
+    /// The part of `allocated` that counts against no budget, such as what cuts will free.
     pub excess: u64,
     pub last_used: Time,
     /// Some of it could not be read.

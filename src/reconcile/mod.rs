@@ -6,6 +6,7 @@
 mod argocd;
 mod clock;
 mod context;
+mod describe;
 mod event;
 mod eviction;
 mod git;
@@ -32,6 +33,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use context::Context;
+pub use describe::Description;
 pub use processes::ProcVisibility;
 pub use root::Root;
 pub use scheduler::{Cost, Scheduler, Trigger, WRITE_DELAY};
@@ -42,6 +44,7 @@ use crate::config::Role;
 use crate::error::{Error, Reason, Result};
 use crate::report::shims::CloneResult;
 use crate::report::{Contents, Evicted};
+use crate::volume::Time;
 
 impl Reconciler {
     /// A full pass over one root.
@@ -106,7 +109,7 @@ impl Reconciler {
         let above = path.ancestors().filter(|it| !it.as_os_str().is_empty());
         for (height, unit) in above.enumerate() {
             if self.settings.policy(&root.spec, unit, height > 0).is_unit() {
-                root.reads.record(unit);
+                root.reads.record(unit, Time::now());
             }
         }
     }
@@ -119,7 +122,13 @@ impl Reconciler {
     /// Removes the idle cache entries that `name` stands for.
     pub fn evict(&self, name: &str, dry_run: bool, scheduler: &dyn Scheduler) -> Result<Evicted> {
         let (mut actions, dry_run) = (Vec::new(), dry_run || self.settings.dry_run);
-        for root in self.roots.iter().filter(|it| it.spec.role == Role::Cache) {
+        let caches = self.roots.iter().filter(|it| it.spec.role == Role::Cache);
+        let open = caches.clone().filter_map(Root::current);
+        if open.filter(|it| eviction::has_named(&it.dir, name)).count() > 1 {
+            let why = "several caches have an entry of that name: give its whole path";
+            return Err(Error::new(Reason::Conflict, why));
+        }
+        for root in caches {
             let mut cx = Context::new(self, root, Trigger::Barrier, scheduler);
             cx.dry_run = dry_run;
             if let Some(open) = root.current() {
@@ -134,10 +143,15 @@ impl Reconciler {
         Ok(Evicted { actions, dry_run })
     }
 
-    /// What a path below a root that has been swept is taken for, as a sentence.
-    pub fn describe(&self, root: &Root, path: &Path, scheduler: &dyn Scheduler) -> Result<String> {
+    /// What a path below a root that has been swept is taken for.
+    pub fn describe(
+        &self,
+        root: &Root,
+        path: &Path,
+        scheduler: &dyn Scheduler,
+    ) -> Result<Description> {
         let cx = Context::new(self, root, Trigger::Sweep, scheduler);
         let unread = || Error::new(Reason::NotFound, "its root cannot be opened");
-        event::describe(&cx, &root.current().ok_or_else(unread)?.dir, path)
+        describe::path(&cx, &root.current().ok_or_else(unread)?.dir, path)
     }
 }

@@ -28,12 +28,12 @@ impl Reads {
         self.listening_since.get_or_init(Instant::now);
     }
 
-    pub(super) fn record(&self, unit: &Path) {
+    pub fn record(&self, unit: &Path, time: Time) {
         let mut last = self.last.locked();
         if let Some(known) = last.get_mut(unit) {
-            *known = (Time::now(), true);
+            *known = (time, true);
         } else if last.len() < MAX_ENTRIES {
-            last.insert(unit.into(), (Time::now(), true));
+            last.insert(unit.into(), (time, true));
         }
     }
 

@@ -7,12 +7,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
-use super::idle::{Extent, Idle, Obstacle};
+use super::idle::{Extent, Idle, Obstacle, held};
 use super::permissions::explain;
 use super::plan::{Applied, Changed, Plan, Results};
 use super::units;
 use crate::config::{Policy, Unit};
-use crate::error::{ErrorContext, Result};
+use crate::error::{ErrorContext, Reason, Result};
 use crate::report::Action;
 use crate::volume::{Dir, Entry, InodeLock, Stat, Trash, Type, Users, delete, is_full};
 
@@ -137,15 +137,15 @@ impl Batch {
         let Some(users) = users.flatten() else {
             return all.into_iter().map(|it| (it, Applied::Outdated)).collect();
         };
-        let (idle, held): (Vec<Removal>, Vec<Removal>) =
+        let (idle, busy): (Vec<Removal>, Vec<Removal>) =
             (all.into_iter()).partition(|it| is_unheld(cx, root, it, &users));
         let applied = plan(cx, root, &idle, &users).apply_each(cx);
         let idle = idle.into_iter().zip(applied).map(|(removal, applied)| {
             let applied = cx.check(&removal.path, applied);
             (removal, applied.unwrap_or(Applied::Outdated))
         });
-        let held = held.into_iter().map(|it| (it, Applied::Outdated));
-        idle.chain(held).collect()
+        let busy = busy.into_iter().map(|it| (it, Applied::Outdated));
+        idle.chain(busy).collect()
     }
 }
 
@@ -158,8 +158,18 @@ pub fn lock(root: &Dir) -> Result<Option<InodeLock>> {
     InodeLock::to_change(root, root.id).context("claim it")
 }
 
+/// The directories between a unit and its root, nearest first.
+fn parents(path: &Path) -> impl Iterator<Item = &Path> {
+    (path.ancestors().skip(1)).filter(|it| !it.as_os_str().is_empty())
+}
+
 fn is_unheld(cx: &Context, root: &Dir, removal: &Removal, users: &Users) -> bool {
-    let proved = root.reach(&removal.path, |unit| removal.proof.before(cx, unit, users));
+    let is_flocked = |above: Entry| above.dir.child(above.name).is_ok_and(|it| it.is_flocked());
+    let locked = parents(&removal.path).find(|it| root.reach(it, is_flocked).unwrap_or(false));
+    let proved = match locked {
+        Some(above) => Ok(Err(held(Reason::Busy, above, "is locked"))),
+        None => root.reach(&removal.path, |unit| removal.proof.before(cx, unit, users)),
+    };
     let proved = proved.unwrap_or(Err(Obstacle::Recent));
     let report = |obstacle| report(cx, &removal.path, &removal.policy, obstacle);
     proved.map_err(report).is_ok()
@@ -217,7 +227,7 @@ fn remove_all(cx: &Context, root: &Dir, removals: &[Removal], users: &Users, res
         let freed = root.reach(path, |unit| delete(trash.entry(unit), || cx.is_cancelled()));
         results(index, freed.flatten().map(Some).context("remove it"));
         if let Ok(users) = &users {
-            remove_emptied_parents(cx, root, path, users);
+            remove_emptied_parents(cx, root, &removals[index], users);
         }
     }
 }
@@ -249,7 +259,7 @@ fn put_back(trash: &Trash, unit: Entry, obstacle: Obstacle) -> Changed {
     }
 }
 
-fn remove_emptied_parents(cx: &Context, root: &Dir, path: &Path, users: &Users) {
+fn remove_emptied_parents(cx: &Context, root: &Dir, removal: &Removal, users: &Users) {
     let remove = |parent: Entry| {
         let dir = parent.dir.child(parent.name)?;
         let is_kept = units::policy(cx, parent.path, true).unit == Unit::Kept;
@@ -258,8 +268,12 @@ fn remove_emptied_parents(cx: &Context, root: &Dir, path: &Path, users: &Users) 
             false => parent.dir.remove_dir(parent.name),
         }
     };
-    let parents = path.ancestors().skip(1);
-    for parent in parents.filter(|it| !it.as_os_str().is_empty()) {
+    // Terraform needs its cache directory, which holds HOST/NAMESPACE/TYPE.
+    let most = match removal.policy.is_recognized {
+        true => 3 * usize::from(removal.stat.is_dir()),
+        false => usize::MAX,
+    };
+    for parent in parents(&removal.path).take(most) {
         if root.reach(parent, remove).flatten().is_err() {
             return;
         }

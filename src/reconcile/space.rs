@@ -10,6 +10,8 @@ use crate::error::{Error, Reason};
 use crate::volume::{Dir, Space};
 use crate::{Locked, display};
 
+const LOWER: &str = "make the volume larger, or lower TAILBOUND_MIN_FREE";
+
 /// Whether the state of a volume calls for a sweep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pressure {
@@ -26,9 +28,15 @@ fn measure(reconciler: &Reconciler, root: &Root) -> Option<Space> {
     Some(space)
 }
 
-fn lack(reconciler: &Reconciler, space: &Space) -> u64 {
+fn least_free(reconciler: &Reconciler, space: &Space) -> Option<u64> {
     let least = reconciler.settings.min_free.filter(|_| space.size > 0);
-    least.map_or(0, |it| it.of(space.size).saturating_sub(space.free))
+    least.map(|least| least.of(space.size))
+}
+
+/// Nothing is removed for a `MIN_FREE` that no removal could meet.
+fn lack(reconciler: &Reconciler, space: &Space) -> u64 {
+    let least = least_free(reconciler, space).filter(|&least| least < space.size);
+    least.map_or(0, |least| least.saturating_sub(space.free))
 }
 
 /// The bytes that should leave a root for `MIN_FREE` to hold.
@@ -100,16 +108,24 @@ pub fn reconcile(cx: &Context, dir: &Dir) {
     let is_last =
         || (turns(cx.reconciler, cx.root).pop()).is_none_or(|it| it.index == cx.root.index);
     let [free, size] = [space.free, space.size].map(display::size);
-    let why = if space.is_out_of_inodes {
-        "its volume is out of inodes, so no file can be made".into()
+    let short = |why: String| Error::new(Reason::InsufficientStorage, why);
+    let error = if space.is_out_of_inodes {
+        short("its volume is out of inodes, so no file can be made".into())
     } else if space.is_out_of_blocks() {
-        format!("its volume is full: {free} of {size} is free")
+        short(format!("its volume is full: {free} of {size} is free"))
+    } else if least_free(cx.reconciler, &space).is_some_and(|least| least >= space.size) {
+        short(format!(
+            "MIN_FREE is ignored, since its whole volume is only {size}"
+        ))
+        .with_cure(LOWER)
     } else if lack(cx.reconciler, &space) > 0 && is_last() {
-        format!("its volume is below MIN_FREE with {free} of {size} free, and no more may go")
+        let why =
+            format!("its volume is below MIN_FREE with {free} of {size} free, and no more may go");
+        short(why).with_cure(LOWER)
     } else {
         return;
     };
     if !is_read_only() {
-        cx.finding(Path::new(""), Error::new(Reason::InsufficientStorage, why));
+        cx.finding(Path::new(""), error);
     }
 }

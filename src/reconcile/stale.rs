@@ -12,7 +12,7 @@ use crate::volume::{Dir, Entry, Stat, Time};
 
 pub fn inspect(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Option<Removal> {
     let age = policy.max_age?;
-    let idle = Idle::since(cx.cutoff(age));
+    let idle = Idle::aged(cx, &policy, age, age);
     if stat.changed > idle.since && stat.changed <= Time::now() {
         cx.left_alone(entry.path, "was used too lately");
         return None;

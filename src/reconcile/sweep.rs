@@ -12,7 +12,7 @@ use super::removal::{Batch, Removal};
 use super::root::Open;
 use super::stale::{self, Newest};
 use super::tree::{self, Tree, Visitor};
-use super::{argocd, event, git, output, processes};
+use super::{argocd, event, git, output, processes, units};
 use crate::config::{Policy, Role};
 use crate::error::Error;
 use crate::report::Contents;
@@ -36,7 +36,11 @@ pub fn root(cx: &Context, open: &Open) -> Contents {
         let listen = LISTEN.min(cx.settings.cache_idle_after);
         cx.scheduler.pause(cx.root.reads.until_heard_for(listen));
     }
-    while let Some((candidates, next)) = page.take().map(Page::turn) {
+    while let Some((mut candidates, next)) = page.take().map(Page::turn) {
+        // The newest log stays: its writer may be opening it anew for each line.
+        if cx.is_output() && next.is_none() {
+            candidates.pop();
+        }
         budget.enforce(candidates, |path| listing.remove(path));
         page = next.filter(|_| budget.is_over()).map(|next| {
             let mut pass = Pass::new(cx, root, next);
@@ -90,7 +94,7 @@ impl<'a> Pass<'a> {
         while let Some(step) = walk.step().filter(|_| !cx.is_cancelled()) {
             match step {
                 Step::Entry(stat) if !tree::is_passed_over(cx, root, walk.entry(), &stat) => {
-                    let policy = cx.policy(walk.path(), stat.is_dir());
+                    let policy = units::policy(cx, walk.path(), stat.is_dir());
                     let usage = match policy.is_unit() {
                         true => self.unit(walk.entry(), &stat, policy).unwrap_or_default(),
                         false => self.tree(walk.entry(), &stat, policy),

@@ -87,7 +87,9 @@ impl Tree<'_> {
 
     /// Repairs and watches a directory, and has the walk go into it if there is a reason to.
     fn directory(&self, walk: &mut Walk, stat: &Stat, policy: Policy) -> Result<Usage> {
-        let (cx, usage) = (self.cx, usage_of(stat, true));
+        let (cx, mut usage) = (self.cx, usage_of(stat, true));
+        // A writer may count on an output directory, so it stays, and must not cost a log its place.
+        usage.excess = usage.allocated * u64::from(cx.is_output());
         let repair = match policy.repair {
             true => permissions::reconcile(cx, walk.entry(), stat),
             false => Repair::NotNeeded,
@@ -96,7 +98,9 @@ impl Tree<'_> {
             return Ok(Usage::default());
         }
         // The watch comes before the listing, so that no new file falls between the two.
-        let is_new = (policy.repair || policy.bound)
+        let spec = &cx.root.spec;
+        let is_read = || cx.settings.evicts_from(spec) && !spec.has_clones();
+        let is_new = (policy.repair || policy.bound || is_read())
             && cx.scheduler.watch(cx.root.index, walk.path(), stat.id);
         let partial = Usage {
             partial: true,

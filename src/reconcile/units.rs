@@ -1,16 +1,31 @@
 //! Which paths are units of removal, where that depends on what is on the volume.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::context::Context;
 use crate::config::{Policy, Unit};
-use crate::volume::{Dir, Stat, Time, Type};
+use crate::volume::{Stat, Time, Type};
 
-/// The policy of a path. The files of a repository may look like a known cache, and are none.
+const GIT: &str = ".git";
+
+/// The policy of a path. No part of a repository is a unit by mere resemblance.
 pub fn policy(cx: &Context, path: &Path, is_dir: bool) -> Policy {
     let policy = cx.policy(path, is_dir);
-    let is_checked_out = || cx.root.current().is_some_and(|it| in_clone(&it.dir, path));
-    match policy.is_recognized && policy.unit != Unit::No && is_checked_out() {
+    let may_resemble = match policy.unit {
+        Unit::Entry => true,
+        Unit::Kept => policy.is_recognized,
+        Unit::No | Unit::Child => false,
+    };
+    // A rule that means a part of a repository names it. One that would match git's own directory
+    // just as well was written for repositories at another depth.
+    let is_mistaken = |clone: &Path| {
+        let below = path.iter().skip(clone.iter().count());
+        let gits: PathBuf = clone.iter().chain(below.map(|_| GIT.as_ref())).collect();
+        policy.is_recognized
+            || path.starts_with(clone.join(GIT))
+            || cx.policy(&gits, true).unit == Unit::Entry
+    };
+    match may_resemble && clone_above(cx, path).is_some_and(is_mistaken) {
         true => Policy {
             unit: Unit::No,
             ..policy
@@ -19,9 +34,10 @@ pub fn policy(cx: &Context, path: &Path, is_dir: bool) -> Policy {
     }
 }
 
-fn in_clone(root: &Dir, path: &Path) -> bool {
+fn clone_above<'a>(cx: &Context, path: &'a Path) -> Option<&'a Path> {
+    let root = cx.root.current()?;
     let mut above = path.ancestors().skip(1);
-    above.any(|dir| root.stat_below(&dir.join(".git")).is_ok())
+    above.find(|dir| root.dir.stat_below(&dir.join(GIT)).is_ok())
 }
 
 /// When an entry was last used, as far as its own times tell. `is_top` is true for a unit itself.

@@ -148,6 +148,10 @@ impl Ledger {
                 return Novelty::New;
             }
         };
+        let room = match list {
+            List::Planned => MAX_OPEN.max(self.max_done),
+            List::Findings | List::Notes => MAX_OPEN,
+        };
         let book = self.books.entry((outcome.root, list)).or_default();
         let key = (record.path.clone(), kind, outcome.subject);
         let now = Instant::now();
@@ -156,7 +160,7 @@ impl Ledger {
             known.record.repository = outcome.repository;
             (known.raised, known.renewed) = (now, now);
             Novelty::Known
-        } else if book.open.len() < MAX_OPEN {
+        } else if book.open.len() < room {
             let open = Open {
                 record: record.clone(),
                 raised: now,
@@ -227,9 +231,9 @@ impl Ledger {
             .map(|(_, book)| book)
     }
 
-    fn findings(&self) -> impl Iterator<Item = &Book> {
+    fn list(&self, list: List) -> impl Iterator<Item = &Book> {
         let books = self.books.iter();
-        books.filter_map(|((_, list), book)| (*list == List::Findings).then_some(book))
+        books.filter_map(move |(key, book)| (key.1 == list).then_some(book))
     }
 
     /// The open findings with this reason, listed or not.
@@ -238,14 +242,15 @@ impl Ledger {
             let listed = book.open.keys().filter(|key| key.1 == reason.name());
             listed.count() + book.unlisted.get(reason.name()).unwrap_or(&0)
         };
-        self.findings().map(count).sum()
+        self.list(List::Findings).map(count).sum()
     }
 
     /// A status with its lists filled in.
     pub fn status(&self) -> Status {
-        let unlisted = self.findings().flat_map(|book| book.unlisted.values());
+        let unlisted = |list| self.list(list).flat_map(|it| it.unlisted.values()).sum();
         let mut status = Status {
-            unlisted_findings: unlisted.sum(),
+            unlisted_findings: unlisted(List::Findings),
+            unlisted_planned: unlisted(List::Planned),
             ..Status::default()
         };
         let open = self.books.values().flat_map(|book| book.open.values());

@@ -18,6 +18,7 @@ pub struct Status {
     pub notes: Vec<Finding>,
     pub actions: Vec<ActionRecord>,
     pub planned: Vec<ActionRecord>,
+    pub unlisted_planned: usize,
     /// What it took to reach the roots, or would take.
     pub setup: Vec<ActionRecord>,
     pub directories: Vec<Directory>,

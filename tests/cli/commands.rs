@@ -96,7 +96,9 @@ fn evict_takes_one_idle_entry_and_nothing_else() {
     assert!(scratch.exists("outside/a"));
     assert_eq!(daemon.metric("repairs_total{kind=\"eviction\"}"), 2.0);
 
-    let daemon = scratch.daemon("--cache-dirs cache");
+    scratch.mkdir("other/held");
+    let daemon = scratch.daemon("--cache-dirs cache,other");
+    assert_says(&ask(&scratch, &daemon, "evict held"), 1, "whole path");
     assert_says(&ask(&scratch, &daemon, "evict kept"), 1, "used too lately");
 }
 
@@ -183,4 +185,20 @@ fn making_a_root_is_an_outcome_and_a_dry_run_only_plans_it() {
         assert_eq!(pass.0["setup"][0]["action"], "create");
         assert_eq!(scratch.exists("new"), is_made);
     }
+}
+
+#[test]
+fn doctor_counts_what_it_does_not_list_and_explains_any_path() {
+    let scratch = Scratch::new();
+    (0..1100).for_each(|name| _ = scratch.mkdir(format!("work/{name}")));
+    scratch.age(40);
+    let doctor = |path: &str| {
+        let arguments = format!("doctor {path} --work-dirs work --stale-after 20ms");
+        scratch.tailbound(&arguments).feed("")
+    };
+    let all = doctor("");
+    assert_says(&all, 0, "and 100 more");
+    let is_listed = |name: &usize| text(&all.stdout).contains(&format!("work/{name}:"));
+    let unlisted = (0..1100).find(|name| !is_listed(name)).unwrap();
+    assert_says(&doctor(&format!("work/{unlisted}")), 0, "stale  /");
 }

@@ -77,6 +77,9 @@ fn a_bad_rule_is_exit_2_with_its_place_and_stops_no_program() {
         (b"- {match: a, staleAfter: 7}", "rule 1: staleAfter"),
         (b"- {match: a, treatAs: text}", "expected one of log, data"),
         (b"- match: *.log", "each glob in quotes"),
+        (b"- {match: 1.10, entry: false}", "pattern in quotes"),
+        (b"- {regex: '^a$|^b$'}", "leave out `^` and `$`"),
+        (b"- {regex: '(?x) a # mine'}", "bad pattern"),
         (b"match: a", "expected a list"),
         (&utf16, "UTF-8"),
     ] {
@@ -126,8 +129,8 @@ fn entries_at_any_depth_go_alone_and_take_their_emptied_parents() {
     scratch.write("work/plain/f", "content");
     let _holder = scratch.holding("exec 3<work/repos/a/x/2/f; cd work/repos/d");
     scratch.age(40);
-    let rules = "- {match: precious, entry: false}\n\
-                 - {match: 'repos/*/*/*', entry: true, staleAfter: 20ms}";
+    let rules = "- {match: 'repos/*/*/*', entry: true, staleAfter: 20ms}\n\
+                 - {match: precious, entry: false}";
     once_with(&scratch, rules, "--work-dirs work").clean();
     let left = [
         "repos/a/x/2/f",
@@ -194,6 +197,10 @@ fn a_setting_that_cannot_do_what_was_meant_warns() {
             "timeout of 1m 30s",
         ),
         (
+            "--preset flux --root v --rules [{\"match\":\"a\",\"staleAfter\":\"1s\"}]",
+            "staleAfter in rule 1",
+        ),
+        (
             "--output-dirs o --compact --cache-dirs c --min-free 1Ki",
             "",
         ),
@@ -211,4 +218,66 @@ fn a_setting_that_cannot_do_what_was_meant_warns() {
             "{warnings:?}"
         );
     }
+}
+
+#[test]
+fn no_rule_takes_a_part_out_of_a_unit_a_repository_or_a_locked_directory() {
+    let scratch = Scratch::new();
+    for path in [
+        "build-1/build-x",
+        "build-2/build-x",
+        "repos/locked/1/f",
+        "repos/solo/src/f",
+    ] {
+        scratch.write(format!("work/{path}"), "content");
+    }
+    scratch.write("work/repos/solo/web/node_modules/f", "content");
+    scratch.sh("git init -q work/repos/solo").ok();
+    let _holder = scratch.holding("exec 3<work/repos/locked; flock 3; cd work/build-1");
+    scratch.age(40);
+    let mut expected = files(&scratch, "work");
+    expected.retain(|it| !it.starts_with("build-2") && !it.contains("node_modules"));
+    let rules = "- {match: node_modules, entry: true, staleAfter: 20ms}\n\
+                 - {match: 'build-*', entry: true, staleAfter: 20ms}\n\
+                 - {match: 'repos/*/*', entry: true, staleAfter: 20ms}";
+    once_with(&scratch, rules, "--work-dirs work").clean();
+    assert_eq!(files(&scratch, "work"), expected);
+}
+
+#[test]
+fn a_rule_that_protects_does_so_however_it_was_given() {
+    let scratch = Scratch::new();
+    let keep = "- {match: keep, entry: false}";
+    scratch.write("keep.yaml", keep);
+    scratch.write("other.yaml", "- {match: '*.log', maxBytes: 2Mi}");
+    for arguments in [
+        &["--rules-file", "keep.yaml", "--rules-file", "other.yaml"][..],
+        &["--rules-file", "other.yaml", "--rules-file", "keep.yaml"],
+        &[
+            "--rules",
+            "[{match: a}]",
+            "--rules",
+            "[{regex: '^keep$', entry: false}]",
+        ],
+        &["--rules", "- {match: 'keep/*', staleAfter: 7d}"],
+    ] {
+        for path in [
+            "work/keep/a.log",
+            "out/keep/a.log",
+            "work/gone",
+            "out/gone.log",
+        ] {
+            scratch.write(path, lines(0..10));
+        }
+        scratch.age(40);
+        let once =
+            "once --work-dirs work --stale-after 20ms --output-dirs out --output-max-age 20ms";
+        scratch.tailbound(once).args(arguments).ok();
+        for root in ["work", "out"] {
+            assert_eq!(files(&scratch, root), ["keep/a.log"], "{arguments:?}");
+        }
+    }
+    let absolute = keep.replace("keep", scratch.path("work/keep").to_str().unwrap());
+    let mut once = scratch.tailbound("once --work-dirs work --rules");
+    assert!(text(&once.arg(absolute).feed("").stderr).contains("relative to a root"));
 }

@@ -37,6 +37,7 @@ fn an_entry_that_is_read_outlasts_a_newer_one_whatever_its_access_time() {
     for setting in [
         "--cache-max-bytes 150Ki --cache-idle-after 1s",
         "--cache-max-age 2s",
+        r#"--cache-max-age 2s --rules [{"match":"*","repair":false}]"#,
     ] {
         let scratch = Scratch::new();
         blob(&scratch, "cache/hot/deep/file");
@@ -101,6 +102,26 @@ fn known_caches_go_by_version_and_keep_the_index_that_helm_needs() {
     let pass = scratch.once(&format!("{IDLE} --cache-max-bytes 1Ki"));
     assert_eq!(pass.findings("OverBudget").len(), 1);
     assert_eq!(scratch.list("cache/helm/repository"), ["site-index.yaml"]);
+    // Helm's cache under another name, and something that only ends as Terraform's does.
+    for path in [
+        "mine/site-index.yaml",
+        "mine/site-charts.txt",
+        "tools/bin/helm/3.1.0/linux_amd64/helm",
+    ] {
+        blob(&scratch, &format!("other/{path}"));
+    }
+    let _holder = scratch.holding("cd other/tools");
+    scratch.age(40);
+    let pass = scratch.once("--cache-dirs other --cache-idle-after 20ms --cache-max-bytes 1Ki");
+    assert!(pass.actions().is_empty());
+    blob(&scratch, "other/mine/lib-1.0.0.tgz");
+    scratch.age(40);
+    let rule = r#"--rules [{"match":"*.tgz","entry":true}]"#;
+    scratch.once(&format!("--cache-dirs other --cache-max-age 20ms {rule}"));
+    assert_eq!(
+        scratch.list("other/mine"),
+        ["site-charts.txt", "site-index.yaml"]
+    );
 }
 
 #[test]
@@ -228,4 +249,60 @@ fn a_log_that_is_about_to_be_cut_costs_no_other_its_place() {
     daemon.settle();
     assert_eq!(scratch.list("out"), ["new.log", "old.log"]);
     assert!(scratch.stat("out/new.log").len() <= 16 << 10);
+}
+
+#[test]
+fn a_word_in_a_name_does_not_make_a_small_file_a_log() {
+    let scratch = Scratch::new();
+    let data = [
+        (
+            "app.log.pos",
+            "/var/log/app.log\t0000000000000a3f\t00000000000c0ffe\n",
+        ),
+        ("audit.done", ""),
+        ("console-password", "hunter2\n"),
+        (
+            "events.jsonl",
+            "{\"id\":1,\"amount\":5}\n{\"id\":2,\"amount\":7}\n",
+        ),
+        ("log-level", "debug\n"),
+        (
+            "render.log",
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n",
+        ),
+    ];
+    let log = "2026-01-02T03:04:05Z INFO started\n2026-01-02T03:04:06Z ERROR failed\n".repeat(5);
+    let logs = [
+        ("app.log.1", &*log),
+        ("build", &log),
+        ("empty.log", ""),
+        ("ok.log", "ok\n"),
+    ];
+    for (name, content) in data.iter().chain(&logs) {
+        scratch.write(format!("out/{name}"), content);
+    }
+    scratch.age(40);
+    scratch.once("--output-dirs out --output-max-age 20ms");
+    assert_eq!(scratch.list("out"), data.map(|(name, _)| name));
+}
+
+#[test]
+fn what_no_removal_could_meet_costs_no_new_log() {
+    let scratch = Scratch::new();
+    (0..300).for_each(|job| _ = scratch.mkdir(format!("out/{job}")));
+    for name in ["out/0/a.log", "out/1/b.log"] {
+        scratch.write(name, lines(0..10));
+        scratch.age(15);
+    }
+    assert!(
+        scratch
+            .once("--output-dirs out --output-max-bytes 64Ki")
+            .clean()
+            .actions()
+            .is_empty()
+    );
+    let pass = scratch.once("--output-dirs out --output-max-age 1d --min-free 900Ti");
+    assert!(pass.actions().is_empty() && pass.findings("InsufficientStorage").len() == 1);
+    scratch.once("--output-dirs out --output-max-bytes 1Ki");
+    assert!(!scratch.exists("out/0/a.log") && scratch.exists("out/1/b.log"));
 }

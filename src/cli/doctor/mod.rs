@@ -19,7 +19,7 @@ use crate::display;
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::{ProcVisibility, Reconciler};
 use crate::report::{Finding, Status};
-use crate::volume::{Abilities, own_uid};
+use crate::volume::{Abilities, Time, own_uid};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,10 +38,16 @@ struct Diagnosis {
 
 pub fn run(mut settings: Settings, json: bool, path: Option<&Path>) -> Result<ExitCode> {
     let dry_run = std::mem::replace(&mut settings.dry_run, true);
-    let reconciler = Reconciler::new(settings, 0);
-    let (mut status, settings) = (once::pass(&reconciler)?, &reconciler.settings);
+    // One path may be behind any number of others.
+    let reconciler = Reconciler::new(settings, path.map_or(0, |_| usize::MAX));
+    let settings = &reconciler.settings;
+    let is_needed = settings.is_borrowed || settings.roots.iter().any(|root| root.is_sealed());
+    let daemons = is_needed.then(|| client::status(settings.listen, settings::TIMEOUT).ok());
+    let daemons = daemons.flatten().unwrap_or_default();
+    borrow_reads(&reconciler, &daemons);
+    let mut status = once::pass(&reconciler)?;
     status.dry_run = dry_run;
-    borrow_from_daemon(&mut status, settings);
+    borrow_findings(&mut status, settings, daemons);
     if let Some(path) = path {
         return path::explain(&reconciler, status, path, json);
     }
@@ -62,14 +68,22 @@ pub fn run(mut settings: Settings, json: bool, path: Option<&Path>) -> Result<Ex
     Ok(ExitCode::from(u8::from(diagnosis.status.has_findings())))
 }
 
-/// Adds what only the daemon can know: what is in a sealed root, which it holds open, and what
-/// shims have told it.
-fn borrow_from_daemon(status: &mut Status, settings: &Settings) {
-    let is_needed = settings.is_borrowed || settings.roots.iter().any(|root| root.is_sealed());
-    let daemons = is_needed.then(|| client::status(settings.listen, settings::TIMEOUT).ok());
-    let Some(daemons) = daemons.flatten() else {
-        return;
-    };
+/// The daemon hears reads that leave no trace on the volume.
+fn borrow_reads(reconciler: &Reconciler, daemons: &Status) {
+    for root in &reconciler.roots {
+        let path = display::name(&root.spec.path);
+        let known = daemons.directories.iter().filter(|it| it.path == path);
+        for entry in known.flat_map(|directory| &directory.entries) {
+            if let Ok(used) = humantime::parse_rfc3339(&entry.last_used) {
+                let used = Time::now().minus(used.elapsed().unwrap_or_default());
+                root.reads.record(entry.name.as_ref(), used);
+            }
+        }
+    }
+}
+
+/// Only the daemon knows what is in a sealed root, which it holds open, and what shims have told it.
+fn borrow_findings(status: &mut Status, settings: &Settings, daemons: Status) {
     let mut sealed: Vec<String> = Vec::new();
     for (root, own) in settings.roots.iter().zip(&mut status.directories) {
         let known = daemons.directories.iter().find(|it| it.path == own.path);
@@ -137,10 +151,7 @@ impl Diagnosis {
             section("Processes", processes.map(String::from)),
             section("Directories", directories),
             render::findings_and_notes(status),
-            section(
-                "The daemon would",
-                status.planned.iter().map(render::action),
-            ),
+            render::planned(status),
         ]
         .concat()
     }

@@ -54,9 +54,10 @@ pub fn explain(
         planned: (status.planned.into_iter().filter(|it| concerns(&it.path))).collect(),
     };
     if !relative.as_os_str().is_empty() {
-        explanation.taken_for = reconciler.describe(root, &relative, &UntilSigterm::default())?;
+        let described = reconciler.describe(root, &relative, &UntilSigterm::default())?;
+        explanation.taken_for = described.taken_for;
         explanation.rules = settings.rule_labels(spec, &relative, is_dir);
-        explanation.policy = duties(&settings.policy(spec, &relative, is_dir), spec.role);
+        explanation.policy = (described.policy).map_or_else(Vec::new, |it| duties(&it, spec.role));
     }
     match json {
         true => print_json(&explanation)?,

@@ -50,8 +50,15 @@ pub fn is_still_log(job: &Job, file: &File) -> io::Result<bool> {
 /// Whether it is a log on good evidence, and not only for lack of any sign of data. Only such a
 /// file is removed whole.
 pub fn is_surely_log(job: &Job, file: &File) -> io::Result<bool> {
-    let (kind, classifier) = classify(job, file)?;
-    let is_named = matches!(job.name, Name::Log | Name::LikelyLog | Name::ForcedLog);
+    // A name counts for less here than for a cut, which only large files meet: `log-level` is no
+    // log, and `render.log` may hold a manifest.
+    let mut classifier = Classifier::new(match job.name {
+        Name::Log => Name::LikelyLog,
+        Name::LikelyLog | Name::JsonLog => Name::Other,
+        name => name,
+    });
+    let kind = classifier.read_file(file.stat()?.size, |range| file.read(range))?;
+    let is_named = matches!(job.name, Name::Log | Name::ForcedLog);
     let was_cut = Notice::leading(&file.read(0..64)?).is_some();
     Ok(kind == Kind::Text
         && (is_named || was_cut || !classifier.is_guess())

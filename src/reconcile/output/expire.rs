@@ -16,7 +16,7 @@ use crate::volume::{Entry, File, InodeLock, Interrupted, OpenState, Stat, Type};
 /// Whether the settings and its name let a file be removed, should it be a closed log.
 pub fn may_expire(cx: &Context, entry: Entry, policy: Policy) -> bool {
     (cx.settings.expires_logs() || policy.max_age.is_some())
-        && policy.unit == Unit::No
+        && policy.unit != Unit::Kept
         && !matches!(
             policy.name(entry.name.to_bytes()),
             Name::Yaml | Name::Json | Name::Data | Name::ForcedData

@@ -66,7 +66,7 @@ fn below_min_free_caches_go_before_logs_and_a_young_request_never() {
         (18, "cache/b out/a.log out/b.log work/request/file\n"),
         (8, "out/a.log out/b.log work/request/file\n"),
         (8, "out/b.log work/request/file\n"),
-        (12, "work/request/file\n"),
+        (12, "out/b.log work/request/file\n"),
     ] {
         std::io::Write::write_all(&mut filler, &vec![1; mebibytes * MIB]).unwrap();
         until(expected, || left() == expected);
