@@ -99,6 +99,7 @@ pub const UNREPORTED: &[Fault] = &[
     fault("a lost tree", "rm -f .git/objects/$(git rev-parse HEAD:chart/templates | sed 's|..|&/|')"),
     fault("a lost blob and its file", "rm -f chart/Chart.yaml .git/objects/$(git rev-parse HEAD:chart/Chart.yaml | sed 's|..|&/|')"),
     fault("a ruined commit graph", "git commit-graph write --reachable; ruin .git/objects/info/commit-graph"),
+    fault("a wrong id in the index", "rm chart/Chart.yaml; printf xxxx | dd of=.git/index bs=1 seek=55 conv=notrunc status=none"),
     fault("a ruined index", "ruin .git/index"),
     needing(Needs::MovedTag, "a packed tag in the way", "git pack-refs --all"),
     needing(Needs::Shallow, "no list of shallow commits", "rm .git/shallow"),

@@ -48,10 +48,17 @@ fn so_does_random_damage() {
         "chmod 0 $(dirname $file)",
     ];
     let mut random = Random(13);
-    let mut failures = Vec::new();
-    for round in 0..rounds(12, 400) {
-        let mut site = Site::new([Needs::Nothing, Needs::Shallow, Needs::Submodule][round % 3]);
-        site.sh([":", "git gc -q"][random.below(2)]);
+    let mut failures = 0;
+    let sites = [Needs::Nothing, Needs::Shallow, Needs::Submodule].map(|needs| {
+        let mut site = Site::new(needs);
+        site.sh("cp -a . $HOME/loose; git gc -q; cp -a . $HOME/packed");
+        site.publish();
+        site
+    });
+    for round in 0..rounds(15, 1000) {
+        let (site, sound) = (&sites[round % 3], ["loose", "packed"][random.below(2)]);
+        let reset = format!("chmod -R u+rwX {CLONE}; rm -rf {CLONE}; cp -a {sound} {CLONE}");
+        site.scratch.sh(&reset).ok();
         let listed = site.sh("find .git -type f ! -name '*.sample' | sort");
         let files: Vec<&str> = listed.lines().collect();
         let file = files[random.below(files.len())];
@@ -59,12 +66,12 @@ fn so_does_random_damage() {
         let at = format!("$(($(wc -c <{file}) * {} / 100))", random.below(100));
         let script = format!("file={file}; at={at}; chmod u+w $file; {way}");
         site.sh(&script);
-        site.publish();
         if let Err(error) = site.request() {
-            failures.push(format!("round {round}: {script}\n{error}"));
+            println!("round {round}, {sound}: {script}\n{error}");
+            failures += 1;
         }
     }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert_eq!(failures, 0);
 }
 
 /// Argo CD compares two commits to learn whether an application's paths have changed.

@@ -67,6 +67,13 @@ impl<'a> Healer<'a> {
                     self.rebuilt = Some(rebuild::rebuild(clone));
                 }
             }
+            Verb::Checkout
+                if clone.repository().has_garbled_index()
+                    && clone.is_ours()
+                    && owners::await_quiet(clone) =>
+            {
+                basics::mend_index(clone)?;
+            }
             // git would take a submodule whose checkout was cut short for up to date.
             Verb::SubmoduleUpdate
                 if tidied.has_unfinished_submodule

@@ -78,9 +78,7 @@ pub fn remove_empty(repository: &Repository) -> io::Result<()> {
 
 fn fails(repository: &Repository, arguments: &[&str], start: Instant) -> io::Result<bool> {
     let mut git = repository.git(arguments);
-    // The index is no part of this: it may name objects of a checkout that never happened.
-    let no_index = repository.clone.path.join(repository.path("no-index"));
-    let mut git = (git.env("GIT_INDEX_FILE", no_index).stderr(Stdio::piped())).spawn()?;
+    let mut git = git.stderr(Stdio::piped()).spawn()?;
     let mut pipe = git.stderr.take().expect("piped");
     let mut stderr = Vec::new();
     while !has_error(&stderr) && start.elapsed() < LONGEST_CHECK {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
+use sha1_smol::Sha1;
 
 use super::clone::GitClone;
 use crate::volume::tied_to_us;
@@ -82,7 +83,18 @@ impl<'a> Repository<'a> {
     }
 
     pub fn has_sound_index(&self) -> io::Result<bool> {
-        self.succeeds(&["ls-files"])
+        Ok(!self.has_garbled_index() && self.succeeds(&["ls-files"])?)
+    }
+
+    /// git ends an index with its SHA-1, but only `fsck` compares the two. A checkout takes a
+    /// garbled name or id on trust, and succeeds with the wrong files.
+    pub fn has_garbled_index(&self) -> bool {
+        self.clone.read(self.path("index")).is_ok_and(|index| {
+            index.split_last_chunk().is_none_or(|(content, sum)| {
+                // With `index.skipHash` it writes zeros.
+                *sum != [0; 20] && *sum != Sha1::from(content).digest().bytes()
+            })
+        })
     }
 
     /// Whether `revision` is simply not there, as opposed to there or unreadable.
