@@ -1,16 +1,17 @@
 //! What must hold of the parsers and cutters for any input. `tests/fuzz` feeds these checks from
 //! libFuzzer, and the test below from a seed.
 
+use std::io::Cursor;
 use std::path::Path;
 
 use serde_json::Value;
 
 use crate::bound::{
-    Budget, Fitted, Fitter, Kind, Limits, Measure, Name, Notice, Stream, TailBuffer, Verdict,
-    YamlSizes,
+    Budget, Classifier, Fitted, Fitter, HEAD, Kind, Limits, Measure, Name, Notice, Stream,
+    TailBuffer, Verdict, YamlSizes,
 };
 use crate::config::{Input, PREFIX, SPECS, Settings};
-use crate::refusal;
+use crate::{git, refusal};
 
 /// The first byte picks a check, the next three its settings, and the rest is the input.
 pub fn check(data: &[u8]) {
@@ -36,7 +37,7 @@ pub fn check(data: &[u8]) {
             Notice::Text
         },
     };
-    match which % 5 {
+    match which % 7 {
         0 => text(input, budget, compact, piece),
         1 => stream(
             input,
@@ -48,15 +49,39 @@ pub fn check(data: &[u8]) {
             input,
             Limits {
                 object: limit,
-                fields: [].into(),
+                fields: ["other".into()][..usize::from(flags >> 5 & 1)].into(),
                 field: (limit >> (flags >> 6)).max(40),
                 compact,
             },
             piece,
         ),
         3 => manifest(input, piece),
-        _ => words(input, size),
+        4 => words(input, size),
+        5 => kind(input, size, piece),
+        _ => drop(git::find_in_index(&mut Cursor::new(input), b"a")),
     }
+}
+
+/// The first line is the name. A few inputs are repeated until they are longer than the head.
+fn kind(input: &[u8], size: u8, piece: usize) {
+    let line_end = memchr::memchr(b'\n', input).unwrap_or(0);
+    let (name, content) = input.split_at(line_end);
+    let (name, content) = (Name::of(name), content.get(1..).unwrap_or_default());
+    let times = if size == 0 {
+        1 + HEAD / content.len().max(64)
+    } else {
+        1
+    };
+    let content = content.repeat(times);
+    let mut classifier = Classifier::new(name);
+    content
+        .chunks(piece)
+        .for_each(|piece| _ = classifier.push(piece));
+    assert_eq!(
+        classifier.finish(),
+        Kind::of(name, &content),
+        "the pieces made a difference"
+    );
 }
 
 fn text(input: &[u8], budget: Budget, compact: bool, piece: usize) {
@@ -200,6 +225,9 @@ fn words(input: &[u8], setting: u8) {
             .all(|root| root.path.is_absolute() && root.path != Path::new("/"))
     );
     assert_eq!(refusal::from_text(&words).message, words.trim());
+    // These must only not panic.
+    drop([refusal::from_status(&words), refusal::from_code(&words)]);
+    drop(refusal::field_limits(&words));
 }
 
 #[cfg(test)]
@@ -238,6 +266,10 @@ mod tests {
         b"{",
         b"}",
         b"[output truncated]\n",
+        b"12:00:00 INFO ",
+        b"{\"msg\":\"a\"}\n",
+        b"<a>",
+        b"DIRC\0\0\0\x04\0\0\0\x01",
     ];
     const IN_STRINGS: &[&str] = &[
         "plain words ",

@@ -12,6 +12,8 @@ mod tracked;
 pub use basics::{Lack, is_head, lack, lack_in};
 pub use checkout::checked_out;
 pub use debris::{Debris, debris, debris_by_name, may_be_debris};
+#[cfg(any(test, fuzzing))]
+pub use index::find as find_in_index;
 pub use origin::{origin, origin_in, without_credentials};
 pub use tracked::{Claim, claim, is_in_git_dir};
 
