@@ -10,9 +10,10 @@ const DATA: &str = "adoc avsc bash base64 bazel cfg cjs cmake conf cpp crt csr c
     tfstate tfvars toml tpl tsv tsx xhtml xml xsd xsl zsh";
 /// Extensions that are also ordinary words or parts of host names. They count only at the end.
 const DATA_AT_END: &str = "asc awk b64 bat bib bzl c cc cer cs dot env go h hex js key kt lua map md \
-    mk mod nix pl po pub py r rb rs sh sig state tab tf ts vue";
+    mk mod nix pl pm po pod pub py r rb rdoc rs sh sig state tab tf ts vue";
 /// Whole names, in lower case.
-const DATA_NAMES: &str = "authorized_keys changelog containerfile copying dockerfile gemfile \
+const DATA_NAMES: &str = "authorized_keys changelog containerfile copying copyright \
+    dockerfile gemfile \
     jenkinsfile known_hosts kubeconfig license makefile md5sums packed-refs readme sha1sums \
     sha256sums sha512sums";
 /// What tools add to the name of a file that they are about to rename, or of a copy.

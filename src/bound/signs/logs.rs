@@ -173,7 +173,12 @@ fn has_level(line: &str) -> bool {
 }
 
 fn tells_of_work(line: &str) -> bool {
-    if starts_with_any(line, MARKS) || is_step(line) || is_meter(line) || is_compilation(line) {
+    if starts_with_any(line, MARKS)
+        || is_step(line)
+        || is_meter(line)
+        || is_tagged(line)
+        || is_compilation(line)
+    {
         return true;
     }
     let mut words = line.split_ascii_whitespace();
@@ -221,10 +226,26 @@ pub fn is_label(word: &str) -> bool {
     )
 }
 
-/// A frame of Go's stack trace, below a line that looks like source code.
+/// A frame of a stack trace, as Go, Java, Node and Python print it.
 pub fn is_frame(line: &str) -> bool {
-    line.split_once(" +0x")
-        .is_some_and(|(place, _)| is_position(place))
+    let place = line.split_once(" +0x").map(|(place, _)| place);
+    place.or(line.strip_prefix("at ")).is_some_and(is_position)
+        || line.starts_with("File \"") && line.contains("\", line ")
+}
+
+/// A message behind a tag, such as `[main]`, `[0.045s][gc]` or Valgrind's `==123==`.
+fn is_tagged(line: &str) -> bool {
+    let Some((tag, message)) = line.split_once(' ') else {
+        return false;
+    };
+    let is_pid = |mark| {
+        let inner = tag.strip_prefix(mark).and_then(|it| it.strip_suffix(mark));
+        inner.is_some_and(is_number)
+    };
+    let is_bracketed = tag.len() > 3 && tag.starts_with('[') && tag.ends_with(']');
+    is_pid("==")
+        || is_pid("--")
+        || is_bracketed && !tag.contains(['"', '(']) && message.starts_with(char::is_alphabetic)
 }
 
 /// A linter's `^---^ why` under the line that it quotes.

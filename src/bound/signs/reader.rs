@@ -86,11 +86,15 @@ impl Reader {
             Some(Sign::Stamped | Sign::Progress | Sign::Record | Sign::Warning) => {
                 return logs::leading(line).map_or(Sign::Plain, |_| Sign::Progress);
             }
-            Some(Sign::Data(Format::Yaml)) if self.is_yaml(line, indent) => {
-                self.last_key = 0;
-                return Sign::Data(Format::Yaml);
-            }
             _ if logs::is_frame(line) => return Sign::Progress,
+            Some(Sign::Data(Format::Yaml)) if self.is_yaml(line, indent) => {
+                let is_repeated = self.repeats_label(line, indent);
+                return if is_repeated {
+                    Sign::Progress
+                } else {
+                    Sign::Data(Format::Yaml)
+                };
+            }
             Some(sign @ Sign::Data(Format::Json | Format::Markup | Format::Source)) => {
                 self.enclose(line);
                 return sign;
@@ -114,7 +118,7 @@ impl Reader {
                 return Sign::Data(Format::Yaml);
             }
             Some(sign) => return sign,
-            None if self.repeats_label(line) => return Sign::Progress,
+            None if self.repeats_label(line, indent) => return Sign::Progress,
             None => {}
         }
         if self.is_yaml(line, indent) {
@@ -202,12 +206,16 @@ impl Reader {
     }
 
     /// A mapping has each key once, while a log has the same label on line after line.
-    fn repeats_label(&mut self, line: &str) -> bool {
+    fn repeats_label(&mut self, line: &str, indent: usize) -> bool {
         let entry = data::yaml_entry(line);
-        let last = std::mem::replace(&mut self.last_key, hash(entry.map(|(key, _)| key)));
+        let key = hash(entry.map(|(key, _)| (key, indent)));
+        let last = std::mem::replace(&mut self.last_key, key);
         entry.is_some_and(|(key, value)| {
             last == self.last_key
-                && (is_phrase(value) || key.starts_with(char::is_uppercase) || logs::is_label(key))
+                && (is_phrase(value)
+                    || key.starts_with(char::is_uppercase)
+                    || logs::is_label(key)
+                    || key.ends_with("ing"))
         })
     }
 

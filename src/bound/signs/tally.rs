@@ -11,6 +11,8 @@ const LINE_START: usize = 4096;
 const LINE_WEIGHT: usize = 128;
 /// So many lines may come before data, as when Helm fetches a chart's dependencies.
 const PREAMBLE: usize = 100;
+/// So many different lines are more than a log without events has.
+const VARIED: usize = 20;
 
 /// How the text begins, warnings aside.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -194,12 +196,15 @@ impl Tally {
 
     /// Text in a format that is not known. A log tells of events, or else it repeats itself.
     fn is_unlike_a_log(&self, data: usize, all: usize) -> bool {
-        let varied = data + self.novel;
+        let (varied, events) = (data + self.novel, self.other.events());
+        let has_heading = self.opening == Some(Opening::Data(Format::Comment));
+        let is_mostly_varied = varied >= VARIED && varied * 3 >= all && events * 10 < all;
+        let is_eventless =
+            events * 50 < all && (self.novel >= VARIED || has_heading && varied >= VARIED);
         !self.expects_log
-            && varied >= 20
-            && varied * 3 >= all
-            && self.other.events() * 20 < all
-            && !self.is_quoted(all)
+            && (is_mostly_varied || is_eventless)
+            && !self.has_stamps_throughout(all)
+            && self.before_data.unwrap_or(self.other).events() <= PREAMBLE
     }
 
     /// Data has a stray stamped line at most, while a log that quotes much still has many.
