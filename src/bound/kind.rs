@@ -190,15 +190,23 @@ impl Classifier {
 /// Whether a string in an output field, such as `stdout`, is a log. `head` is its start.
 pub fn is_output_a_log(head: &[u8]) -> bool {
     head.len() <= SHORT_FIELD
-        || matches!(Kind::of(Name::LikelyLog, head), Kind::Text | Kind::Binary)
+        || match Kind::of(Name::LikelyLog, head) {
+            Kind::Text | Kind::Binary | Kind::Data(Format::Prose | Format::List) => true,
+            Kind::Json | Kind::Data(Format::Encoded | Format::Markup) => false,
+            // One long line with commas or a colon is a message, and no table or mapping.
+            Kind::Data(_) => !has_lines(head),
+        }
+}
+
+fn has_lines(text: &[u8]) -> bool {
+    memchr::memchr_iter(b'\n', text).nth(2).is_some()
 }
 
 /// Whether a string in any other field is a log. One line with no sign of a log is a value.
 pub fn is_field_a_log(key: &[u8], head: &[u8]) -> bool {
     let name = Name::of(key);
-    let has_lines = memchr::memchr_iter(b'\n', head).nth(2).is_some();
     head.len() > SHORT_FIELD
-        && (has_lines || name.suggests_log() || Notice::leading(head).is_some())
+        && (has_lines(head) || name.suggests_log() || Notice::leading(head).is_some())
         && Kind::of(name, head) == Kind::Text
 }
 

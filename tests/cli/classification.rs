@@ -96,6 +96,7 @@ fn data_without_a_name_stays_whole_and_is_reported() {
             "+12:00:00 INFO line §",
         ),
         ("", "KEY_§=value"),
+        ("gcc\n", "  Depends: lib§"),
         ("", "registry.example.test/app-§:1.0"),
         ("", "http_requests_total{code=\"§\"} 1"),
         (
@@ -116,6 +117,12 @@ fn a_log_without_a_name_is_cut_whatever_it_quotes_or_begins_with() {
     let huge = json!({"level": "info", "msg": "x".repeat(400_000)}).to_string() + "\n";
     let logs = [
         ("", "node § did not answer"),
+        (
+            "Require stack:\n- /a.js\n",
+            "    at load (node:internal/loader:§:15)",
+        ),
+        ("Archive: a.zip\n", "  inflating: a/b§.txt"),
+        ("", "[0.045s][info][class,load] java.lang.A§ source: file"),
         ("", "aws_instance.a[§]: Creating..."),
         ("", "kapp: Error: waiting on reconcile §"),
         (

@@ -243,6 +243,23 @@ fn data_in_a_status_stays_whole_under_any_key() {
 }
 
 #[test]
+fn a_message_of_one_long_line_is_shortened_whatever_its_punctuation() {
+    let scratch = Scratch::new();
+    for (start, part) in [
+        ("", "node-#, "),
+        ("", "the node # is not in the list of those that answer "),
+        ("nodes: ", "a#=down "),
+        ("rpc error: code = Unknown desc = ", "map[a:{b:#}]; "),
+        ("[", "spec.a[#]: Invalid value: \"b\", "),
+    ] {
+        let parts = String::from_iter((0..900).map(|n| part.replace('#', &n.to_string())));
+        let document = thing(json!({"message": start.to_owned() + &parts}));
+        let status = &fit_value(&scratch, "--max-bytes 2Ki", &document)["status"];
+        assert!(is_cut(&status["message"]), "{part}");
+    }
+}
+
+#[test]
 fn output_fields_give_way_before_other_logs() {
     let scratch = Scratch::new();
     let document =

@@ -210,6 +210,27 @@ fn what_cannot_be_shortened_is_offered_once_as_it_is() {
 }
 
 #[test]
+fn the_archive_gets_the_input_only_if_some_of_it_was_dropped() {
+    // Within the limits, over them, and too large to hold.
+    for (count, streams) in [(10, 0), (1000, 1), (520_000, 1)] {
+        let scratch = Scratch::new();
+        scratch.mkdir("archive");
+        let patch = json!({"status": {"stdout": lines(0..count)}}).to_string();
+        let mut submit = scratch.tailbound("submit --max-bytes 1Ki --archive-dir archive - -- cat");
+        assert!(submit.feed(&patch).status.success());
+        assert_eq!(scratch.list("archive").len(), streams);
+        for name in scratch.list("archive") {
+            assert!(
+                scratch
+                    .tailbound(&format!("cat --archive-dir archive archive/{name}"))
+                    .ok()
+                    == patch
+            );
+        }
+    }
+}
+
+#[test]
 fn yaml_is_shortened_and_means_what_it_meant_to_kubectl() {
     let scratch = Scratch::new();
     let log = lines(0..100_000).replace("line", "    line");

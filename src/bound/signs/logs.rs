@@ -44,6 +44,7 @@ const MARKS: &[&str] = &[
     "TAP version",
     "goroutine ",
     "* [new ",
+    "** ",
     "* TLS",
     "* Connected to ",
     "< HTTP/",
@@ -226,10 +227,11 @@ pub fn is_label(word: &str) -> bool {
     )
 }
 
-/// A frame of a stack trace, as Go, Java, Node and Python print it.
+/// A frame of a stack trace, as Go, Java, Node, Ruby and Python print it.
 pub fn is_frame(line: &str) -> bool {
     let place = line.split_once(" +0x").map(|(place, _)| place);
     place.or(line.strip_prefix("at ")).is_some_and(is_position)
+        || line.starts_with("from ") && line.contains(":in ")
         || line.starts_with("File \"") && line.contains("\", line ")
 }
 
@@ -245,7 +247,10 @@ fn is_tagged(line: &str) -> bool {
     let is_bracketed = tag.len() > 3 && tag.starts_with('[') && tag.ends_with(']');
     is_pid("==")
         || is_pid("--")
-        || is_bracketed && !tag.contains(['"', '(']) && message.starts_with(char::is_alphabetic)
+        || is_bracketed
+            && !tag.contains(['"', '('])
+            && message.trim_start().starts_with(char::is_alphanumeric)
+            && has_letter(message)
 }
 
 /// A linter's `^---^ why` under the line that it quotes.

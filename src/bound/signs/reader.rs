@@ -211,11 +211,10 @@ impl Reader {
         let key = hash(entry.map(|(key, _)| (key, indent)));
         let last = std::mem::replace(&mut self.last_key, key);
         entry.is_some_and(|(key, value)| {
-            last == self.last_key
-                && (is_phrase(value)
-                    || key.starts_with(char::is_uppercase)
-                    || logs::is_label(key)
-                    || key.ends_with("ing"))
+            // Further in, reports repeat a label too, as in `Depends: a`.
+            let is_heading =
+                indent == 0 && (is_phrase(value) || key.starts_with(char::is_uppercase));
+            last == self.last_key && (is_heading || logs::is_label(key) || key.ends_with("ing"))
         })
     }
 
