@@ -296,20 +296,29 @@ mod tests {
         let string = prop::collection::vec(prop::sample::select(IN_STRINGS), 0..60)
             .prop_map(|parts| format!("\"{}\"", parts.concat()));
         prop_oneof![4 => string, 1 => Just("-1.5e3".to_owned())].prop_recursive(3, 12, 5, |value| {
-            let member =
-                (prop::sample::select(KEYS), value.clone()).prop_map(|(key, value)| format!("\"{key}\": {value}"));
-            prop_oneof![
-                4 => prop::collection::vec(member, 0..5).prop_map(|members| format!("{{{}}}", members.join(","))),
-                1 => prop::collection::vec(value, 0..4).prop_map(|items| format!("[{}]", items.join(",\n"))),
-            ]
+            let member = (prop::sample::select(KEYS), value.clone())
+                .prop_map(|(key, value)| format!("\"{key}\": {value}"));
+            let object = prop::collection::vec(member, 0..5)
+                .prop_map(|members| format!("{{{}}}", members.join(",")));
+            let array = prop::collection::vec(value, 0..4)
+                .prop_map(|items| format!("[{}]", items.join(",\n")));
+            prop_oneof![4 => object, 1 => array]
         })
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 3000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn they_hold_for_soup(settings: [u8; 4], pieces in prop::collection::vec(prop::sample::select(PIECES), 0..300)) {
+        fn they_hold_for_soup(
+            settings: [u8; 4],
+            pieces in prop::collection::vec(prop::sample::select(PIECES), 0..300),
+        ) {
             super::check(&[&settings[..], &pieces.concat()].concat());
         }
 

@@ -227,9 +227,11 @@ mod tests {
 
     #[test]
     fn a_quoted_refusal_is_not_a_refusal_for_size() {
-        let quoted = r#"The App "a" is invalid: status.error: Invalid value: "etcdserver: request is too large""#;
+        let quoted = "The App \"a\" is invalid: status.error: Invalid value: \"etcdserver: \
+         request is too large\"";
         assert_eq!(from_text(quoted).reason, Reason::Invalid);
-        let echoed = "Error from server: error when applying patch:\n{\"error\":\"Request entity too large\"}\nfor: \"a\": timeout";
+        let echoed = "Error from server: error when applying patch:\n{\"error\":\"Request entity \
+         too large\"}\nfor: \"a\": timeout";
         assert_eq!(from_text(echoed).reason, Reason::Unknown);
     }
 
@@ -260,7 +262,8 @@ mod tests {
             "status.conditions[0].message: Too long: may not be more than 32768 bytes",
             "\n* status.conditions[3].message: Too long: may not be longer than 32768\n* b: no",
             "[status.conditions[0].message: Too long: must have at most 32768 bytes, b: no]",
-            "x: Invalid value: \"…\": status.conditions.message in body should be at most 32768 chars long",
+            "x: Invalid value: \"…\": status.conditions.message in body should be at most 32768 \
+             chars long",
         ] {
             let message = format!("The App \"a\" is invalid: {cause}");
             assert_eq!(field_limits(&message), [(path.clone(), 32768)], "{cause}");

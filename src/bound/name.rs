@@ -4,13 +4,13 @@ use super::{HEAD, Notice};
 
 /// Extensions that mean data wherever they stand, as in `report.csv.gotmpl`.
 const DATA: &str = "adoc avsc bash base64 bazel cfg cjs cmake conf cpp crt csr css csv cue diff \
-    dockerfile geojson gradle graphql groovy har hcl hpp htm html ini ipynb java json5 jsonc jsonnet \
-    jsx jwks kubeconfig libsonnet lock lockb markdown md5 mjs patch pem php plist prom properties \
-    proto ps1 psv rego rst sarif scala scss sha1 sha256 sha512 spdx sql sum svg swift tex tfplan \
-    tfstate tfvars toml tpl tsv tsx xhtml xml xsd xsl zsh";
+    dockerfile geojson gradle graphql groovy har hcl hpp htm html ini ipynb java json5 jsonc \
+    jsonnet jsx jwks kubeconfig libsonnet lock lockb markdown md5 mjs patch pem php plist prom \
+    properties proto ps1 psv rego rst sarif scala scss sha1 sha256 sha512 spdx sql sum svg swift \
+    tex tfplan tfstate tfvars toml tpl tsv tsx xhtml xml xsd xsl zsh";
 /// Extensions that are also ordinary words or parts of host names. They count only at the end.
-const DATA_AT_END: &str = "asc awk b64 bat bib bzl c cc cer cs dot env go h hex js key kt lua map md \
-    mk mod nix pl pm po pod pub py r rb rdoc rs sh sig state tab tf ts vue";
+const DATA_AT_END: &str = "asc awk b64 bat bib bzl c cc cer cs dot env go h hex js key kt lua map \
+    md mk mod nix pl pm po pod pub py r rb rdoc rs sh sig state tab tf ts vue";
 /// Whole names, in lower case.
 const DATA_NAMES: &str = "authorized_keys changelog containerfile copying copyright \
     dockerfile gemfile \
@@ -160,7 +160,8 @@ mod tests {
         for (expected, names) in [
             (
                 Name::Log,
-                "a.log A.LOG a.log.1 a.log.2026-01-01 a.log-20260101 a.log.old a.log.tmp a.yaml.log \
+                "a.log A.LOG a.log.1 a.log.2026-01-01 a.log-20260101 a.log.old a.log.tmp \
+                 a.yaml.log \
                  0.log.20260101-120000 a.log~",
             ),
             (

@@ -19,7 +19,7 @@ fn is_cut(scratch: &Scratch, name: &str) -> bool {
     text(&content[..40]).contains(NOTICE.trim_end())
 }
 
-/// Whether each text is cut, which must not depend on its route, its line ends or a byte order mark.
+/// Whether a text is cut must not depend on its route, its line ends or a byte order mark.
 #[track_caller]
 fn assert_cut_by_every_route(texts: &[String], expected: bool) {
     let scratch = Scratch::new();
@@ -336,7 +336,11 @@ fn json_that_is_not_for_a_cluster_is_left_alone() {
         .clean();
     assert_eq!(pass.notes("Oversized").len(), 4);
     for (index, (document, is_shortened)) in documents.iter().enumerate() {
-        let is_whole = scratch.read(format!("out/{index}.json")) == document.to_string();
+        let [before, after] = [
+            document.to_string(),
+            scratch.read(format!("out/{index}.json")),
+        ];
+        let is_whole = before == after;
         assert_eq!(is_whole, !is_shortened, "{index}");
     }
 }

@@ -62,7 +62,9 @@ fn all_but_the_shortened_fields_stays_byte_for_byte() {
     let scratch = Scratch::new();
     let frame = |stdout: &str| {
         format!(
-            "{{ \"z\": 1.50, \"big\": 12345678901234567890123,\r\n\t\"note\": \"\\u00e9\\/\", \"stdout\": \"{stdout}\", \"error\": \"a \\ud83d\\ude00 and a lone \\ud800 stay as they were\" }}\n"
+            "{{ \"z\": 1.50, \"big\": 12345678901234567890123,\r\n\t\"note\": \"\\u00e9\\/\", \
+             \"stdout\": \"{stdout}\", \"error\": \"a \\ud83d\\ude00 and a lone \\ud800 stay as \
+             they were\" }}\n"
         )
     };
     let escaped = |text: String| text.replace('\n', "\\n");
@@ -172,7 +174,8 @@ fn memory_follows_the_budget_and_not_the_input() {
     let scratch = Scratch::new();
     let field = r#"printf '{"message":"'; head -c 1000000 /dev/zero | tr '\0' x; printf '"},'"#;
     let script = format!(
-        r#"(printf '{{"a":['; for i in $(seq 100); do {field}; done; echo '0]}}') | (ulimit -d 32768; ./tailbound bound --json)"#
+        r#"(printf '{{"a":['; for i in $(seq 100); do {field}; done; echo '0]}}') |
+        (ulimit -d 32768; ./tailbound bound --json)"#
     );
     let fitted: Value = serde_json::from_str(&scratch.sh(&script).ok()).unwrap();
     assert!((1200 << 10..=1280 << 10).contains(&go_size(&fitted)));

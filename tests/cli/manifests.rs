@@ -10,12 +10,16 @@ fn config_map(name: &str, count: usize) -> String {
         .map(|line| format!("    {line}\n"))
         .collect();
     format!(
-        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  labels:\n    name: other\n  name: {name}\ndata:\n  text: |\n{data}"
+        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  labels:\n    name: other\n  name: \
+         {name}\ndata:\n  text: |\n{data}"
     )
 }
 
 fn object(name: &str, bytes: usize) -> serde_json::Value {
-    json!({"apiVersion": "a.test/v1", "kind": "Thing", "metadata": {"name": name}, "spec": {"message": "x".repeat(bytes)}})
+    json!({
+        "apiVersion": "a.test/v1", "kind": "Thing", "metadata": {"name": name},
+        "spec": {"message": "x".repeat(bytes)},
+    })
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn submit(scratch: &Scratch, most: usize, refusal: &str) -> (std::process::Outpu
     );
     scratch.write("sizes", "");
     let client = format!(
-        r#"size=$(wc -c); echo "$size" >> sizes; [ "$size" -gt {most} ] || exec echo patched; echo "$0" >&2; exit 1"#
+        r#"size=$(wc -c); echo "$size" >> sizes
+        [ "$size" -gt {most} ] || exec echo patched; echo "$0" >&2; exit 1"#
     );
     let output = scratch
         .tailbound("submit patch.json -- sh -c")
@@ -33,8 +34,10 @@ fn each_refusal_for_size_leads_to_a_smaller_attempt() {
     let scratch = Scratch::new();
     for refusal in [
         "Error from server: etcdserver: request is too large",
-        "Error from server: rpc error: code = ResourceExhausted desc = trying to send message larger than max (2307110 vs. 2097152)",
-        "Error from server: rpc error: code = ResourceExhausted desc = grpc: received message larger than max (1049132 vs. 724288)",
+        "Error from server: rpc error: code = ResourceExhausted desc = trying to send message \
+         larger than max (2307110 vs. 2097152)",
+        "Error from server: rpc error: code = ResourceExhausted desc = grpc: received message \
+         larger than max (1049132 vs. 724288)",
         "Error from server (RequestEntityTooLarge): Request entity too large: limit is 3145728",
     ] {
         let (output, sizes) = submit(&scratch, 300_000, refusal);
@@ -58,7 +61,8 @@ fn nothing_else_is_retried_and_the_reason_is_kept() {
             4,
         ),
         (
-            "The ConfigMap \"a\" is invalid: metadata.annotations: Too long: may not be more than 262144 bytes",
+            "The ConfigMap \"a\" is invalid: metadata.annotations: Too long: may not be more \
+             than 262144 bytes",
             "Invalid",
             422,
             4,
@@ -144,7 +148,8 @@ fn a_refusal_counts_also_where_the_client_exits_with_0() {
             "RequestEntityTooLarge",
         ),
         (
-            "Error from server: the server responded with the status code 413 but did not return more information (patch apps.a.test a)",
+            "Error from server: the server responded with the status code 413 but did not return \
+             more information (patch apps.a.test a)",
             "RequestEntityTooLarge",
         ),
         (
@@ -235,11 +240,13 @@ fn yaml_is_shortened_and_means_what_it_meant_to_kubectl() {
     let scratch = Scratch::new();
     let log = lines(0..100_000).replace("line", "    line");
     let yaml = format!(
-        "\u{feff}---\nstatus:\n  mode: 0644\n  ready: yes\n  id: \"007\"\n  day: 2026-01-01\n  stdout: |\n{log}"
+        "\u{feff}---\nstatus:\n  mode: 0644\n  ready: yes\n  id: \"007\"\n  day: 2026-01-01\n  \
+         stdout: |\n{log}"
     );
     for yaml in [yaml.replace('\n', "\r\n"), yaml] {
         let output = submit_to(&scratch, yaml, "cat");
-        let mut sent: Value = serde_json::from_slice(&output.stdout).expect(&text(&output.stderr));
+        assert!(output.status.success(), "{}", text(&output.stderr));
+        let mut sent: Value = serde_json::from_slice(&output.stdout).unwrap();
         let stdout = sent["status"]["stdout"].take();
         assert!(
             lines(0..100_000).ends_with(stdout.as_str().unwrap().strip_prefix(NOTICE).unwrap())

@@ -31,10 +31,13 @@ impl Api {
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": "reports.tailbound.test"},
             "spec": {
-                "group": "tailbound.test", "scope": "Namespaced", "names": {"kind": "Report", "plural": "reports"},
+                "group": "tailbound.test", "scope": "Namespaced",
+                "names": {"kind": "Report", "plural": "reports"},
                 "versions": [{
                     "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-                    "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": status}}},
+                    "schema": {"openAPIV3Schema": {
+                        "type": "object", "properties": {"spec": anything, "status": status},
+                    }},
                 }],
             },
         }));
@@ -89,7 +92,10 @@ impl Api {
 }
 
 fn report(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "tailbound.test/v1", "kind": "Report", "metadata": {"name": name}, "spec": spec})
+    json!({
+        "apiVersion": "tailbound.test/v1", "kind": "Report", "metadata": {"name": name},
+        "spec": spec,
+    })
 }
 
 fn plain(kibibytes: usize) -> String {
@@ -198,7 +204,9 @@ fn submit_finds_a_lowered_limit_and_keeps_every_other_refusal_typed() {
     let stored = api.take_status();
     assert!(stored["message"] == "deployed" && (100_000..200_000).contains(&go_size(&stored)));
 
-    api.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "immutable": true}));
+    api.create(json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "immutable": true,
+    }));
     let change = "-- kubectl patch configmap a --patch-file=/dev/stdin";
     for (arguments, document, exit, reason, words) in [
         (
@@ -259,9 +267,17 @@ fn submit_finds_a_lowered_limit_and_keeps_every_other_refusal_typed() {
 #[test]
 fn manifest_findings_agree_with_the_server() {
     let api = Api::start(&[]);
-    let config_map = |name: &str, text: String| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}});
+    let config_map = |name: &str, text: String| {
+        json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name},
+            "data": {"text": text},
+        })
+    };
     let schema = |count: usize| -> Value {
-        let property = json!({"type": "string", "enum": ["a", "<b>"], "description": "A \"long\" line. ".repeat(9), "max": 10});
+        let property = json!({
+            "type": "string", "enum": ["a", "<b>"], "max": 10,
+            "description": "A \"long\" line. ".repeat(9),
+        });
         (0..count)
             .map(|index| (format!("field{index}"), property.clone()))
             .collect()
@@ -370,7 +386,9 @@ fn verdicts_on_built_in_kinds_agree_with_the_server_in_yaml_and_json() {
     };
     let core = |kind, rest| object("v1", kind, rest);
     let role = |name: String| {
-        let rule = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": [name]});
+        let rule = json!({
+            "apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": [name],
+        });
         object(
             "rbac.authorization.k8s.io/v1",
             "ClusterRole",
@@ -441,7 +459,8 @@ fn verdicts_on_built_in_kinds_agree_with_the_server_in_yaml_and_json() {
         );
         let takes = |way: &str| {
             let script = format!(
-                "kubectl {way} --validate=false -f out/a.json; kubectl delete --wait=false -f out/a.json"
+                "kubectl {way} --validate=false -f out/a.json; kubectl delete --wait=false -f \
+                 out/a.json"
             );
             api.run(&script, "").status.success()
         };

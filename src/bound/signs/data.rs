@@ -1,20 +1,10 @@
 //! Shapes of data's lines, each judged alone.
 
-use super::{Format, has_letter, is_number, starts_with_any};
+use super::{Format, has_letter, is_hex, is_number, source, starts_with_any};
 use crate::bound::name::is_among;
 
-/// First words of a statement, if punctuation follows.
-const KEYWORDS: &str = "import from package def class func fn pub use const let var type return if \
-    elif else for while switch case try except function public private protected static void struct \
-    enum interface impl module require local export async namespace using template typedef resource \
-    variable provider raise assert with";
-const SQL: &str = "CREATE INSERT SELECT UPDATE DELETE ALTER DROP SET BEGIN PRAGMA COPY LOCK USE";
-/// First words of a line of a script or a Dockerfile.
-const COMMANDS: &str = "echo printf export set cd source kubectl helm kustomize curl docker git \
-    apt-get chmod chown mkdir rm cp mv ln sudo wget tar sed aws gcloud az oc terraform psql puts";
-const DOCKERFILE: &str = "FROM RUN ENV ARG WORKDIR ENTRYPOINT ADD LABEL";
-const STOP_WORDS: &str = "the of and to a in is that for it as with be or are this by not on an you \
-    any which can if will der die das und le la les et de el los que";
+const STOP_WORDS: &str = "the of and to a in is that for it as with be or are this by not on an \
+    you any which can if will der die das und le la les et de el los que";
 
 /// The format that a trimmed line looks like, YAML and tables aside.
 pub fn format(line: &str) -> Option<Format> {
@@ -24,7 +14,7 @@ pub fn format(line: &str) -> Option<Format> {
         _ if is_markup(line) => Format::Markup,
         _ if is_encoded(&words) => Format::Encoded,
         _ if is_metric(line) => Format::Metrics,
-        _ if is_source(line, &words) => Format::Source,
+        _ if source::is_source(line, &words) => Format::Source,
         _ if is_setting(line) => Format::Settings,
         _ if is_markdown(line, words[0]) => Format::Prose,
         _ if line.contains("── ") && line.starts_with(['│', '├', '└']) => Format::List,
@@ -40,20 +30,9 @@ pub fn signature(line: &str) -> Option<Format> {
         let hash = line.strip_prefix(start).and_then(|rest| rest.get(..40));
         hash.is_some_and(is_hex)
     });
-    let first = line.split([' ', ';']).next().unwrap_or_default();
-    let is_sql = is_among(first, SQL) && line.ends_with([';', '(']);
-    let scripts = [
-        "#!/",
-        "#! /",
-        "set -e",
-        "@echo off",
-        "<?php",
-        "%!PS",
-        "\\documentclass",
-    ];
     if is_commit {
         Some(Format::Patch)
-    } else if is_sql || starts_with_any(line, &scripts) {
+    } else if source::opens_source(line) {
         Some(Format::Source)
     } else if starts_with_any(line, &["<?xml", "<!DOCTYPE", "<!doctype", "{\\rtf"]) {
         Some(Format::Markup)
@@ -167,10 +146,6 @@ fn is_markup(line: &str) -> bool {
             && (line.starts_with("</") || line.ends_with("/>"))
 }
 
-fn is_hex(word: &str) -> bool {
-    word.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 /// Base64 or hex. One letter over and over is filler, unless it encodes zeros.
 fn is_blob(word: &str) -> bool {
     let word = word.trim_end_matches('=');
@@ -230,58 +205,6 @@ fn is_metric(line: &str) -> bool {
         && values
             .split_ascii_whitespace()
             .all(|value| value.parse::<f64>().is_ok())
-}
-
-fn is_source(line: &str, words: &[&str]) -> bool {
-    let first = words[0].split(['(', ':', ';']).next().unwrap_or_default();
-    let rest = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_.$@".contains(c));
-    let is_call_start = rest.len() < line.len() && rest.starts_with('(');
-    let is_call = is_call_start && line.ends_with([')', '(', ',']);
-    let marks = || line.bytes().filter(|byte| b";{}()=".contains(byte)).count();
-    let is_statement = is_among(first, KEYWORDS)
-        && !words[0].ends_with(':')
-        && (words.len() <= 2 && !line.ends_with(|c: char| c.is_ascii_digit())
-            || words[0] == "import" && words.len() == 2
-            || line.ends_with([':', ')', '"', '\'', '}', '(', ',', '[', '`'])
-            || words.contains(&"=")
-            || words.contains(&"import"));
-    let is_blame = is_hex(first.trim_start_matches('^'))
-        && first.len() >= 7
-        && words.iter().take(3).any(|word| word.starts_with('('));
-    line.ends_with([';', '{']) && has_letter(line)
-        || line.ends_with(" }") && line.contains(" { ") && (line.contains(';') || !line.contains(':'))
-        || line.starts_with('(') && line.ends_with(')') && rest[1..].starts_with(char::is_lowercase)
-        || line.starts_with('\\') && rest[1..].starts_with(char::is_lowercase)
-        || is_among(words[0], DOCKERFILE) && words.len() > 1
-        || line.starts_with(['}', ')']) && line.len() < 40
-        || line.starts_with('(') && line.ends_with("),") | line.ends_with("))")
-        || matches!(line, "fi" | "done" | "esac" | "end" | "else" | "then" | "do" | "try:" | "else:")
-        || line.ends_with(',') && line.contains(" => ")
-        || is_call
-        || is_statement
-        || is_command(line, words)
-        || is_blame
-        || is_among(words[0], SQL) && line.contains(['(', ';'])
-        // Minified.
-        || line.len() > 400 && (line.contains([';', '{']) && marks() > line.len() / 16 || is_call_start)
-}
-
-fn is_command(line: &str, words: &[&str]) -> bool {
-    let is_option = |word: &&str, dashes| {
-        word.strip_prefix(dashes)
-            .is_some_and(|name: &str| name.starts_with(char::is_alphabetic))
-    };
-    let has_option = |dashes| words[1..].iter().any(|word| is_option(word, dashes));
-    if is_among(words[0], COMMANDS) {
-        line.contains(['"', '$', '/', '=']) || has_option("-") || has_option("--")
-    } else if is_option(&words[0], "-") {
-        // A rule of iptables, or a file of arguments.
-        has_option("-") || has_option("--")
-    } else {
-        line.starts_with(|c: char| c.is_lowercase() || c == '.')
-            && !line.contains(": ")
-            && has_option("--")
-    }
 }
 
 /// `key = value` or `[section]`. Several pairs on a line are logfmt.

@@ -9,10 +9,10 @@ const DATE_WORDS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec \
     Mon Tue Wed Thu Fri Sat Sun T I W E F M";
 /// First words, in lower case, beside any that ends in "ing".
 const VERBS: &str = "added applied built checked compiled copied created deleted downloaded failed \
-    fetched finished fresh generated installed loaded passed processed pulled pushed received removed \
-    resolved saved skipped started stopped successfully synced updated uploaded wrote \
-    ok pass fail error exception unable cannot step task play traceback \
-    npm gcc g++ cc c++ clang clang++ javac rustc libtool";
+    fetched finished fresh generated installed loaded passed processed pulled pushed received \
+    removed resolved saved skipped started stopped successfully synced updated uploaded wrote ok \
+    pass fail error exception unable cannot step task play traceback npm gcc g++ cc c++ clang \
+    clang++ javac rustc libtool";
 const NOT_VERBS: &str = "string nothing something anything everything during according following \
     including regarding encoding warning";
 const OUTCOMES: &str = "ok done passed failed skipped created configured unchanged deleted applied \
@@ -209,11 +209,14 @@ fn tells_of_work(line: &str) -> bool {
                 || place.ends_with("ing") && is_verb(place) && second.contains('/')
         }
         None => {
+            let is_bullet = matches!(first, "-" | "*" | "--" | "•");
+            let is_activity = second.starts_with(char::is_uppercase) && second.ends_with("ing");
+            // A compiler quotes source so. A table has more bars.
+            let is_quote = is_number(first) && second == "|" && line.matches(" | ").count() <= 1;
             is_verb(first) && !line.ends_with(['(', ','])
-                || matches!(first, "-" | "*" | "--" | "•") && second.ends_with("ing") && is_verb(second) && second.starts_with(char::is_uppercase)
+                || is_bullet && is_activity && is_verb(second)
                 || is_counter
-                // A compiler quotes source so.
-                || is_number(first) && second == "|" && !line[first.len()..].trim_start()[1..].contains(" | ")
+                || is_quote
                 || is_system_call(line)
         }
     }

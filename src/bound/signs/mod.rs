@@ -8,6 +8,7 @@ mod data;
 mod logs;
 mod reader;
 mod record;
+mod source;
 mod table;
 mod tally;
 
@@ -92,6 +93,10 @@ fn starts_with_any(line: &str, starts: &[&str]) -> bool {
 
 fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_hex(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn has_letter(text: &str) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::table::Table;
-use super::{Format, Sign, data, has_letter, logs, record, starts_with_any};
+use super::{Format, Sign, data, has_letter, is_number, logs, record, starts_with_any};
 
 /// How many keys and sentences are remembered.
 const MEMORY: usize = 2048;
@@ -200,6 +200,11 @@ impl Reader {
         Some(format)
     }
 
+    /// Whether what looks like an entry at the top level cannot be one.
+    fn is_message(&mut self, key: &str, value: &str) -> bool {
+        !self.is_new(hash(key)) && is_phrase(value) || data::is_chain(value)
+    }
+
     fn is_entry(&mut self, line: &str) -> bool {
         let is_fit = |(key, value)| logs::is_label(key) && !data::is_chain(value);
         data::yaml_entry(line).is_some_and(is_fit) && self.is_yaml(line, 0)
@@ -212,8 +217,8 @@ impl Reader {
         let last = std::mem::replace(&mut self.last_key, key);
         entry.is_some_and(|(key, value)| {
             // Further in, reports repeat a label too, as in `Depends: a`.
-            let is_heading =
-                indent == 0 && (is_phrase(value) || key.starts_with(char::is_uppercase));
+            let is_heading = (indent == 0 || is_number(key))
+                && (is_phrase(value) || key.starts_with(char::is_uppercase));
             last == self.last_key && (is_heading || logs::is_label(key) || key.ends_with("ing"))
         })
     }
@@ -236,10 +241,8 @@ impl Reader {
         let is_block = value.len() <= 3 && value.starts_with(['|', '>']);
         match entry {
             None if !is_item && !is_block => return false,
-            Some((key, _)) if indent == 0 && !is_item => {
-                if !self.is_new(hash(key)) && is_phrase(value) || data::is_chain(value) {
-                    return false;
-                }
+            Some((key, _)) if indent == 0 && !is_item && self.is_message(key, value) => {
+                return false;
             }
             _ => {}
         }

@@ -39,9 +39,10 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
         has_value("apiversion", "\"audit.k8s.io")
     } else {
         let has_message = has_text(MESSAGES);
+        let is_terse = members.len() <= 3 && !has("id name kind");
         expects_log
             || has(TIMES) && (has_message || has(LEVEL_KEYS) || has(EVENTS) && !has("id name"))
-            || has_message && (has(LEVEL_KEYS) || has("msg event") || members.len() <= 3 && !has("id name kind"))
+            || has_message && (has(LEVEL_KEYS) || has("msg event") || is_terse)
             || has_level && !has("id ruleid name")
             || has("request method") && has("status") && !has("id name")
             // journald, cargo, and `docker pull`.
@@ -64,8 +65,8 @@ fn is_bare_number(value: &str) -> bool {
         .is_some_and(|number| number.trim().parse::<f64>().is_ok())
 }
 
-/// The keys at the top level, in lower case and without marks such as `@`, each with the rest of the
-/// line from its value on.
+/// The keys at the top level, in lower case and without marks such as `@`, each with the rest of
+/// the line from its value on.
 fn members(line: &str) -> Vec<(String, &str)> {
     let mut members = Vec::new();
     let mut depth = 0;
