@@ -9,9 +9,7 @@ use crate::faults::{Mount, as_root};
 use crate::support::git_faults::Needs;
 use crate::support::*;
 
-/// As docs/argocd.md recommends.
-const RECOMMENDED: &str = "--min-free 25% --cache-max-age 7d";
-const REPOSITORIES: usize = 36;
+const REPOSITORIES: usize = 24;
 const WORKERS: usize = 2;
 
 /// Root sees past a seal.
@@ -82,8 +80,22 @@ fn clones_are_counted_as_du_does_and_orphans_go_by_age() {
     }
 }
 
+/// As docs/argocd.md recommends for a volume with a size of its own.
 #[test]
 fn a_thousand_requests_on_a_third_of_the_space_meet_no_enospc() {
+    on_a_third_of_the_space(1000, |_| "--min-free 50%".into());
+}
+
+/// As it recommends for an emptyDir on the node's disk.
+#[test]
+fn a_budget_of_half_the_volume_keeps_it_from_filling() {
+    on_a_third_of_the_space(rounds(100, 1000), |size| {
+        format!("--cache-max-bytes {}", size / 2)
+    });
+}
+
+/// The sidecar is killed and started again halfway. `settings` is given the volume's size.
+fn on_a_third_of_the_space(requests: usize, settings: fn(u64) -> String) {
     let mut argo = Argo::new(NEWEST).started();
     let sizes = (0..REPOSITORIES).map(|number| (number, 256 + 128 * (number % 5)));
     let apps = Vec::from_iter(sizes.map(|(n, kib)| app(&argo, n, Needs::Nothing, kib)));
@@ -98,8 +110,8 @@ fn a_thousand_requests_on_a_third_of_the_space_meet_no_enospc() {
     );
     argo.restart();
 
-    let (begun, requests) = (AtomicUsize::new(0), 1000);
-    let mut sidecar = argo.sidecar(RECOMMENDED);
+    let (begun, settings) = (AtomicUsize::new(0), settings(size) + " --cache-max-age 7d");
+    let mut sidecar = argo.sidecar(&settings);
     let (mut evictions, mut least_free) = (0.0, u64::MAX);
     let evicted = |sidecar: &Daemon| sidecar.metric("repairs_total{kind=\"eviction\"}");
     let failures: Vec<String> = std::thread::scope(|scope| {
@@ -125,7 +137,7 @@ fn a_thousand_requests_on_a_third_of_the_space_meet_no_enospc() {
             if begun.load(SeqCst) > requests / 2 && !has_restarted {
                 evictions += evicted(&sidecar);
                 sidecar.process.0.kill().unwrap();
-                (sidecar, has_restarted) = (argo.sidecar(RECOMMENDED), true);
+                (sidecar, has_restarted) = (argo.sidecar(&settings), true);
             }
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
@@ -139,6 +151,9 @@ fn a_thousand_requests_on_a_third_of_the_space_meet_no_enospc() {
     println!("{evictions} evictions; at least {least_free} of {size} bytes were free");
     assert_eq!(failures, [""; 0]);
     assert!(!argo.log().to_lowercase().contains("no space left"));
-    assert!(evictions > 300.0, "the volume was not too small");
+    assert!(
+        evictions > requests as f64 / 3.0,
+        "the volume was not too small"
+    );
     assert_eq!(sidecar.status()["findings"], json!([]));
 }
