@@ -189,7 +189,7 @@ pub fn reach<T>(
             "lies in a directory that is excluded, or has its own root",
         ));
     }
-    if path.iter().any(|name| crate::volume::is_own(name)) && !cx.policy(path, true).clone {
+    if path.iter().any(crate::volume::is_own) && !cx.policy(path, true).clone {
         return Ok(Err("is tailbound's own"));
     }
     root.reach(path, |entry| {

@@ -72,6 +72,18 @@ fn what_fails_before_git_heals_within_seconds() {
 }
 
 #[test]
+fn old_damage_that_the_shim_mends_is_not_removed_under_its_request() {
+    let argo = Argo::new(NEWEST).with_shims().started();
+    let sidecar = argo.sidecar("--sweep-interval 20ms");
+    let faults = ["empty config", "garbage in HEAD", "no objects"].map(named);
+    let apps = faults.map(|fault| App::damaged(&argo, fault));
+    argo.scratch.age(2100);
+    apps.iter().for_each(|app| app.render(&argo).unwrap());
+    sidecar.settle();
+    assert_eq!(argo.log().matches("Initializing file:").count(), apps.len());
+}
+
+#[test]
 fn one_failed_request_is_enough_and_a_damaged_chart_needs_none() {
     for version in VERSIONS {
         let argo = Argo::new(version).started();
