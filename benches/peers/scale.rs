@@ -14,7 +14,8 @@ const SMALL: &str = "--output-dirs out --max-bytes 16Ki";
 pub fn scale() {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
-    let loads: [(&str, usize, fn(usize) -> String); 6] = [
+    type Measure = fn(usize) -> String;
+    let loads: [(&str, usize, Measure); 6] = [
         ("open oversized logs", 5000, open_logs),
         (
             "oversized logs that readers hold at the start",
