@@ -1,8 +1,8 @@
 //! tailbound bounds a manifest generator's output and repairs its volume.
 //!
-//! Data flows one way: `config` gives settings, `daemon` turns events and sweeps into work, `reconcile`
-//! finds what is wrong and acts through `volume` and `bound`, and `report` turns each outcome into
-//! a log line, a metric and an entry of `/status`.
+//! Data flows one way: `config` gives each path a policy, `daemon` turns events and sweeps into
+//! work, `reconcile` plans and acts through `volume` and `bound`, and `report` turns each outcome
+//! into a log line, a metric and an entry of `/status`.
 //!
 //! The interface is the command line; this library offers nothing else.
 

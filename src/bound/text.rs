@@ -55,7 +55,8 @@ impl Budget {
     pub fn tail(self, end: &[u8]) -> &[u8] {
         let start = self.measure.suffix_within(end, self.room());
         let longest = &end[start..];
-        // A lone CR ends a line only in text that has no other line end, such as a progress display.
+        // A lone CR ends a line only in text that has no other line end, such as a progress
+        // display.
         let line_end = if end[start.saturating_sub(1)..].contains(&b'\n') {
             b'\n'
         } else {

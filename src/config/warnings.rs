@@ -38,25 +38,30 @@ impl Settings {
         let evicts = cache && (self.cache_max_bytes.is_some() || self.min_free.is_some());
         let has_git = (self.rules.paths.list.iter()).any(|rule| rule.git == Some(true));
         #[rustfmt::skip]
-        let needs: [(&[&str], bool, &str); 14] = [
-            (&["INCLUDE", "APPEND_WRITERS", "KEEP_FOR", "OUTPUT_MAX_BYTES", "OUTPUT_MAX_AGE", "MAX_OBJECT_BYTES", "FIELDS"], output, "an output directory"),
-            (&["MAX_BYTES", "MEASURE", "COMPACT", "ARCHIVE_DIR"], output || programs, "an output directory, exec or a shim"),
-            (&["EXEC_LIVE_BYTES"], programs, "exec or a shim"),
-            (&["CACHE_MAX_BYTES", "CACHE_MAX_AGE"], cache, "a cache directory"),
-            (&["CACHE_IDLE_AFTER"], evicts, "a cache directory and CACHE_MAX_BYTES or MIN_FREE, but on evict"),
-            (&["STALE_AFTER"], evicts || self.has_role(Role::Work), "a work directory or a preset"),
-            (&["LOCK_STALE_AFTER"], cache || has_git, "a cache directory"),
-            (&["MIN_FREE"], cache || self.expires_logs(), "a cache directory, OUTPUT_MAX_BYTES or OUTPUT_MAX_AGE"),
-            (&["DIR_MODE", "FILE_MODE"], any(RootSpec::is_plain), "an output, cache or work directory"),
-            (&["OPEN_CLONES"], any(RootSpec::has_clones), "the argocd preset"),
-            (&["ROOT"], any(|root| !root.is_plain()), "a TAILBOUND_PRESET that uses it"),
-            (&["HELM_ROOT"], any(|root| root.optional), "a TAILBOUND_PRESET that uses it"),
-            (&["RESTART_INTERVAL"], !self.restart_processes.is_empty(), "RESTART_PROCESSES"),
-            (&["ARCHIVE_MAX_BYTES", "ARCHIVE_MAX_AGE"], self.archive.is_some(), "ARCHIVE_DIR"),
+        let needs: [(&str, bool, &str); 14] = [
+            ("INCLUDE APPEND_WRITERS KEEP_FOR OUTPUT_MAX_BYTES \
+              OUTPUT_MAX_AGE MAX_OBJECT_BYTES FIELDS", output,
+                "an output directory"),
+            ("MAX_BYTES MEASURE COMPACT ARCHIVE_DIR", output || programs,
+                "an output directory, exec or a shim"),
+            ("EXEC_LIVE_BYTES", programs, "exec or a shim"),
+            ("CACHE_MAX_BYTES CACHE_MAX_AGE", cache, "a cache directory"),
+            ("CACHE_IDLE_AFTER", evicts,
+                "a cache directory and CACHE_MAX_BYTES or MIN_FREE, but on evict"),
+            ("STALE_AFTER", evicts || self.has_role(Role::Work), "a work directory or a preset"),
+            ("LOCK_STALE_AFTER", cache || has_git, "a cache directory"),
+            ("MIN_FREE", cache || self.expires_logs(),
+                "a cache directory, OUTPUT_MAX_BYTES or OUTPUT_MAX_AGE"),
+            ("DIR_MODE FILE_MODE", any(RootSpec::is_plain), "an output, cache or work directory"),
+            ("OPEN_CLONES", any(RootSpec::has_clones), "the argocd preset"),
+            ("ROOT", any(|root| !root.is_plain()), "a TAILBOUND_PRESET that uses it"),
+            ("HELM_ROOT", any(|root| root.optional), "a TAILBOUND_PRESET that uses it"),
+            ("RESTART_INTERVAL", !self.restart_processes.is_empty(), "RESTART_PROCESSES"),
+            ("ARCHIVE_MAX_BYTES ARCHIVE_MAX_AGE", self.archive.is_some(), "ARCHIVE_DIR"),
         ];
         let mut warnings = Vec::new();
         for (names, _, needed) in needs.into_iter().filter(|(_, is_met, _)| !is_met) {
-            let set = names.iter().filter(|name| self.is_set(name));
+            let set = names.split(' ').filter(|name| self.is_set(name));
             warnings
                 .extend(set.map(|name| format!("{PREFIX}{name} has no effect without {needed}")));
         }
@@ -73,10 +78,15 @@ impl Settings {
         let bounding = self.rules.paths.list.iter().filter(|rule| {
             rule.max_bytes.is_some() || rule.compact.is_some() || rule.treat_as.is_some()
         });
-        bounding.filter(|_| !self.has_role(Role::Output)).map(|rule| {
-            let label = &rule.label;
-            format!("{label}: maxBytes, compact and treatAs have no effect without an output directory")
-        })
+        bounding
+            .filter(|_| !self.has_role(Role::Output))
+            .map(|rule| {
+                let keys = "maxBytes, compact and treatAs";
+                format!(
+                    "{}: {keys} have no effect without an output directory",
+                    rule.label
+                )
+            })
     }
 
     fn ages_below_timeout(&self) -> Vec<String> {

@@ -51,7 +51,8 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     .context(format!("listen on {address}"))
 }
 
-/// Serves for ever. When connections run short the oldest goes, so idle ones cannot shut a probe out.
+/// Serves for ever. When connections run short the oldest goes, so idle ones cannot shut a probe
+/// out.
 pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
     // The file work needs descriptors too.
     let room = getrlimit(Resource::RLIMIT_NOFILE).map_or(MAX_CONNECTIONS, |(soft, _)| {

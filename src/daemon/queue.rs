@@ -61,7 +61,8 @@ impl Queue {
         true
     }
 
-    /// Ends the last item and waits for the next, with the time that it was due. `None` once closed.
+    /// Ends the last item and waits for the next, with the time that it was due. `None` once
+    /// closed.
     pub fn pop(&self) -> Option<(Item, Instant)> {
         let mut state = self.state.locked();
         state.active = None;

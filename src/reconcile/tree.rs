@@ -88,7 +88,8 @@ impl Tree<'_> {
     /// Repairs and watches a directory, and has the walk go into it if there is a reason to.
     fn directory(&self, walk: &mut Walk, stat: &Stat, policy: Policy) -> Result<Usage> {
         let (cx, mut usage) = (self.cx, usage_of(stat, true));
-        // A writer may count on an output directory, so it stays, and must not cost a log its place.
+        // A writer may count on an output directory, so it stays, and must not cost a log its
+        // place.
         usage.excess = usage.allocated * u64::from(cx.is_output());
         let repair = match policy.repair {
             true => permissions::reconcile(cx, walk.entry(), stat),

@@ -181,7 +181,8 @@ impl Dir {
             }
             records = rest;
         }
-        // Neighbours by number are neighbours in memory and on disk, so they are quicker to look at.
+        // Neighbours by number are neighbours in memory and on disk, so they are quicker to look
+        // at.
         entries.sort_unstable_by_key(|(inode, _)| *inode);
         entries
             .iter()

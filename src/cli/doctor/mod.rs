@@ -82,7 +82,8 @@ fn borrow_reads(reconciler: &Reconciler, daemons: &Status) {
     }
 }
 
-/// Only the daemon knows what is in a sealed root, which it holds open, and what shims have told it.
+/// Only the daemon knows what is in a sealed root, which it holds open, and what shims have told
+/// it.
 fn borrow_findings(status: &mut Status, settings: &Settings, daemons: Status) {
     let mut sealed: Vec<String> = Vec::new();
     for (root, own) in settings.roots.iter().zip(&mut status.directories) {

@@ -21,7 +21,8 @@ use crate::volume::Stat;
 
 pub const WRITES: Flags = BUT_WRITES.union(Flags::IN_MODIFY);
 const BUT_WRITES: Flags = Flags::IN_CLOSE_WRITE.union(Flags::IN_ATTRIB);
-/// Past this many events in one [`MOMENT`], the writes of each directory that has another are muted.
+/// Past this many events in one [`MOMENT`], the writes of each directory that has another are
+/// muted.
 const BUSY: usize = 32;
 const MOMENT: Duration = WRITE_DELAY;
 /// A directory that has been busy for this long is muted altogether.

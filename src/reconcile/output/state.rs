@@ -1,4 +1,5 @@
-//! What is remembered of each large output file, so that it is not read again while it stands still.
+//! What is remembered of each large output file, so that it is not read again while it stands
+//! still.
 //!
 //! A thread takes a file's state out to work on the file, and no other can until it is back.
 
