@@ -13,8 +13,8 @@ use zstd::bulk::Compressor;
 use super::segment::{self, TRAILER, Trailer};
 use super::{Archive, Tally};
 
-/// On logs this is about as small as gzip's default, for a fraction of the time.
-const LEVEL: i32 = 1;
+/// On logs this comes within 5% of gzip's default. Level 1 saves a tenth of the time, and does not.
+const LEVEL: i32 = 3;
 /// A segment is written under this name, and then renamed.
 pub const UNFINISHED: &str = "unfinished";
 /// A smaller segment is copied with the new text behind it, so that files are few.

@@ -21,6 +21,8 @@ use crate::volume::{Abilities, Access, File, Holders, Interrupted, OpenState};
 /// Without a lease, a file that goes on growing for so long is taken to be open. A reader that
 /// holds one for so long is a finding.
 const LONG: Duration = Duration::from_secs(2);
+/// With an archive, a writer's rest is worked out from no more than this.
+const BRIEF: Duration = Duration::from_millis(1);
 /// A file that ends in so many NULs had its size set in advance.
 const UNWRITTEN: u64 = 4096;
 
@@ -186,7 +188,12 @@ fn apply(job: &mut Job, free: &Free, stored: u64, head: &[u8]) -> Result<Applied
     });
     let applied = plan.apply(job.cx);
     job.state.log = Some(log);
-    job.rest(freed.as_ref().map_or(start.elapsed(), |it| it.held_up));
+    job.rest(match &freed {
+        // All of a backlog has to be compressed, so a long rest only lets a fast writer get ahead.
+        Some(freed) if job.cx.settings.archive.is_some() => freed.held_up.min(BRIEF),
+        Some(freed) => freed.held_up,
+        None => start.elapsed(),
+    });
     if freed.is_some_and(|freed| freed.hit_new_output) {
         let why = "its writer truncated and refilled it while its head was freed, so the new \
                    output has a hole";
