@@ -12,6 +12,7 @@ use zstd::bulk::Compressor;
 
 use super::segment::{self, TRAILER, Trailer};
 use super::{Archive, Tally};
+use crate::Locked;
 
 /// On logs this comes within 5% of gzip's default. Level 1 saves a tenth of the time, and does not.
 const LEVEL: i32 = 3;
@@ -38,7 +39,6 @@ pub struct Extent {
 pub struct Log<'a> {
     archive: &'a Archive,
     pub dir: PathBuf,
-    compressor: Option<Compressor<'static>>,
     pub tally: Tally,
 }
 
@@ -98,7 +98,6 @@ impl<'a> Log<'a> {
         Log {
             archive,
             dir,
-            compressor: None,
             tally: Tally::default(),
         }
     }
@@ -123,7 +122,7 @@ impl<'a> Log<'a> {
     }
 
     /// Returns the offset of the segment that took `text`.
-    fn write(&mut self, extent: Extent, text: &[u8]) -> io::Result<u64> {
+    fn write(&self, extent: Extent, text: &[u8]) -> io::Result<u64> {
         let unfinished = self.dir.join(UNFINISHED);
         let _ = fs::remove_file(&unfinished);
         let mut file = self.open(UNFINISHED, OpenOptions::new().create_new(true))?;
@@ -175,13 +174,13 @@ impl<'a> Log<'a> {
         })
     }
 
-    fn compress(&mut self, text: &[u8]) -> io::Result<Vec<u8>> {
-        let compressor = match &mut self.compressor {
-            Some(compressor) => compressor,
-            none => none.insert(Compressor::new(LEVEL)?),
-        };
+    fn compress(&self, text: &[u8]) -> io::Result<Vec<u8>> {
+        let idle = self.archive.compressor.locked().take();
+        let mut compressor = idle.map_or_else(|| Compressor::new(LEVEL), Ok)?;
         compressor.include_checksum(true)?;
-        compressor.compress(text)
+        let frame = compressor.compress(text)?;
+        *self.archive.compressor.locked() = Some(compressor);
+        Ok(frame)
     }
 
     /// Opens a file of this log to write. Only its owner can read it, and that owner has read the

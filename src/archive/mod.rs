@@ -18,9 +18,11 @@ mod segment;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use nix::sys::statvfs::statvfs;
+use zstd::bulk::Compressor;
 
 pub use file::FileLog;
 pub use live::Live;
@@ -40,6 +42,8 @@ pub struct Archive {
     trimmed_to: AtomicU64,
     /// What this process has added since.
     added: AtomicU64,
+    /// A new one is a megabyte of page faults, so it is kept until the next trim.
+    compressor: Mutex<Option<Compressor<'static>>>,
 }
 
 /// What became of the bytes that were offered.
@@ -60,6 +64,7 @@ impl Archive {
             is_surveyed: AtomicBool::new(false),
             trimmed_to: AtomicU64::new(0),
             added: AtomicU64::new(0),
+            compressor: Mutex::new(None),
         }
     }
 

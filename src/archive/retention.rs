@@ -13,6 +13,7 @@ use std::time::SystemTime;
 
 use super::file::LINK;
 use super::{Archive, cursor, log, segment};
+use crate::Locked;
 
 /// So many of the oldest files are remembered in one look, which bounds its memory.
 const BATCH: usize = 8192;
@@ -28,6 +29,7 @@ impl Archive {
     /// Removes what is too old, and then the oldest until the rest fits.
     pub fn trim(&self) -> io::Result<()> {
         let target = self.limit() / 8 * 7;
+        *self.compressor.locked() = None;
         self.is_surveyed.store(true, Ordering::Relaxed);
         self.added.store(0, Ordering::Relaxed);
         loop {
