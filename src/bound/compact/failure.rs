@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::marks::clip;
 use super::queue::{Line, LineQueue};
-use super::severity::Verdict;
+use super::severity::{Reading, Severity, Verdict};
 use super::worth::worth;
 use crate::bound::Budget;
 
@@ -74,9 +74,15 @@ impl Window {
     /// `tail` is the number of the first line that a plain tail would keep.
     pub fn finish(mut self, tail: u64, budget: Budget) -> Failure {
         let is_job = self.verdict == Some(Verdict::Job);
-        // A program that crashes gives no verdict, but its output ends soon after an error.
-        let mut last = self.since.lines.iter().rev().take(EPILOGUE);
-        if !is_job && last.any(|line| line.reading.is_error()) {
+        let went_on = self.errors_since >= WENT_ON_ERRORS
+            || self.lines_since >= WENT_ON_LINES
+            || self.outlived >= ROUTINE && self.lines_since > EPILOGUE / 4;
+        let verdict = self.verdict.filter(|_| is_job || !went_on);
+        // A crash has no verdict. The output ends soon after it, or a tool quotes it late.
+        let mut since = self.since.lines.iter().rev().map(|line| line.reading);
+        let crashed = since.clone().take(EPILOGUE).any(Reading::is_error)
+            || verdict.is_some() && since.any(|it| it.severity == Some(Severity::Error));
+        if crashed && !is_job {
             self.extend_block();
         }
         let lines: Vec<_> = self.block.iter().collect();
@@ -97,13 +103,10 @@ impl Window {
             }
         }
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let went_on = self.errors_since >= WENT_ON_ERRORS
-            || self.lines_since >= WENT_ON_LINES
-            || self.outlived >= ROUTINE && self.lines_since > EPILOGUE / 4;
         Failure {
             lines: ranked.into_iter().map(|(_, line)| line).collect(),
             span: self.failed_command..lines.last().map_or(u64::MAX, |(line, _)| line.number + 1),
-            verdict: self.verdict.filter(|_| is_job || !went_on),
+            verdict,
         }
     }
 

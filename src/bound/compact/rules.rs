@@ -68,7 +68,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
         r"‹(?i:no|zero|without|not|never|on|if|ignore|expected) {bad}›",
         r"‹(?i:no|zero|without) (?:tests?|any|new|fatal) {bad}›",
         r"‹{bad}(?:\(s\))?{is}(?i:0|null|nil|none|false)(?:[^\w ./:-]| \W| \w+[:=])",
-        r#"‹{bad}(?:{is}(?:<nil>|\[\]|\{\})|=0 |s 0›| +0\s*\n|\\?"?[:=] ?(?:""|''|\\"\\"))"#,
+        r#"‹{bad}(?:{is}(?:<nil>|\[\]|\{\})|=0 |s 0›|[ \t]+0\s*\n|\\?"?[:=] ?(?:""|''|\\"\\"))"#,
         r"‹{bad} (?:handl(?:ers?|ing)|rate|budget|count|log|pages?|policy|threshold|free)›",
         r"‹(?i:timeout){is}|^\s*● Console",
     ]),
@@ -84,7 +84,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
         r"‹(?i:build|compilation|command|tests?|test run) (?i:failed|failure)›",
         r"‹could not compile |^ninja: build stopped|‹(?i:result): FAIL",
         r"{clause}[1-9]\d* (?:(?:test|spec|check)s? )?{counted}(?:[,.;)]|\s*\n| in | \(| gen| det)",
-        r"‹(?i:failures|errors|failed|fail):? +[1-9]\d*(?:[,.]\s|\s*\n)",
+        r"‹(?i:failures|errors|failed|fail):?[ \t]+[1-9]\d*(?:[,.]\s|\s*\n)",
     ]),
     // Levels. The numbers are those of syslog, bunyan, pino, Python and Monolog.
     (Field(Level::Error), &[r"{level}(?i:er|fatal|crit|d?panic|severe|alert|emerg)"]),

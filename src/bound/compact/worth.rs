@@ -22,8 +22,9 @@ const ABOVE: f32 = 0.6;
 const HEADING: f32 = 0.7;
 /// The share that goes to lines with a rare term of it, such as the name of a test.
 const LINKED: f32 = 0.5;
-/// The worth of a line that no heat reaches, if it is among the last `MOST_ALIKE` of its kind.
+/// The worth of a line that is like no other, though no heat reaches it.
 const PLAIN: f32 = 0.15;
+/// Of one kind, only so many lines are worth anything without heat.
 const MOST_ALIKE: f32 = 16.0;
 
 struct Scored<'a> {
@@ -159,7 +160,7 @@ fn values(scored: &[Scored], all: &Counts<u32>) -> Vec<f32> {
         is_clean_up &= !it.line.reading.is_error();
         if !is_clean_up && it.nth <= MOST_ALIKE {
             let linked = it.terms.iter().map(|term| links[term]).fold(0.0, f32::max);
-            value += PLAIN * it.closeness + linked;
+            value += PLAIN * it.closeness / all.alike(&it.terms).sqrt() + linked;
         }
         if !is_clean_up && it.line.reading.is_command {
             commands += 1.0;

@@ -97,3 +97,20 @@ fn a_run_that_went_on_leaves_the_room_to_its_end() {
     let (_, tail) = result.split_once("end of digest]\n").unwrap();
     assert!(tail.len() > LIMIT * 3 / 4, "{result}");
 }
+
+#[test]
+fn when_a_tool_quotes_a_crash_long_after_its_verdict() {
+    let log = format!("a script ended: exit status 1\n{}{TRACE}", chatter(100));
+    has(
+        &compact(&[probes(), log, clean_up()].concat(), LIMIT),
+        TRACE,
+    );
+}
+
+#[test]
+fn when_it_is_the_one_unusual_line_among_tests_that_passed() {
+    let passed = each(300, |n| format!("test {} has passed", word(n)));
+    let cause = "length 3 exceeds capacity 2\n";
+    let log = format!("{passed}{cause}{passed}1 failed\n");
+    has(&compact(&log, LIMIT), cause);
+}
