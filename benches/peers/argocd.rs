@@ -3,8 +3,9 @@
 #[path = "../../tests/e2e/argocd/harness/mod.rs"]
 mod harness;
 
-use harness::{Argo, NEWEST, Origin, config_map};
+use harness::{App, Argo, NEWEST, config_map};
 
+use crate::support::git_faults::Needs;
 use crate::{percentile, row, take_turns};
 
 /// Besides the application's own, in directories of ten.
@@ -14,34 +15,42 @@ const FILES: usize = 1000;
 pub fn request() {
     let servers = [Argo::new(NEWEST).with_shims(), Argo::new(NEWEST)].map(Argo::started);
     let _sidecar = servers[0].sidecar("");
-    let scratch = &servers[0].scratch;
-    let mut origin = Origin::new(scratch, "app");
+    let mut app = App::new(&servers[0], "app", Needs::Nothing);
     for number in 0..FILES {
         let path = format!("others/{}/{number}.yaml", number / 10);
-        origin.write(scratch, &path, config_map("other", &path));
+        (app.origin).write(&servers[0].scratch, &path, config_map("other", &path));
     }
-    for (work, path, has_new_commits) in [
-        ("Helm, a new commit", "chart", true),
-        ("Helm, the same commit", "chart", false),
-        ("kustomize, the same commit", "overlay", false),
-        ("plain YAML, the same commit", "plain", false),
+    app.release(&servers[0]);
+    for (tool, path) in [
+        ("plain YAML", "plain"),
+        ("kustomize", "overlay"),
+        ("Helm", "chart"),
     ] {
-        let mut requests = 0;
-        let [ours, alone] = take_turns(100, |server| {
-            if has_new_commits && requests % 2 == 0 {
-                origin.commit(scratch);
-            }
-            requests += 1;
-            let (manifests, took) = servers[server].client().render_timed(&origin.source(path));
-            assert!(manifests.unwrap().contains(&origin.mark()));
-            took.as_secs_f64() * 1000.0
-        })
-        .map(|samples| percentile(&samples, 50));
-        let more = (ours / alone - 1.0) * 100.0;
-        row(
-            &format!("An Argo CD request: {work}"),
-            format!("shims and sidecar: {ours:.1} ms ({more:+.1}%)"),
-            format!("alone: {alone:.1} ms"),
-        );
+        app.source.path = path.into();
+        compare(&servers, &mut app, &format!("{tool}, no fetch"), false);
     }
+    compare(&servers, &mut app, "Helm, a fetch from a file", true);
+    app.make_private(&servers[0]);
+    compare(&servers, &mut app, "Helm, a fetch with a password", true);
+}
+
+fn compare(servers: &[Argo; 2], app: &mut App, work: &str, has_new_commits: bool) {
+    let mut requests = 0;
+    let rounds = if has_new_commits { 40 } else { 80 };
+    let [ours, alone] = take_turns(rounds, |server| {
+        if has_new_commits && requests % 2 == 0 {
+            app.release(&servers[0]);
+        }
+        requests += 1;
+        let (manifests, took) = servers[server].client().render_timed(&app.source);
+        assert!(manifests.unwrap().contains(&app.origin.mark()));
+        took.as_secs_f64() * 1000.0
+    })
+    .map(|samples| percentile(&samples, 50));
+    let more = (ours / alone - 1.0) * 100.0;
+    row(
+        &format!("An Argo CD request: {work}"),
+        format!("shims and sidecar: {ours:.1} ms ({more:+.1}%)"),
+        format!("alone: {alone:.1} ms"),
+    );
 }

@@ -180,6 +180,5 @@ fn churn(version: &'static str) {
         let clone = argo.clone_at(&source.0.url);
         assert!(!argo.scratch.exists(&clone) || argo.scratch.mode(&clone) == 0);
     }
-    // A clone can grow between its last measurement and its seal.
-    assert!(left <= budget * 3 / 2);
+    assert!(left <= budget * 11 / 10);
 }

@@ -70,7 +70,8 @@ fn alone_it_fails() {
         let mut argo = Argo::new(version).started();
         let kills = &KILLS[rounds(2, 0)..rounds(3, KILLS.len())];
         for (name, outcome) in outcomes(&mut argo, &faults, kills) {
-            let is_harmless = ["Fetch"].contains(&name.as_str());
+            // A full fetch holds no lock while it downloads.
+            let is_harmless = name == "Fetch";
             assert_eq!(
                 outcome == HEALS,
                 is_harmless,
