@@ -5,10 +5,8 @@ use std::ops::Range;
 
 use super::json::{Fault, Lexer};
 use super::signs::{self, Format, Tally};
-use super::{Name, Notice};
+use super::{HEAD, Name, Notice};
 
-/// How much of the start decides, unless it leaves a doubt.
-pub const HEAD: usize = 64 << 10;
 /// How far data behind a log's lines is followed, to see whether the log goes on.
 const LOOKAHEAD: usize = 4 << 20;
 /// So much of a file's end is looked at for what its head does not show.

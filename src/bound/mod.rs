@@ -13,9 +13,9 @@ mod text;
 mod yaml;
 
 pub use json::{FieldPath, Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
-pub use kind::{Classifier, HEAD, Kind, opens_document};
+pub use kind::{Classifier, Kind, opens_document};
 pub use measure::Measure;
-pub use name::{Name, is_temporary};
+pub use name::{HEAD, Name, is_temporary};
 pub use object::{ANNOTATION_LIMIT, Object};
 pub use signs::Format;
 pub use stream::Stream;

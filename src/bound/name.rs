@@ -1,7 +1,9 @@
 //! What a file's name says about its content.
 
-use super::{HEAD, Notice};
+use super::Notice;
 
+/// How much of the content's start decides, unless it leaves a doubt.
+pub const HEAD: usize = 64 << 10;
 /// Extensions that mean data wherever they stand, as in `report.csv.gotmpl`.
 const DATA: &str = "adoc avsc bash base64 bazel cfg cjs cmake conf cpp crt csr css csv cue diff \
     dockerfile geojson gradle graphql groovy har hcl hpp htm html ini ipynb java json5 jsonc \

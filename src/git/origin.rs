@@ -75,7 +75,8 @@ mod tests {
 
     #[test]
     fn the_url_is_that_of_the_origin() {
-        let config = "[remote \"fork\"]\n\turl = a\n[remote \"origin\"]\n\tfetch = x\n\turl = \"b#c\" ; d\r\n";
+        let config = "[remote \"fork\"]\n\turl = a\n\
+            [remote \"origin\"]\n\tfetch = x\n\turl = \"b#c\" ; d\r\n";
         assert_eq!(origin_in(config.as_bytes()).as_deref(), Some("b#c"));
         assert_eq!(origin_in(b"[remote \"origin\"]\n[lfs]\nurl = a\n"), None);
         assert_eq!(origin_in(b""), None);

@@ -10,7 +10,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::rewrite::read_journal;
+use super::journal::read_journal;
 use super::{Dir, File};
 use crate::bound::Notice;
 

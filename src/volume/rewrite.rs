@@ -13,25 +13,10 @@ use nix::libc;
 use nix::sys::stat::{Mode, futimens};
 use nix::sys::time::TimeSpec;
 
+use super::journal::journal_name;
 use super::marker::{Head, LENGTH, Marker, Phase};
-use super::{Dir, File, Id, Interrupted, PathFd, Rewrite, Stat, own_name, own_number};
+use super::{Dir, File, Interrupted, PathFd, Rewrite, Stat};
 use crate::bound::Notice;
-
-const JOURNAL: &str = "redo";
-
-/// The inode number of the file that a journal of this name belongs to.
-pub fn journal_of(name: &[u8]) -> Option<u64> {
-    own_number(name, JOURNAL)
-}
-
-/// Up to `most` bytes of a file's journal, or none.
-pub(super) fn read_journal(dir: &Dir, file: Id, most: u64) -> io::Result<Vec<u8>> {
-    let name = own_name(JOURNAL, file);
-    match dir.stat(&name) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        stat => dir.pin(&name, &stat?)?.open_to_read()?.read(0..most),
-    }
-}
 
 /// A file that no one else has open, or can open until this is dropped.
 pub struct Leased<'a> {
@@ -210,7 +195,7 @@ impl<'a> Leased<'a> {
     fn write_journal(&self, content: &[u8]) -> io::Result<()> {
         self.drop_journal();
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        let name = own_name(JOURNAL, self.stat.id);
+        let name = journal_name(self.stat.id);
         std::fs::File::from(openat(
             self.dir,
             &*name,
@@ -222,7 +207,7 @@ impl<'a> Leased<'a> {
 
     /// One that stays behind is removed by a later sweep.
     fn drop_journal(&self) {
-        let _ = self.dir.unlink(&own_name(JOURNAL, self.stat.id));
+        let _ = self.dir.unlink(&journal_name(self.stat.id));
     }
 
     fn write(&self, at: u64, bytes: &[u8]) -> io::Result<()> {

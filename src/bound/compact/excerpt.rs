@@ -19,6 +19,8 @@ const LEAST_FAILURE: usize = 3000;
 /// Context is never worth more than this.
 const CONTEXT_WIDTH: usize = 512;
 
+type CountMark = fn(u64) -> Mark;
+
 pub struct Excerpt {
     pub text: Vec<u8>,
     /// How much of `text` is real.
@@ -94,7 +96,7 @@ struct Choice<'a> {
     counts: FxHashMap<u64, u64>,
     cost: usize,
     /// How counts are written, and how much is kept of a kind's line.
-    mark: fn(u64) -> Mark,
+    mark: CountMark,
     width: usize,
     budget: Budget,
 }
@@ -103,7 +105,7 @@ impl<'a> Choice<'a> {
     /// Shortens counts and lines until the errors fit in `room`, and says what they then cost.
     fn fit(&mut self, ranked: &[Ranked], room: usize) -> Option<usize> {
         // Variants are worth shorter counts, but not shorter lines.
-        let styles: [(fn(u64) -> Mark, _, _); _] = [
+        let styles: [(CountMark, usize, bool); _] = [
             (Mark::Times, LONGEST_LINE, true),
             (Mark::TerseTimes, LONGEST_LINE, true),
             (Mark::Times, LONGEST_LINE, false),

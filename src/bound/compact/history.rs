@@ -5,10 +5,9 @@ use std::borrow::Cow;
 use super::digest::Digest;
 use super::failure::{Failure, Window};
 use super::marks::{LONGEST_LINE, Mark, Tally, clip};
-use super::queue::Line;
+use super::queue::{Line, lines, terminated};
 use super::reader::Reader;
 use super::repeats::Repeats;
-use super::{lines, terminated};
 use crate::bound::{Budget, Notice};
 
 #[derive(Clone)]

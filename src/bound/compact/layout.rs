@@ -7,7 +7,7 @@ use super::excerpt::Excerpt;
 use super::failure::Failure;
 use super::history::History;
 use super::marks::{Mark, Tally};
-use super::{lines, terminated};
+use super::queue::{lines, terminated};
 use crate::bound::{Budget, Notice};
 
 pub struct Layout<'a> {

@@ -34,6 +34,7 @@ use super::Budget;
 use ansi::AnsiFilter;
 use history::History;
 use layout::Layout;
+use queue::lines;
 
 /// Below this limit the marks would leave no room for a digest.
 pub const LEAST_LIMIT: usize = 384;
@@ -74,16 +75,4 @@ impl Compactor {
     pub fn finish(self) -> Vec<u8> {
         Layout::new(self.budget, self.history, &self.ansi.finish(), self.bytes).finish()
     }
-}
-
-/// The lines of `text` with their newlines. The last may have none.
-fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let len = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
-        text.split_off(..len).filter(|line| !line.is_empty())
-    })
-}
-
-fn terminated(line: &[u8]) -> Vec<u8> {
-    [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()
 }

@@ -62,3 +62,15 @@ impl LineQueue {
         self.text.capacity() + self.lines.capacity() * size_of::<Line>()
     }
 }
+
+/// The lines of `text` with their newlines. The last may have none.
+pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
+        text.split_off(..len).filter(|line| !line.is_empty())
+    })
+}
+
+pub fn terminated(line: &[u8]) -> Vec<u8> {
+    [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()
+}

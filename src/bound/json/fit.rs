@@ -1,36 +1,15 @@
 //! Makes a whole document fit, in one pass and in memory near the budget.
 
-use std::sync::Arc;
-
 use super::largest::Largest;
 use super::lexer::{Fault, Lexer, MAX_DEPTH, Token};
 use super::outline::{FieldPath, Outline, Role};
-use super::parts::{LEAST_FIELD, MAX_PADDING, Parts, Reading};
+use super::parts::{Fitted, LEAST_FIELD, Limits, MAX_PADDING, Parts, Reading};
 use super::survey::Survey;
 use crate::bound::{ANNOTATION_LIMIT, HEAD, Object, kind};
 use crate::error::{Error, Reason, Result};
 
 /// The largest input that is read.
 pub const MAX_DOCUMENT: u64 = 1 << 30;
-
-#[derive(Clone, Debug)]
-pub struct Limits {
-    pub object: usize,
-    pub field: usize,
-    pub compact: bool,
-    /// More names of fields that hold output.
-    pub fields: Arc<[String]>,
-}
-
-#[derive(Debug)]
-pub struct Fitted {
-    pub bytes: Vec<u8>,
-    /// Its size as Go encodes it.
-    pub encoded: usize,
-    /// The smallest budget that it could be made to fit.
-    pub least: usize,
-    pub changed: bool,
-}
 
 #[derive(Debug)]
 pub enum Verdict {

@@ -11,6 +11,7 @@ mod outline;
 mod parts;
 mod survey;
 
-pub use fit::{Fitted, Fitter, Limits, MAX_DOCUMENT, Verdict};
+pub use fit::{Fitter, MAX_DOCUMENT, Verdict};
 pub(super) use lexer::{Fault, Lexer};
 pub use outline::FieldPath;
+pub use parts::{Fitted, Limits};

@@ -7,8 +7,9 @@
 //! Which strings may be shortened depends on whether the document is a Kubernetes object, and its
 //! last key can settle that. Until then both readings are followed.
 
+use std::sync::Arc;
+
 use super::field::{self, Field};
-use super::fit::{Fitted, Limits};
 use super::lexer::{Lexer, Token};
 use super::outline::{FieldPath, Outline, Role};
 
@@ -18,6 +19,25 @@ pub const LEAST_FIELD: usize = 26;
 pub const MAX_PADDING: usize = 8;
 /// Output fields give way down to this size before any other log does.
 const OUTPUT_FLOOR: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub object: usize,
+    pub field: usize,
+    pub compact: bool,
+    /// More names of fields that hold output.
+    pub fields: Arc<[String]>,
+}
+
+#[derive(Debug)]
+pub struct Fitted {
+    pub bytes: Vec<u8>,
+    /// Its size as Go encodes it.
+    pub encoded: usize,
+    /// The smallest budget that it could be made to fit.
+    pub least: usize,
+    pub changed: bool,
+}
 
 /// One answer to the question of which strings may be shortened.
 #[derive(Clone, Copy)]

@@ -171,8 +171,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The plan of a change that drops bytes. `verb` completes "cannot …". The plan is outdated if
-    /// `change` fails with [`changed`], or on someone's open file.
+    /// The plan of a change that drops bytes. `verb` completes "cannot …". The plan is outdated
+    /// if `change` fails with [`changed`], or on someone's open file.
     pub fn plan<'p>(
         &'p self,
         action: Action,

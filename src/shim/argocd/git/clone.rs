@@ -14,8 +14,6 @@ use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::stat::{Mode, mkdirat};
 
 use super::command::Command;
-use super::rebuild::STAGING;
-use super::repository::Repository;
 use crate::config::{RootSpec, Settings};
 use crate::report::ActionKind;
 use crate::report::shims::ShimReport;
@@ -34,6 +32,8 @@ const REDIRECTIONS: [&str; 5] = [
 /// limit because a stalled sidecar may be what holds the lock.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const REBUILD_WAIT: Duration = Duration::from_secs(60);
+/// Where a rebuild puts its copy.
+pub const STAGING: &str = ".git/.tailbound-rebuild";
 pub const POLL: Duration = Duration::from_millis(10);
 
 pub struct GitClone<'a> {
@@ -83,10 +83,6 @@ impl<'a> GitClone<'a> {
 
     fn name(&self) -> &Path {
         Path::new(self.path.file_name().unwrap_or_default())
-    }
-
-    pub fn repository(&self) -> Repository<'_> {
-        Repository::new(self, "", ".git")
     }
 
     /// Keeps other shims from repairing the clone, and the sidecar from removing it.

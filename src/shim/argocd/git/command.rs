@@ -50,7 +50,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// `None` for most commands that only read, and with an option that may name another repository.
+    /// `None` for most commands that only read, and if an option may name another repository.
     pub fn parse(arguments: &[OsString]) -> Option<Command> {
         let mut words = arguments.iter();
         let mut dir = PathBuf::new();

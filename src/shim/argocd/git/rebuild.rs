@@ -9,13 +9,12 @@ use std::path::{Path, PathBuf};
 use nix::sys::statvfs::statvfs;
 
 use super::basics::{self, UNBORN_HEAD};
-use super::clone::GitClone;
+use super::clone::{GitClone, STAGING};
 use super::memo::{Memo, now};
 use super::repository::Repository;
 use crate::git::is_object_id;
 use crate::report::ActionKind;
 
-pub const STAGING: &str = ".git/.tailbound-rebuild";
 /// At most so many downloads of one clone in so many seconds.
 const MOST_REBUILDS: usize = 3;
 const WINDOW: u64 = 600;

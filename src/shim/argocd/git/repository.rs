@@ -22,6 +22,12 @@ pub struct Repository<'a> {
     pub git_dir: PathBuf,
 }
 
+impl GitClone<'_> {
+    pub fn repository(&self) -> Repository<'_> {
+        Repository::new(self, "", ".git")
+    }
+}
+
 impl<'a> Repository<'a> {
     pub fn new(
         clone: &'a GitClone<'a>,

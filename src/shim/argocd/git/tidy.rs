@@ -6,10 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::clone::GitClone;
+use super::clone::{GitClone, STAGING};
 use super::memo::Memo;
 use super::owners::Owners;
-use super::rebuild::STAGING;
 use crate::git::{self, Debris};
 use crate::report::ActionKind;
 use crate::volume::{Stat, Type};
