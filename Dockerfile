@@ -24,6 +24,12 @@ RUN set -eu; \
       "target.$target.linker = '$linker'" \
       "target.$target.rustflags = ['-Ctarget-feature=+crt-static']" >.cargo/config.toml
 
+# The archive uses none of zstd's slower strategies, which are half of its size.
+ENV CFLAGS="-DZSTD_EXCLUDE_GREEDY_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_LAZY_BLOCK_COMPRESSOR \
+-DZSTD_EXCLUDE_LAZY2_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_BTLAZY2_BLOCK_COMPRESSOR \
+-DZSTD_EXCLUDE_BTOPT_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_BTULTRA_BLOCK_COMPRESSOR \
+-DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT"
+
 # The dependencies get a layer of their own, which a change in src/ does not rebuild.
 COPY Cargo.toml Cargo.lock ./
 RUN mkdir src && touch src/lib.rs && cargo build --release --locked --lib
