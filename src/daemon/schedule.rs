@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 /// After a sweep comes a rest this many times its processor time: sweeps take 5% of a core at most.
 const REST_FACTOR: u32 = 19;
 const LEAST_REST: Duration = Duration::from_millis(200);
-/// While a volume fills below `MIN_FREE`, they take a fifth.
+/// While a volume fills below `MIN_FREE` or a root outgrows its budget, they take a fifth.
 const HURRIED_REST_FACTOR: u32 = 4;
 const LEAST_HURRIED_REST: Duration = Duration::from_millis(20);
 

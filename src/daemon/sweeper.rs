@@ -38,7 +38,8 @@ pub fn run(worker: &Worker) {
     while !worker.is_cancelled() {
         for root in roots {
             let pressure = reconciler.pressure(root);
-            if pressure == Pressure::Rising {
+            // One that only stays below MIN_FREE is swept again and again, so it keeps its rest.
+            if pressure == Pressure::Rising || pressure == Pressure::None && root.is_churning() {
                 sweeper.schedule.hurry(root.index);
             }
             if pressure != Pressure::None || root.has_changed() {

@@ -2,6 +2,7 @@
 //! directory closed logs, oldest first.
 
 use std::path::{Component, Path, PathBuf};
+use std::time::Instant;
 
 use super::context::Context;
 use super::idle::{Idle, Obstacle};
@@ -175,6 +176,9 @@ impl<'a> Budget<'a> {
                 over("what is left is in use, was used too lately, or is kept by a rule")
             };
             self.cx.failed(Path::new(""), error);
+        }
+        if self.freed > 0 {
+            self.cx.root.state.locked().evicted_at = Some(Instant::now());
         }
         self.freed
     }

@@ -15,6 +15,8 @@ use crate::volume::{Dir, Id, PathFd, Space, Time};
 
 /// A generator that removes its directory to make it anew must not find ours in its way.
 pub(super) const LEAVE_MISSING: Duration = Duration::from_secs(2);
+/// A root that had to make room is expected to fill again for so long.
+const CHURN: Duration = Duration::from_secs(10);
 
 pub(super) struct Open {
     pub dir: Dir,
@@ -31,6 +33,7 @@ pub(super) struct State {
     pub missing_since: Option<Instant>,
     pub space: Option<Space>,
     pub generator_started: Option<Time>,
+    pub evicted_at: Option<Instant>,
 }
 
 pub struct Root {
@@ -87,6 +90,12 @@ impl Root {
         let state = self.state.locked();
         let is_due = |since: Instant| since.elapsed() >= LEAVE_MISSING;
         id != state.seen || state.missing_since.is_some_and(is_due)
+    }
+
+    /// Whether it has lately had to make room.
+    pub fn is_churning(&self) -> bool {
+        let evicted_at = self.state.locked().evicted_at;
+        evicted_at.is_some_and(|at| at.elapsed() < CHURN)
     }
 
     /// When the generator's container last started, where that can be told. No process that
