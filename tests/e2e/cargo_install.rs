@@ -18,7 +18,7 @@ fn install_and_use(prepare: &str, from: &str) {
         cargo vendor --locked --offline "$CARGO_TARGET_DIR/vendor" >"$0/home/config.toml"
         {prepare}
         cd /
-        CARGO_HOME=$0/home cargo install --locked --root "$0" {from}
+        CARGO_HOME=$0/home cargo install --locked --debug --root "$0" {from}
         rm -rf "$source" "$0/home""#
     );
     let mut shell = Command::new("/bin/sh");
@@ -28,6 +28,11 @@ fn install_and_use(prepare: &str, from: &str) {
         "CARGO_TARGET_DIR",
         concat!(env!("CARGO_TARGET_TMPDIR"), "/install"),
     );
+    // What is in question is which files get there. The image's tests build a release.
+    shell.envs([
+        ("CARGO_PROFILE_DEV_OPT_LEVEL", "0"),
+        ("CARGO_PROFILE_DEV_DEBUG", "0"),
+    ]);
     privileged(|| shell.current_dir(CHECKOUT).ok());
 
     scratch.write("out/sealed/deploy.log", lines(0..1000));

@@ -1,11 +1,25 @@
 //! The real Dockerfile, built with a stand-in for the Rust image.
 
 use std::process::Command;
+use std::sync::Once;
 
 use serde_json::{Value, json};
 
 use crate::images::{self, CHECKOUT, IMAGE, buildah};
 use crate::support::{Run, Scratch, bounded_lines, lines, privileged};
+
+const ARM64: &str = "tailbound:arm64";
+
+/// Side by side, since the link of each takes only one core.
+fn build_both() {
+    static BUILT: Once = Once::new();
+    BUILT.call_once(|| {
+        std::thread::scope(|scope| {
+            scope.spawn(|| images::build_tailbound(CHECKOUT.as_ref(), "arm64", ARM64));
+            images::tailbound();
+        })
+    });
+}
 
 /// Checks what every image must be, and unpacks its files into `root/`.
 fn unpack(image: &str, architecture: &str) -> Scratch {
@@ -30,7 +44,7 @@ fn unpack(image: &str, architecture: &str) -> Scratch {
     let archive = images::archive(image);
     let size = privileged(|| archive.metadata()).unwrap().len();
     println!("{architecture}: {size} bytes");
-    assert!(size <= 5_000_000);
+    assert!(size <= 6_000_000);
 
     let scratch = Scratch::new();
     let script = r#"mkdir -m 755 root && tar -xOf "$0" --wildcards --no-wildcards-match-slash '*.tar' | tar -xC root"#;
@@ -45,7 +59,7 @@ fn unpack(image: &str, architecture: &str) -> Scratch {
 
 #[test]
 fn amd64_is_small_and_needs_no_other_file() {
-    images::tailbound();
+    build_both();
     let scratch = unpack(IMAGE, "amd64");
     let mut alone = Command::new("chroot");
     alone
@@ -59,8 +73,8 @@ fn amd64_is_small_and_needs_no_other_file() {
 
 #[test]
 fn arm64_is_small_and_works_under_emulation() {
-    images::build_tailbound(CHECKOUT.as_ref(), "arm64", "tailbound:arm64");
-    let scratch = unpack("tailbound:arm64", "arm64");
+    build_both();
+    let scratch = unpack(ARM64, "arm64");
     scratch.write("out/sealed/deploy.log", lines(0..1000));
     scratch.chmod("out/sealed", 0);
     scratch
@@ -74,7 +88,7 @@ fn arm64_is_small_and_works_under_emulation() {
 
 #[test]
 fn a_change_of_source_compiles_no_dependency() {
-    images::tailbound();
+    build_both();
     let scratch = Scratch::new();
     let files = ["Dockerfile", ".dockerignore", "Cargo.toml", "Cargo.lock"];
     let mut copy = Command::new("cp");

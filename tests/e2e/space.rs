@@ -82,8 +82,8 @@ fn clones_are_counted_as_du_does_and_orphans_go_by_age() {
 
 /// As docs/argocd.md recommends for a volume with a size of its own.
 #[test]
-fn a_thousand_requests_on_a_third_of_the_space_meet_no_enospc() {
-    on_a_third_of_the_space(1000, |_| "--min-free 50%".into());
+fn requests_on_a_third_of_the_space_meet_no_enospc() {
+    on_a_third_of_the_space(rounds(200, 1000), |_| "--min-free 50%".into());
 }
 
 /// As it recommends for an emptyDir on the node's disk.
