@@ -22,7 +22,7 @@ const DATA_NAMES: &str = "authorized_keys changelog containerfile copying copyri
 const TEMPORARY: &str = "tmp temp new part partial swp swap pending inprogress download crdownload";
 const COPY: &str = "bak backup old orig save prev dist";
 /// Words that suggest a log, but leave the last word to the content.
-const LOG_WORDS: &str = "log logs err stderr console syslog journal trace events audit";
+const LOG_WORDS: &str = "log logs err stderr console syslog journal trace events audit nohup";
 
 /// What a name says, or a rule in its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

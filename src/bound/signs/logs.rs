@@ -17,6 +17,8 @@ const NOT_VERBS: &str = "string nothing something anything everything during acc
     including regarding encoding warning";
 const OUTCOMES: &str = "ok done passed failed skipped created configured unchanged deleted applied \
     serverside-applied patched pruned installed complete completed succeeded started finished";
+/// Ansible's, behind the name of a host.
+const RESULTS: &[&str] = &[" | SUCCESS ", " | CHANGED ", " | FAILED", " | UNREACHABLE!"];
 const MARKS: &[&str] = &[
     "+ ",
     "++ ",
@@ -48,6 +50,8 @@ const MARKS: &[&str] = &[
     "* TLS",
     "* Connected to ",
     "< HTTP/",
+    "│ Error: ",
+    "│ Warning: ",
     "✓",
     "✔",
     "✗",
@@ -175,6 +179,8 @@ fn has_level(line: &str) -> bool {
 
 fn tells_of_work(line: &str) -> bool {
     if starts_with_any(line, MARKS)
+        || is_ansible_result(line)
+        || is_diagnostic(line)
         || is_step(line)
         || is_meter(line)
         || is_tagged(line)
@@ -222,6 +228,20 @@ fn tells_of_work(line: &str) -> bool {
     }
 }
 
+/// It may open a JSON object, which makes it look like YAML or source.
+fn is_ansible_result(line: &str) -> bool {
+    let label = line.split_once(": [").map_or("", |(label, _)| label);
+    is_among(label, "ok changed skipping failed fatal") && line.contains(" => ")
+        || RESULTS.iter().any(|result| line.contains(result))
+}
+
+/// As in `main.ts:2:21 - error TS2307: …`.
+fn is_diagnostic(line: &str) -> bool {
+    line.split_once(" - ").is_some_and(|(place, rest)| {
+        starts_with_any(rest, &["error", "warning"]) && is_position(place)
+    })
+}
+
 /// A word in lower case with which a log begins line after line, before a colon.
 pub fn is_label(word: &str) -> bool {
     is_among(
@@ -238,7 +258,7 @@ pub fn is_frame(line: &str) -> bool {
         || line.starts_with("File \"") && line.contains("\", line ")
 }
 
-/// A message behind a tag, such as `[main]`, `[0.045s][gc]` or Valgrind's `==123==`.
+/// A message behind a tag, such as `[main]`, `[0.045s][gc]`, `[  1.5]` or Valgrind's `==123==`.
 fn is_tagged(line: &str) -> bool {
     let Some((tag, message)) = line.split_once(' ') else {
         return false;
@@ -248,8 +268,14 @@ fn is_tagged(line: &str) -> bool {
         inner.is_some_and(is_number)
     };
     let is_bracketed = tag.len() > 3 && tag.starts_with('[') && tag.ends_with(']');
+    let uptime = line
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once("] "));
+    let is_uptime =
+        uptime.is_some_and(|(it, _)| it.contains('.') && it.trim().parse::<f64>().is_ok());
     is_pid("==")
         || is_pid("--")
+        || is_uptime
         || is_bracketed
             && !tag.contains(['"', '('])
             && message.trim_start().starts_with(char::is_alphanumeric)
@@ -276,7 +302,7 @@ fn is_compilation(line: &str) -> bool {
     line.contains(" -c ") && line.contains(" -o ") && !line.contains('$')
 }
 
-fn is_verb(word: &str) -> bool {
+pub fn is_verb(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
     is_among(&word, VERBS)
         || word.len() > 5

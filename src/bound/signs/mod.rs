@@ -5,6 +5,7 @@
 
 mod binary;
 mod data;
+mod hints;
 mod logs;
 mod reader;
 mod record;
@@ -31,6 +32,8 @@ pub enum Format {
     Prose,
     /// Comments, which many formats have.
     Comment,
+    /// It has too few signs of either kind.
+    Unknown,
     /// It has a temporary name, and no sign of a log.
     Temporary,
     /// Its name says so.
@@ -62,6 +65,7 @@ impl Format {
             Format::Metrics => "metrics",
             Format::List => "a list of names",
             Format::Prose => "a document",
+            Format::Unknown => "text with too few signs of a log",
             Format::Temporary => "a temporary file with no sign of a log",
             Format::Named => "data by its name",
             Format::Ruled => "data by a rule",
@@ -80,6 +84,8 @@ enum Sign {
     Record,
     /// A warning, such as tools print among their data under `2>&1`.
     Warning,
+    /// It belongs to the log's line above it, as a stack trace does.
+    Detail,
     /// It has no sign, and an earlier line had the same words.
     Plain,
     /// It has no sign, and its words are new.

@@ -84,7 +84,7 @@ impl Reader {
         match self.parent.filter(|_| indent > 0) {
             // A stack trace, or whatever else a log's line quotes.
             Some(Sign::Stamped | Sign::Progress | Sign::Record | Sign::Warning) => {
-                return logs::leading(line).map_or(Sign::Plain, |_| Sign::Progress);
+                return logs::leading(line).map_or(Sign::Detail, |_| Sign::Progress);
             }
             _ if logs::is_frame(line) => return Sign::Progress,
             Some(Sign::Data(Format::Yaml)) if self.is_yaml(line, indent) => {

@@ -37,6 +37,9 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
     });
     let is_log = if has("apiversion") && !has_level {
         has_value("apiversion", "\"audit.k8s.io")
+    } else if has("location locations rule ruleid") && !has(TIMES) {
+        // A linter's report has messages and levels too.
+        expects_log
     } else {
         let has_message = has_text(MESSAGES);
         let is_terse = members.len() <= 3 && !has("id name kind");

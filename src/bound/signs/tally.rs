@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::reader::Reader;
-use super::{Format, Sign, data};
+use super::{Format, Sign, data, hints};
 
 /// How much of a line is looked at.
 const LINE_START: usize = 4096;
@@ -59,6 +59,10 @@ pub struct Tally {
     other: Counts,
     /// How many of the plain lines had new words.
     novel: usize,
+    /// How many of the plain lines hint at a log, and how many of those had no new words.
+    hints: usize,
+    recurring_hints: usize,
+    last_line: String,
     /// `other`, as it was at the first line of data.
     before_data: Option<Counts>,
     data: Vec<(Format, usize)>,
@@ -111,7 +115,21 @@ impl Tally {
         if let Some(sign) = self.reader.sign(&line) {
             self.note_opening(line.trim_ascii(), sign);
             self.count(sign, bytes.len());
+            self.note_hint(line.trim_ascii(), sign);
         }
+    }
+
+    fn note_hint(&mut self, line: &str, sign: Sign) {
+        let is_hint = || hints::is_hint(line, &self.last_line);
+        match sign {
+            Sign::Detail => self.hints += 1,
+            Sign::Plain | Sign::Novel if is_hint() => {
+                self.hints += 1;
+                self.recurring_hints += usize::from(sign == Sign::Plain);
+            }
+            _ => {}
+        }
+        line.clone_into(&mut self.last_line);
     }
 
     fn note_opening(&mut self, line: &str, sign: Sign) {
@@ -138,7 +156,7 @@ impl Tally {
             Sign::Progress => self.other.progress += 1,
             Sign::Record => self.other.records += 1,
             Sign::Warning => self.other.warnings += 1,
-            Sign::Plain | Sign::Novel => {
+            Sign::Detail | Sign::Plain | Sign::Novel => {
                 self.other.plain += 1;
                 self.novel += usize::from(sign == Sign::Novel);
             }
@@ -191,7 +209,27 @@ impl Tally {
                 _ => *weight,
             });
         let format = most.map_or(Format::Prose, |(format, _)| *format);
-        (is_data || self.is_unlike_a_log(data, all)).then_some(format)
+        if is_data || self.is_document(all) || self.is_unlike_a_log(data, all) {
+            return Some(format);
+        }
+        (!self.is_like_a_log(all)).then_some(Format::Unknown)
+    }
+
+    /// A manual or a licence has lines that read like a log's, but also many different sentences.
+    fn is_document(&self, all: usize) -> bool {
+        let prose = self.data.iter().find(|known| known.0 == Format::Prose);
+        let sentences = prose.map_or(0, |known| known.1);
+        !self.expects_log
+            && sentences >= 2 * VARIED
+            && sentences * 15 >= all
+            && sentences * 2 > self.other.events()
+            && !self.has_stamps_throughout(all)
+    }
+
+    /// The lack of any sign of data does not make a log: data comes in more formats than are known.
+    fn is_like_a_log(&self, all: usize) -> bool {
+        let signs = self.other.events() + self.other.warnings;
+        self.expects_log || self.is_quoted(all) || signs * 10 + self.hints * 3 >= all
     }
 
     /// Text in a format that is not known. A log tells of events, or else it repeats itself.
@@ -201,8 +239,11 @@ impl Tally {
         let is_mostly_varied = varied >= VARIED && varied * 3 >= all && events * 10 < all;
         let is_eventless =
             events * 50 < all && (self.novel >= VARIED || has_heading && varied >= VARIED);
+        let opens_as_data = matches!(self.opening, Some(Opening::Data(_)));
+        let is_mixed = opens_as_data && self.novel >= VARIED && events * 10 < all;
         !self.expects_log
-            && (is_mostly_varied || is_eventless)
+            && (is_mostly_varied || is_eventless || is_mixed)
+            && self.recurring_hints * 2 < all
             && !self.has_stamps_throughout(all)
             && self.before_data.unwrap_or(self.other).events() <= PREAMBLE
     }
