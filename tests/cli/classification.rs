@@ -103,6 +103,13 @@ fn data_without_a_name_stays_whole_and_is_reported() {
             "",
             "dGhlIHF1aWNrIGJyb3duIGZveCBqdW1wcyBvdmVyIHRoZSBsYXp5IGRvZw§",
         ),
+        ("", "Host web-§\nUser deploy\nPort 22"),
+        ("", "§ 3 * * * root /usr/bin/backup --shard §"),
+        ("", "0.§7§ 1§.25"),
+        (
+            "",
+            r#"{"level":"warning","message":"unused name","rule":"F401","line":§}"#,
+        ),
     ];
     let mut texts = data
         .map(|(start, line)| start.to_owned() + &numbered(line, 300))
@@ -124,6 +131,10 @@ fn a_log_without_a_name_is_cut_whatever_it_quotes_or_begins_with() {
         ("Archive: a.zip\n", "  inflating: a/b§.txt"),
         ("", "[0.045s][info][class,load] java.lang.A§ source: file"),
         ("", "aws_instance.a[§]: Creating..."),
+        ("", "step §: 3 of 7"),
+        ("", "[    §.123456] usb 1-1: new device"),
+        ("", "ok: [web-§] => {\n    \"msg\": \"hello\"\n}"),
+        ("", "src/a.ts:§:21 - error TS2307: Cannot find module 'b'."),
         ("", "kapp: Error: waiting on reconcile §"),
         (
             "",
