@@ -132,6 +132,14 @@ fn a_log_without_a_name_is_cut_whatever_it_quotes_or_begins_with() {
         ("", "[0.045s][info][class,load] java.lang.A§ source: file"),
         ("", "aws_instance.a[§]: Creating..."),
         ("", "step §: 3 of 7"),
+        (
+            "",
+            "* connect to a port 1 failed: refused\n* Closing connection §",
+        ),
+        (
+            "",
+            "  % Total    % Received   Time\n\r  0     §  --:--:--\n* Closing connection 0",
+        ),
         ("", "[    §.123456] usb 1-1: new device"),
         ("", "ok: [web-§] => {\n    \"msg\": \"hello\"\n}"),
         ("", "src/a.ts:§:21 - error TS2307: Cannot find module 'b'."),

@@ -289,7 +289,7 @@ fn points_at_source(line: &str) -> bool {
 }
 
 /// The progress meters of curl, tqdm and Terraform.
-fn is_meter(line: &str) -> bool {
+pub fn is_meter(line: &str) -> bool {
     line.contains("--:--")
         || line.ends_with(" bytes data]")
         || line.contains("%|")

@@ -77,7 +77,8 @@ impl Reader {
         if self.in_patch {
             return Some(Format::Patch);
         }
-        self.table.continues(line).then_some(Format::Table)
+        // curl's meter stands under a header too.
+        (self.table.continues(line) && !logs::is_meter(line)).then_some(Format::Table)
     }
 
     fn fresh(&mut self, line: &str, indent: usize) -> Sign {
@@ -128,7 +129,10 @@ impl Reader {
             return Sign::Progress;
         }
         let may_be_header = self.lines < TITLE_LINES || self.follows_break;
-        let format = data::format(line).or_else(|| {
+        // Bullets that come again word for word are messages, as with `curl -v`.
+        let format =
+            data::format(line).filter(|it| *it != Format::Prose || self.is_new(hash(line)));
+        let format = format.or_else(|| {
             let is_row = self.table.repeats(line);
             (may_be_header && self.table.begins(line) || is_row).then_some(Format::Table)
         });
