@@ -29,11 +29,11 @@ fn start_over(scratch: &Scratch) {
     scratch.sh("rm -rf out archive").ok();
 }
 
-/// Text that compresses to about half.
+/// A log that compresses to about half.
 fn noise(bytes: usize) -> String {
     let mut random = Random(1);
     (0..bytes / 16)
-        .map(|_| format!("at {:012x}\n", random.below(1 << 48)))
+        .map(|_| format!("ok {:012x}\n", random.below(1 << 48)))
         .collect()
 }
 
