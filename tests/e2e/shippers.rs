@@ -15,10 +15,12 @@ const BURST: usize = 375_000;
 const TAIL: &str = "tail -n +1 -F out/a.log >shipped";
 const RSYSLOG: &str = "/usr/sbin/rsyslogd -n -f rsyslog.conf -i $PWD/rsyslog.pid";
 
+/// With a second worker, which a burst starts, rsyslog writes batches out of order.
 fn configure_rsyslog(scratch: &Scratch) {
     let here = scratch.path("").display().to_string();
     let settings = format!(
         r#"global(workDirectory="{here}.")
+        main_queue(queue.workerThreads="1")
         module(load="imfile")
         template(name="plain" type="string" string="%msg%\n")
         input(type="imfile" file="{here}out/a.log" tag="a" ruleset="ship" reopenOnTruncate="on")
@@ -40,7 +42,10 @@ fn ships_every_line_once(follower: &str, daemon: &str) {
         until("the last line is shipped", || {
             scratch.exists("shipped") && scratch.read("shipped").ends_with(&last)
         });
-        assert!(scratch.read("shipped") == lines(0..count));
+        let (got, written) = (scratch.read("shipped"), lines(0..count));
+        let mut pairs = got.lines().zip(written.lines());
+        assert_eq!(pairs.find(|(got, written)| got != written), None);
+        assert_eq!(got.len(), written.len());
     };
     shipped(1);
     let daemon = Daemon::start(&mut scratch.sh(&format!("exec {daemon}"))).ready();
