@@ -32,11 +32,13 @@ ENV CFLAGS="-DZSTD_EXCLUDE_GREEDY_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_LAZY_BLOCK_COM
 
 # The dependencies get a layer of their own, which a change in src/ does not rebuild.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && touch src/lib.rs && cargo build --release --locked --lib
+COPY src/config/presets/build.rs src/config/presets/
+RUN touch src/lib.rs && cargo build --release --locked --lib
 
-# COPY keeps file times, so without `touch` Cargo would take the empty library for the newer one.
+# COPY keeps file times, so without `touch` Cargo would take that empty build for the newer one.
 COPY src src
-RUN touch src/lib.rs && cargo build --release --locked && cp target/*/release/tailbound /tailbound
+RUN touch src/lib.rs src/config/presets/build.rs && cargo build --release --locked && \
+    cp target/*/release/tailbound /tailbound
 
 FROM scratch
 ARG VERSION=0.1.0

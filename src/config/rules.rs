@@ -166,7 +166,7 @@ pub struct Rules {
 impl Rules {
     /// An operator's rules. `source` names them in `doctor`.
     pub fn parse(source: &str, text: &str) -> Parsed<Rules> {
-        let rules = Rules::read(source, text)?;
+        let rules = Rules::read(source, &list_in(text)?)?;
         let lists = rules.roots.iter().map(|root| &root.rules);
         for rule in lists.chain([&rules.paths]).flat_map(|rules| &rules.list) {
             let checked = rule.pattern.check();
@@ -176,8 +176,9 @@ impl Rules {
     }
 
     /// A file of this binary. A test checks its patterns, which spares every shim that time.
-    pub fn built_in(source: &str, text: &str) -> Rules {
-        Rules::read(source, text).expect("a valid built-in file")
+    pub fn built_in(source: &str, json: &str) -> Rules {
+        let list = serde_json::from_str(json).expect("JSON from the build");
+        Rules::read(source, &list).expect("a valid built-in file")
     }
 
     pub fn append(&mut self, later: Rules) {
@@ -193,24 +194,9 @@ impl Rules {
         self.programs.iter().find(names)
     }
 
-    fn read(source: &str, text: &str) -> Parsed<Rules> {
-        if text.len() > MAX_TEXT {
-            return Err("expected at most 1 MiB of rules".into());
-        }
-        let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| {
-            let why = display::name(error.without_snippet().to_string());
-            format!("expected YAML or JSON, with each glob in quotes: {why}")
-        })?;
-        let mut all = Vec::new();
-        for document in documents {
-            match document {
-                Value::Null => {}
-                Value::Array(items) => all.extend(items),
-                _ => return Err(NO_LIST.into()),
-            }
-        }
-        let (mut rules, document) = (Rules::default(), Value::Array(all));
-        for keys in items("rule", &document)? {
+    fn read(source: &str, list: &Value) -> Parsed<Rules> {
+        let mut rules = Rules::default();
+        for keys in items("rule", list)? {
             if keys.has("program") {
                 rules.programs.push(program_rule(&keys)?);
             } else if keys.has("root") {
@@ -225,6 +211,26 @@ impl Rules {
         }
         Ok(rules)
     }
+}
+
+/// The items of all the documents in `text`.
+fn list_in(text: &str) -> Parsed<Value> {
+    if text.len() > MAX_TEXT {
+        return Err("expected at most 1 MiB of rules".into());
+    }
+    let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| {
+        let why = display::name(error.without_snippet().to_string());
+        format!("expected YAML or JSON, with each glob in quotes: {why}")
+    })?;
+    let mut all = Vec::new();
+    for document in documents {
+        match document {
+            Value::Null => {}
+            Value::Array(items) => all.extend(items),
+            _ => return Err(NO_LIST.into()),
+        }
+    }
+    Ok(Value::Array(all))
 }
 
 fn items<'a>(place: &str, list: &'a Value) -> Parsed<Vec<Keys<'a>>> {

@@ -1,12 +1,18 @@
-//! The built-in rule files, in the format of `RULES_FILE`.
+//! The built-in rule files, in the format of `RULES_FILE`, as `build.rs` has turned them into JSON.
+
+macro_rules! built {
+    ($name:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json"))
+    };
+}
 
 /// By the name that `PRESET` takes.
 pub const PRESETS: [(&str, &str); 4] = [
-    ("argocd", include_str!("argocd.yaml")),
-    ("argocd-cmp", include_str!("argocd-cmp.yaml")),
-    ("kapp-controller", include_str!("kapp-controller.yaml")),
-    ("flux", include_str!("flux.yaml")),
+    ("argocd", built!("argocd")),
+    ("argocd-cmp", built!("argocd-cmp")),
+    ("kapp-controller", built!("kapp-controller")),
+    ("flux", built!("flux")),
 ];
 
 /// The caches that are recognised in every `CACHE_DIRS`.
-pub const CACHES: &str = include_str!("caches.yaml");
+pub const CACHES: &str = built!("caches");
