@@ -63,7 +63,7 @@ impl AnsiFilter {
                 .drain(self.open + LONGEST_LINE..self.text.len() - self.hold);
         }
         // The open line does not count towards what is held: it may yet be overwritten.
-        if self.open > self.hold * 5 / 4
+        if self.open > self.hold * 3 / 2
             && let Some(at) = memchr::memrchr(b'\n', &self.text[..self.open - self.hold])
         {
             leave(&self.text[..=at]);

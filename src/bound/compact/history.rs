@@ -85,6 +85,7 @@ impl History {
     }
 
     /// Moves a line from the repeats to the digest, if there is one.
+    #[inline(always)]
     pub fn drop_oldest(&mut self) -> bool {
         let Some((line, text)) = self.repeats.pop() else {
             return false;
@@ -119,6 +120,9 @@ impl History {
         if self.number == 1 && Notice::leading(line).is_some() {
             self.headless = true;
             return true;
+        }
+        if !matches!(line, [b'[' | b'{', ..]) {
+            return false;
         }
         match Mark::parse(line, self.in_old_digest) {
             None => return false,

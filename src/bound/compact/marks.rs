@@ -123,6 +123,7 @@ impl CountCost {
         CountCost(budget.measure.cost(&mark(0).line(budget.notice)))
     }
 
+    #[inline(always)]
     pub fn of(self, count: u64) -> usize {
         match count {
             0 | 1 => 0,

@@ -10,6 +10,8 @@
 //!
 //! At the end `cluster` ranks the kinds, `worth` ranks the failure's lines, `excerpt` chooses among
 //! both, and `layout` shares the limit between that choice, the repeats and the tail.
+//!
+//! A release is optimised for size, so small functions that every line passes are inlined by hand.
 
 mod ansi;
 mod cluster;

@@ -23,8 +23,9 @@ pub struct LineQueue {
 }
 
 impl LineQueue {
+    #[inline(always)]
     pub fn push(&mut self, line: Line, text: &[u8]) {
-        if self.start > self.text.len() / 4 {
+        if self.start > self.text.len() / 2 {
             self.text.drain(..self.start);
             self.start = 0;
         }
@@ -32,6 +33,7 @@ impl LineQueue {
         self.lines.push_back(line);
     }
 
+    #[inline(always)]
     pub fn pop_front(&mut self) -> Option<(Line, &[u8])> {
         let line = self.lines.pop_front()?;
         self.start += line.len;
@@ -49,11 +51,13 @@ impl LineQueue {
         lines.filter_map(move |line| Some((*line, text.split_off(..line.len)?)))
     }
 
+    #[inline(always)]
     pub fn text(&self) -> &[u8] {
         &self.text[self.start..]
     }
 
     /// Whether it has more than `bytes` of text, or more short lines than are worth the memory.
+    #[inline(always)]
     pub fn exceeds(&self, bytes: usize) -> bool {
         self.text().len() > bytes || self.lines.len() >= bytes / 48
     }
@@ -67,7 +71,9 @@ impl LineQueue {
 pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let len = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
-        text.split_off(..len).filter(|line| !line.is_empty())
+        let line = &text[..len];
+        text = &text[len..];
+        (len > 0).then_some(line)
     })
 }
 

@@ -45,6 +45,7 @@ impl Reader {
 }
 
 /// `line` without the RFC 3339 time that a CI runner or a container runtime puts before each.
+#[inline(always)]
 pub fn message(line: &[u8]) -> &[u8] {
     let dated = matches!(
         line,
@@ -91,9 +92,10 @@ fn key(line: &[u8]) -> u64 {
         (above(least - 1) & !above(most) & !word) >> 7 & ONES
     };
     let (words, rest) = line.as_chunks();
-    let last = rest
-        .iter()
-        .rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    let last = match line.last_chunk() {
+        Some(end) => u64::from_le_bytes(*end).unbounded_shr(64 - 8 * rest.len() as u32),
+        None => (rest.iter()).rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
     let mut key = 0;
     let mut in_number = 0;
     for word in words.iter().map(|it| u64::from_le_bytes(*it)).chain([last]) {
