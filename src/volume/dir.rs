@@ -147,16 +147,12 @@ impl Dir {
     }
 
     /// Adds the names that follow `cursor` to `names`, each with its NUL. False at the end.
-    pub(super) fn read(
-        &self,
-        cursor: &mut i64,
-        buffer: &mut [u8],
-        names: &mut Vec<u8>,
-    ) -> io::Result<bool> {
+    pub(super) fn read(&self, cursor: &mut i64, names: &mut Vec<u8>) -> io::Result<bool> {
         let mut position = self.position.locked();
         if *position != *cursor {
             *position = lseek(self, *cursor, Whence::SeekSet)?;
         }
+        let mut buffer = [0_u8; 16 << 10];
         // SAFETY: the kernel writes at most `buffer.len()` bytes into `buffer`.
         let filled = Errno::result(unsafe {
             libc::syscall(

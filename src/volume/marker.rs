@@ -139,6 +139,7 @@ impl Marker {
     }
 }
 
+#[inline(always)]
 fn word(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(whole) => u64::from_le_bytes(*whole),
@@ -150,6 +151,7 @@ fn word(bytes: &[u8]) -> u64 {
 }
 
 /// The checksum is a sum over eight-byte words, so that one word can be exchanged in it.
+#[inline(always)]
 fn term(body: &[u8], index: usize) -> u64 {
     let keyed = word(&body[index * 8..]) ^ (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let mixed = (keyed ^ keyed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);

@@ -9,7 +9,6 @@ use super::{Dir, Id, Stat};
 
 /// Levels near the top stay open. Deeper ones are closed, and found again through `..`.
 const KEPT_OPEN: usize = 6;
-const BUFFER: usize = 16 << 10;
 
 /// A name in a directory, and its path from the root.
 #[derive(Clone, Copy)]
@@ -52,7 +51,6 @@ pub struct Walk<'a> {
     alias: Option<Vec<u8>>,
     levels: Vec<Level>,
     path: Vec<u8>,
-    buffer: Vec<u8>,
 }
 
 impl<'a> Walk<'a> {
@@ -64,7 +62,6 @@ impl<'a> Walk<'a> {
             alias: None,
             levels: Vec::new(),
             path: Vec::new(),
-            buffer: Vec::new(),
         }
     }
 
@@ -169,10 +166,9 @@ impl<'a> Walk<'a> {
             if listing.ended {
                 return self.leave();
             }
-            self.buffer.resize(BUFFER, 0);
             listing.names.clear();
             listing.next = 0;
-            let more = dir.read(&mut listing.cursor, &mut self.buffer, &mut listing.names);
+            let more = dir.read(&mut listing.cursor, &mut listing.names);
             listing.ended = !matches!(more, Ok(true));
             match more {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
