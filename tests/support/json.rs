@@ -38,7 +38,8 @@ pub fn hostile_status(random: &mut Random, bytes: usize) -> Value {
     let count = [1, 2, 7, 40, 400][random.below(5)];
     let mut field = || {
         let length = random.below(2 * bytes / count);
-        hostile_text(random, length)
+        // By chance, a first line would now and then open a field as data, which is never cut.
+        "it printed\n".to_owned() + &hostile_text(random, length)
     };
     let conditions: Vec<Value> = (0..count)
         .map(|index| json!({"type": format!("T{index}"), "message": field()}))
