@@ -74,6 +74,22 @@ fn so_does_random_damage() {
     assert_eq!(failures, 0);
 }
 
+#[test]
+fn damage_that_only_the_base_of_a_delta_shows_is_healed() {
+    let mut site = Site::new(Needs::Nothing);
+    for lines in [5000, 5001] {
+        let change = format!("cd origin; seq {lines} >numbers; git add numbers");
+        site.scratch.sh(&change).ok();
+        site.publish();
+        site.request().unwrap();
+        site.sh(
+            "blob=.git/objects/$(git rev-parse HEAD:numbers | sed 's|..|&/|')
+            if [ -f $blob ]; then chmod u+w $blob; echo garbage >>$blob; fi",
+        );
+    }
+    assert_eq!(site.sh("tail -n 1 numbers"), "5001\n");
+}
+
 /// Argo CD compares two commits to learn whether an application's paths have changed.
 #[test]
 fn damage_that_only_a_comparison_meets_is_healed() {

@@ -20,6 +20,12 @@ const LONGEST_CHECK: Duration = Duration::from_secs(30);
 /// fails, and the checks of a large clone would otherwise take all its time.
 const REST: u64 = 20;
 const TICK_MS: u16 = 1000;
+const CHECKS: [&str; 3] = [
+    "fsck --connectivity-only --no-dangling --no-reflogs",
+    "cat-file --batch-all-objects --unordered --batch",
+    // `cat-file` streams a blob, and so overlooks bytes behind its end. A fetch does not.
+    "pack-objects --all --unpacked --missing=allow-any --window=0 --compression=0 --stdout",
+];
 
 /// The checks after one failure, of the clone and its submodules. They share one limit of time.
 pub struct Checker {
@@ -42,14 +48,12 @@ impl Checker {
         let Some(start) = self.start else {
             return Ok(false);
         };
-        let connected = [
-            "fsck",
-            "--connectivity-only",
-            "--no-dangling",
-            "--no-reflogs",
-        ];
-        let readable = ["cat-file", "--batch-all-objects", "--unordered", "--batch"];
-        Ok(fails(repository, &connected, start)? || fails(repository, &readable, start)?)
+        for check in CHECKS {
+            if fails(repository, &Vec::from_iter(check.split(' ')), start)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
