@@ -91,14 +91,6 @@ fn a_change_of_source_compiles_no_dependency() {
     build_both();
     let scratch = Scratch::new();
     let files = ["Dockerfile", ".dockerignore", "Cargo.toml", "Cargo.lock"];
-    let mut copy = Command::new("cp");
-    privileged(|| {
-        copy.arg("-p")
-            .args(files)
-            .arg(scratch.path(""))
-            .current_dir(CHECKOUT)
-            .ok()
-    });
     // New to the layer cache in each run, yet older than anything that was compiled.
     let word = scratch.path("").display().to_string();
     scratch.write("src/lib.rs", format!("pub const WORD: &str = {word:?};"));
@@ -107,6 +99,14 @@ fn a_change_of_source_compiles_no_dependency() {
         r#"fn main() { print!("{}", tailbound::WORD) }"#,
     );
     scratch.sh("touch -d 2001-01-01 src/*").ok();
+    let mut copy = Command::new("cp");
+    privileged(|| {
+        copy.args(["-p", "--parents", "src/config/presets/build.rs"])
+            .args(files)
+            .arg(scratch.path(""))
+            .current_dir(CHECKOUT)
+            .ok()
+    });
 
     let log = images::build_tailbound(&scratch.path(""), "amd64", "tailbound:changed");
     let compiled: Vec<_> = log
