@@ -69,11 +69,9 @@ pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String 
         .arg(format!("--platform=linux/{architecture}"))
         // Debian 12's buildah does not set this for a FROM line.
         .arg("--build-arg=BUILDPLATFORM=linux/amd64")
-        .args([
-            "--layers",
-            "--build-arg=BUILDER=builder",
-            "--volume=/usr:/usr:ro",
-        ])
+        // Two builds at once would each store the first steps, and a later one could take either.
+        .arg(format!("--layers={}", architecture == "amd64"))
+        .args(["--build-arg=BUILDER=builder", "--volume=/usr:/usr:ro"])
         .arg(format!(
             "--volume={}:/opt/rust:ro",
             installed("rust").display()
