@@ -1,5 +1,7 @@
 //! A huge error of Helm reaches the Application, by way of the real controller and API server.
 
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
 use super::harness::*;
@@ -65,7 +67,7 @@ fn install(cluster: &Cluster) -> String {
 fn controller(cluster: &Cluster, argo: &Argo) -> Process {
     let log = std::fs::File::create(argo.scratch.path("controller.log")).unwrap();
     let [metrics] = free_ports();
-    (argo.scratch.command(argo.program()))
+    let controller = (argo.scratch.command(argo.program()))
         .env("ARGOCD_BINARY_NAME", "argocd-application-controller")
         .arg("--kubeconfig")
         .arg(cluster.kubeconfig())
@@ -75,7 +77,13 @@ fn controller(cluster: &Cluster, argo: &Argo) -> Process {
         .arg(format!("--metrics-port={metrics}"))
         .stdout(log.try_clone().unwrap())
         .stderr(log)
-        .start()
+        .start();
+    // Until it has listed the projects, 2.12.3 marks each Application as having none.
+    // It opens this port only after that.
+    until("the controller has listed the projects", || {
+        TcpStream::connect(("127.0.0.1", metrics)).is_ok()
+    });
+    controller
 }
 
 /// Creates an Application whose chart fails with 2 MB.
