@@ -121,9 +121,6 @@ impl History {
             self.headless = true;
             return true;
         }
-        if !matches!(line, [b'[' | b'{', ..]) {
-            return false;
-        }
         match Mark::parse(line, self.in_old_digest) {
             None => return false,
             Some(Mark::Times(count) | Mark::TerseTimes(count)) => {

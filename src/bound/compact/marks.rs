@@ -82,7 +82,13 @@ impl Mark {
     }
 
     /// Reads a mark in either form. `[3x]` could be anyone's, so it counts only `in_digest`.
+    #[inline]
     pub fn parse(line: &[u8], in_digest: bool) -> Option<Mark> {
+        // Every line is asked, and its first byte rules out nearly all.
+        matches!(line, [b'[' | b'{', ..]).then(|| Mark::parse_whole(line, in_digest))?
+    }
+
+    fn parse_whole(line: &[u8], in_digest: bool) -> Option<Mark> {
         let text = line.strip_suffix(b"\n")?;
         let text = match text.strip_prefix(JSON_OPEN.as_bytes()) {
             Some(rest) => rest.strip_suffix(JSON_CLOSE.as_bytes())?,
