@@ -77,16 +77,18 @@ fn so_does_random_damage() {
 #[test]
 fn damage_that_only_the_base_of_a_delta_shows_is_healed() {
     let mut site = Site::new(Needs::Nothing);
-    for lines in [5000, 5001] {
+    let fetch = |site: &mut Site, lines: usize| {
         let change = format!("cd origin; seq {lines} >numbers; git add numbers");
         site.scratch.sh(&change).ok();
         site.publish();
         site.request().unwrap();
-        site.sh(
-            "blob=.git/objects/$(git rev-parse HEAD:numbers | sed 's|..|&/|')
-            if [ -f $blob ]; then chmod u+w $blob; echo garbage >>$blob; fi",
-        );
-    }
+    };
+    fetch(&mut site, 5000);
+    site.sh(
+        "blob=.git/objects/$(git rev-parse HEAD:numbers | sed 's|..|&/|')
+        chmod u+w $blob; echo garbage >>$blob",
+    );
+    fetch(&mut site, 5001);
     assert_eq!(site.sh("tail -n 1 numbers"), "5001\n");
 }
 
