@@ -1,6 +1,6 @@
 //! Builds images with buildah, into a store below the target directory. Nothing is pulled.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -17,8 +17,16 @@ pub fn installed(relative: &str) -> PathBuf {
     Path::new(&std::env::var_os("E2E_TOOLS").expect("tests/e2e/run sets E2E_TOOLS")).join(relative)
 }
 
+/// Waits until no other process of the suite uses the store, and keeps it until this one ends.
 fn store() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("images")
+    static LOCK: OnceLock<File> = OnceLock::new();
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("images");
+    LOCK.get_or_init(|| {
+        let file = privileged(|| File::create(path.with_extension("lock"))).unwrap();
+        file.lock().unwrap();
+        file
+    });
+    path
 }
 
 pub fn buildah() -> Command {
