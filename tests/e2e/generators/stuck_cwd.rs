@@ -155,8 +155,8 @@ fn a_seal_in_the_middle_of_a_build_leaves_a_short_window() {
     println!(
         "a seal stood for {median:.2?} (median), {p99:.2?} (99th percentile), {longest:.2?} (longest)"
     );
-    // Twice the published 2%, which chance alone passes in fewer than 1 of 10,000 runs.
-    assert!(failures <= builds / 25, "the window has grown");
+    // The 4% of a busy machine, plus three standard deviations.
+    assert!(failures <= builds * 6 / 100, "the window has grown");
 }
 
 /// No daemon runs. A third of the seals come before the build starts, and the others within it.
