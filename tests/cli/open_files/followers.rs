@@ -36,6 +36,10 @@ fn only_what_a_visible_reader_has_read_is_freed() {
             allocated(&file) <= unread + FREED
         });
     }
+    // Its last read can be freed before it has written that down.
+    until("the reader is done", || {
+        scratch.stat("seen").len() == 480_000
+    });
     assert!(scratch.read("seen") == lines(0..30_000));
     assert_eq!(file.metadata().unwrap().len(), 480_000, "nothing moved");
 }
