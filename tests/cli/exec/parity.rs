@@ -130,8 +130,13 @@ fn a_signal_to_the_group_arrives_once() {
 #[test]
 fn a_signal_to_the_group_reaches_a_command_that_makes_its_own() {
     let signal = alike(|scratch, run| {
-        let script = "exec timeout 100 sh -c 'true > started; exec sleep 100'";
+        let script = "echo $$ > pid; exec timeout 100 sh -c 'true > started; exec sleep 100'";
         let mut process = start(scratch, run, script);
+        // Until `timeout` has noted its child's id, it answers a signal with an exit code.
+        let stat = format!("/proc/{}/stat", scratch.read("pid").trim());
+        until("it waits for its child", || {
+            std::fs::read_to_string(&stat).unwrap().contains(") S ")
+        });
         killpg(group(&process), Signal::SIGTERM).unwrap();
         process.ended().signal()
     });
