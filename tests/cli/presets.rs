@@ -8,8 +8,10 @@ use crate::support::*;
 
 pub const ARGO: &str = "--preset argocd --root tmp --helm-root helm";
 
+/// Each test has its own: a sealed clone stays while any process holds a path with its name.
 pub fn uuid(number: u8) -> String {
-    format!("0f8fad5b-d9cb-469f-a165-7086772895{number:02x}")
+    let test = nix::unistd::gettid().as_raw();
+    format!("0f8fad5b-d9cb-469f-a165-{test:010x}{number:02x}")
 }
 
 /// An open clone of about 200 KiB.
