@@ -1,5 +1,6 @@
 //! A full pass over a root: the duties of each entry, then removals, then the budget.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub fn root(cx: &Context, open: &Open) -> Contents {
     if open.listable {
         pass.walk();
     }
-    let (mut listing, unmeasured) = (pass.listing, pass.unmeasured);
+    let (mut listing, mut unmeasured) = (pass.listing, pass.unmeasured);
     let (mut page, total) = (Some(pass.page), pass.total);
     let mut budget = Budget::new(cx, root, total.allocated.saturating_sub(total.excess));
     if budget.is_over() && !cx.root.spec.has_clones() {
@@ -41,7 +42,10 @@ pub fn root(cx: &Context, open: &Open) -> Contents {
         if cx.is_output() && next.is_none() {
             candidates.pop();
         }
-        budget.enforce(candidates, |path| listing.remove(path));
+        budget.enforce(candidates, |path| {
+            listing.remove(path);
+            unmeasured.remove(path);
+        });
         page = next.filter(|_| budget.is_over()).map(|next| {
             let mut pass = Pass::new(cx, root, next);
             pass.walk();
@@ -49,7 +53,7 @@ pub fn root(cx: &Context, open: &Open) -> Contents {
         });
     }
     let freed = budget.finish();
-    argocd::end(cx, root, unmeasured);
+    argocd::end(cx, root, unmeasured.len());
     processes::reconcile(cx, root);
     listing.into_contents(cx.root, total.allocated.saturating_sub(freed))
 }
@@ -67,7 +71,7 @@ struct Pass<'a> {
     /// The part of `total` that went for its age once it had been counted.
     expired: u64,
     /// Sealed clones that were never seen open.
-    unmeasured: usize,
+    unmeasured: HashSet<PathBuf>,
     page: Page,
     listing: Listing,
 }
@@ -82,7 +86,7 @@ impl<'a> Pass<'a> {
             newest: Newest::default(),
             total: Usage::default(),
             expired: 0,
-            unmeasured: 0,
+            unmeasured: HashSet::new(),
             page,
             listing: Listing::default(),
         }
@@ -132,7 +136,9 @@ impl<'a> Pass<'a> {
             true => argocd::reconcile(cx, entry, stat, || self.tree(entry, stat, policy)),
             false => self.tree(entry, stat, policy),
         };
-        self.unmeasured += usize::from(policy.clone && usage.partial);
+        if policy.clone && usage.partial {
+            self.unmeasured.insert(entry.path.into());
+        }
         usage.last_used = usage.last_used.max(cx.root.reads.last(entry.path));
         usage
     }
@@ -158,7 +164,7 @@ impl<'a> Pass<'a> {
         let mut staying: Vec<PathBuf> = Vec::new();
         for (Removal { path, action, .. }, applied) in self.old.remove(self.cx, self.root) {
             match applied {
-                Applied::Done => {}
+                Applied::Done => _ = self.unmeasured.remove(&path),
                 Applied::Planned => {
                     self.total.allocated += action.bytes;
                     self.total.excess += action.bytes;

@@ -139,6 +139,19 @@ fn a_broken_clone_goes_after_a_request_has_met_it_and_one_in_the_making_stays() 
 }
 
 #[test]
+fn a_clone_of_unknown_size_is_noted_once_and_only_if_it_stays() {
+    let scratch = Scratch::new();
+    let paths = [1, 2].map(|number| clone(&scratch, number));
+    let _holder = scratch.holding(&format!("exec 3<{}/app/data", paths[0]));
+    paths.iter().for_each(|path| scratch.chmod(path, 0));
+    scratch.age(40);
+    let pass = scratch.once(&format!("{ARGO} --cache-max-age 20ms"));
+    assert_eq!(scratch.list(CLONES), [uuid(1)]);
+    let notes = pass.0["notes"].to_string();
+    assert!(notes.contains("the size of 1 sealed"), "{notes}");
+}
+
+#[test]
 fn no_directory_has_a_trash_name_and_a_repository_at_once() {
     let scratch = Scratch::new();
     let path = clone(&scratch, 1);
