@@ -21,6 +21,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use nix::libc;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
 
@@ -67,7 +68,32 @@ fn no_fork() -> MutexGuard<'static, ()> {
     FORK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// `exec` would close them too, but Linux may release them only after `spawn` has returned.
+#[allow(unsafe_code)]
+fn close_files_before_exec(command: &mut Command) {
+    let close = || {
+        for fd in 3..1024 {
+            // SAFETY: these take integers, and the child uses none of our files again.
+            unsafe {
+                // What cannot seek stays, such as the pipe that reports a failed `exec`.
+                if libc::fcntl(fd, libc::F_GETFD) == libc::FD_CLOEXEC
+                    && libc::lseek(fd, 0, libc::SEEK_CUR) >= 0
+                {
+                    libc::close(fd);
+                }
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: it makes only calls that are safe after a fork.
+    unsafe { command.pre_exec(close) };
+}
+
 fn spawn(command: &mut Command) -> Child {
+    // Only this suite runs tests side by side, and the benchmarks must not time this.
+    if env!("CARGO_CRATE_NAME") == "cli" {
+        close_files_before_exec(command);
+    }
     let _alone = no_fork();
     command
         .spawn()
