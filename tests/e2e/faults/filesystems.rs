@@ -205,7 +205,7 @@ fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
             all_damaged += damaged as usize;
         }
     });
-    // Under 1% is usual. The rest of the allowance is for chance, and for a loaded machine.
+    // About 1% is usual, and 4% on a busy machine.
     assert!(
         all_damaged * 20 <= all_files,
         "{all_damaged} of {all_files}"
