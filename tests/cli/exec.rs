@@ -89,10 +89,10 @@ fn signals_are_forwarded_and_a_kill_takes_the_child_along() {
     assert_eq!(process.ended().code(), Some(7));
 
     let mut process = start();
-    let stat = format!("/proc/{}/stat", first_line(&mut process).trim());
+    let pid = first_line(&mut process);
     process.signal(Signal::SIGKILL);
     until("the child is dead", || {
-        std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "))
+        process_state(&pid).is_none_or(|state| state == 'Z')
     });
 }
 

@@ -100,6 +100,12 @@ fn spawn(command: &mut Command) -> Child {
         .unwrap_or_else(|error| panic!("{command:?}: {error}"))
 }
 
+/// The letter that `ps` shows, such as `T` for stopped. `None` once the process is gone.
+pub fn process_state(pid: &str) -> Option<char> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).ok()?;
+    stat.rsplit_once(") ").unwrap().1.chars().next()
+}
+
 pub trait Run {
     /// Runs to the end, with `input` on stdin.
     fn feed(&mut self, input: impl AsRef<[u8]>) -> Output;
@@ -150,10 +156,8 @@ impl Process {
     /// Stops it until `SIGCONT`.
     pub fn freeze(&self) {
         self.signal(Signal::SIGSTOP);
-        let stat = format!("/proc/{}/stat", self.0.id());
-        until("it is stopped", || {
-            std::fs::read_to_string(&stat).unwrap().contains(") T ")
-        });
+        let pid = self.0.id().to_string();
+        until("it is stopped", || process_state(&pid).unwrap() == 'T');
     }
 
     /// A number from one of its files in `/proc`, such as `RssAnon` from `status`.

@@ -133,9 +133,9 @@ fn a_signal_to_the_group_reaches_a_command_that_makes_its_own() {
         let script = "echo $$ > pid; exec timeout 100 sh -c 'true > started; exec sleep 100'";
         let mut process = start(scratch, run, script);
         // Until `timeout` has noted its child's id, it answers a signal with an exit code.
-        let stat = format!("/proc/{}/stat", scratch.read("pid").trim());
+        let pid = scratch.read("pid");
         until("it waits for its child", || {
-            std::fs::read_to_string(&stat).unwrap().contains(") S ")
+            process_state(&pid).unwrap() == 'S'
         });
         killpg(group(&process), Signal::SIGTERM).unwrap();
         process.ended().signal()
@@ -147,10 +147,7 @@ fn a_signal_to_the_group_reaches_a_command_that_makes_its_own() {
 fn a_job_is_suspended_and_continued() {
     alike(|scratch, run| {
         let mut process = start(scratch, run, &format!("echo $$ > pid; {IDLE}"));
-        let is_stopped = |pid: &str| {
-            let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
-            stat.unwrap().contains(") T ")
-        };
+        let is_stopped = |pid: &str| process_state(pid).unwrap() == 'T';
         let pids = [process.0.id().to_string(), scratch.read("pid")];
         process.signal(Signal::SIGTSTP);
         until("both stop", || pids.iter().all(|pid| is_stopped(pid)));
