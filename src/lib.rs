@@ -1,12 +1,13 @@
 //! tailbound bounds a manifest generator's output and repairs its volume.
 //!
 //! Data flows one way: `config` gives each path a policy, `daemon` turns events and sweeps into
-//! work, `reconcile` plans and acts through `volume` and `bound`, and `report` turns each outcome
+//! work, `reconcile` plans and acts through `sys` and `bound`, and `report` turns each outcome
 //! into a log line, a metric and an entry of `/status`.
 //!
 //! The interface is the command line; this library offers nothing else.
 
 mod archive;
+mod argocd;
 mod bound;
 mod cli;
 mod config;
@@ -14,6 +15,7 @@ mod daemon;
 mod display;
 mod error;
 mod git;
+mod inject;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
 mod reconcile;
@@ -22,7 +24,7 @@ mod report;
 mod shim;
 mod supervisor;
 #[allow(unsafe_code)]
-mod volume;
+mod sys;
 
 pub use cli::main;
 

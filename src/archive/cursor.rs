@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::log::Extent;
 use super::{Live, segment};
 use crate::display;
-use crate::volume::Rewrite;
+use crate::sys::Rewrite;
 
 pub const NAME: &str = "cursor";
 /// A cursor always has this size, so saving it needs no new space and no kill can split the write.

@@ -12,7 +12,7 @@ use super::cursor::{self, Cursor, Piece, Stage};
 use super::log::{self, Log};
 use super::{Archive, Live, Tally};
 use crate::bound::Notice;
-use crate::volume::{Interrupted, Rewrite};
+use crate::sys::{Interrupted, Rewrite};
 
 /// Begins the name of the symlink that leads from a file's inode to its newest log.
 pub const LINK: &str = ".tailbound-inode-";

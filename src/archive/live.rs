@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::bound::Notice;
-use crate::volume::{File, Interrupted, Stat};
+use crate::sys::{File, Interrupted, Stat};
 
 /// Enough for any notice and the byte behind it.
 const START: u64 = 64;

@@ -31,7 +31,7 @@ pub use recording::Recording;
 
 use crate::config::ArchiveSettings;
 use crate::error::Error;
-use crate::volume::Stat;
+use crate::sys::Stat;
 
 pub struct Archive {
     settings: ArchiveSettings,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, Subcommand, value_parser};
 
+use super::{bound, exec, inject, launch, runs};
 use crate::config::{PREFIX, SPECS, Shape, Spec, Topic, units};
 
 #[derive(Debug, Subcommand)]
@@ -51,24 +52,20 @@ pub enum Command {
         name: String,
     },
     /// Print a bounded copy of a file or of stdin
-    Bound {
-        /// The input is a status document
-        #[arg(long)]
-        json: bool,
-        /// Default: stdin
-        file: Option<PathBuf>,
-    },
+    Bound(bound::Options),
     /// Print all of a log that is still known: the archive, then the live part
     Cat {
         /// A log in an output directory
         file: PathBuf,
     },
     /// Run a program with bounded stdout and stderr
-    Exec {
-        /// A program and its arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
-        words: Vec<OsString>,
-    },
+    Exec(exec::Options),
+    /// Print the shims' recent runs
+    Runs(runs::Options),
+    /// Put the shims first on PATH, and become a program
+    Launch(launch::Options),
+    /// Print manifests with tailbound added to each generator, or taken out
+    Inject(inject::Options),
     /// Copy this binary into a directory, with shims
     Install {
         /// Created if missing
@@ -93,12 +90,13 @@ fn matters(command: &str, spec: &Spec) -> bool {
     let topics: &[Topic] = match command {
         "run" | "doctor" => &[Volume, Text, Documents, Archive, Daemon, Address, DryRun],
         "once" => &[Volume, Text, Documents, Archive, DryRun],
-        "status" | "wait" => &[Address],
+        "status" | "wait" | "runs" => &[Address],
         "evict" => &[Address, DryRun],
         "bound" => &[Text, Documents],
         "cat" => &[Archive],
         "exec" => &[Text, Programs, Archive, Address, DryRun],
         "submit" => &[Text, Documents, Archive, DryRun],
+        "launch" | "inject" => &[],
         _ => &[DryRun],
     };
     topics.contains(&spec.topic)

@@ -1,7 +1,7 @@
 //! `tailbound bound`: a bounded copy on stdout.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::input::{Seekable, Source};
@@ -9,9 +9,18 @@ use crate::bound::{Budget, Classifier, Kind, Notice, Stream, TailBuffer};
 use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
 
-pub fn run(settings: &Settings, path: Option<&Path>, json: bool) -> Result<ExitCode> {
-    let source = Source::open(settings, path)?;
-    if json {
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The input is a status document
+    #[arg(long)]
+    pub json: bool,
+    /// Default: stdin
+    file: Option<PathBuf>,
+}
+
+pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
+    let source = Source::open(settings, options.file.as_deref())?;
+    if options.json {
         super::print(source.document(settings)?.bytes)?;
     } else if let Some(kind) = copy(settings, source)? {
         let hint = match kind {

@@ -9,7 +9,7 @@ use crate::archive::{Archive, Live, Look, Reader};
 use crate::config::{PREFIX, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::volume::{InodeLock, Interrupted, PathFd, Type};
+use crate::sys::{InodeLock, Interrupted, PathFd, Type};
 
 /// How long a daemon gets to finish with the file. It needs less, unless it is frozen.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -10,8 +10,15 @@ use crate::config::Settings;
 use crate::display;
 use crate::shim::{self, Failure, find};
 
-pub fn run(settings: &Settings, words: &[OsString]) -> ExitCode {
-    let (program, arguments) = words.split_first().expect("a required argument");
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// A program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    words: Vec<OsString>,
+}
+
+pub fn run(settings: &Settings, options: &Options) -> ExitCode {
+    let (program, arguments) = options.words.split_first().expect("a required argument");
     launch(settings, find::program(program), program, arguments)
 }
 

@@ -9,7 +9,7 @@ use crate::bound::{Fitted, Fitter, MAX_DOCUMENT, Name, Notice, Verdict};
 use crate::config::{Policy, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::volume::{Dir, File, InodeLock, Interrupted, PathFd, Stat, Type, enlarge_pipe};
+use crate::sys::{Dir, File, InodeLock, Interrupted, PathFd, Stat, Type, enlarge_pipe};
 
 const PIECE: usize = 256 << 10;
 /// How long a daemon gets to finish with the file. It needs milliseconds, unless it is frozen.

@@ -12,7 +12,7 @@ use crate::config::Settings;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::shim::find::{OWN_NAME as NAME, is_own_name};
-use crate::volume::{OWN_PREFIX, Time};
+use crate::sys::{OWN_PREFIX, Time};
 
 pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCode> {
     for name in shims {

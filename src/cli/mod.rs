@@ -8,12 +8,15 @@ mod doctor;
 mod environment;
 mod evict;
 mod exec;
+mod inject;
 mod input;
 mod install;
+mod launch;
 mod once;
 mod print;
 mod render;
 mod run;
+mod runs;
 mod status;
 mod submit;
 mod wait;
@@ -48,9 +51,12 @@ pub fn main() -> ExitCode {
         match command {
             Command::Once { json: true, .. }
             | Command::Doctor { json: true, .. }
-            | Command::Status { json: true } => _ = print_json(&error.status()),
+            | Command::Status { json: true }
+            | Command::Runs(runs::Options { json: true, .. }) => _ = print_json(&error.status()),
             // Their stdout is a document, which an error must not pass for.
-            Command::Submit { .. } | Command::Bound { json: true, .. } => say(error.status()),
+            Command::Submit { .. } | Command::Bound(bound::Options { json: true, .. }) => {
+                say(error.status())
+            }
             _ => (error.message.lines()).for_each(|line| say(format!("{NAME}: {line}"))),
         }
         ExitCode::from(error.reason.exit_code())
@@ -75,7 +81,7 @@ fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
         ));
     }
     // A bad variable in a generator's environment must not stop a deploy.
-    let is_forgiven = matches!(command, Command::Exec { .. })
+    let is_forgiven = matches!(command, Command::Exec(_) | Command::Launch(_))
         && (settings.problems.iter()).all(|problem| problem.origin != Origin::Flag);
     if !problems.is_empty() && !is_forgiven {
         let message = [problems, settings.warnings].concat().join("\n");
@@ -93,9 +99,9 @@ fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
 fn run(command: &Command, settings: Settings) -> Result<ExitCode> {
     if !matches!(
         command,
-        Command::Run | Command::Once { .. } | Command::Exec { .. }
+        Command::Run | Command::Once { .. } | Command::Exec(_) | Command::Launch(_)
     ) {
-        crate::volume::exit_on_sigterm();
+        crate::sys::exit_on_sigterm();
     }
     match command {
         Command::Run => run::run(settings),
@@ -104,9 +110,12 @@ fn run(command: &Command, settings: Settings) -> Result<ExitCode> {
         Command::Status { json } => status::run(&settings, *json),
         Command::Evict { name } => evict::run(&settings, name),
         Command::Wait { timeout, strict } => wait::run(&settings, *timeout, *strict),
-        Command::Bound { json, file } => bound::run(&settings, file.as_deref(), *json),
+        Command::Bound(options) => bound::run(&settings, options),
         Command::Cat { file } => cat::run(&settings, file),
-        Command::Exec { words } => Ok(exec::run(&settings, words)),
+        Command::Exec(options) => Ok(exec::run(&settings, options)),
+        Command::Runs(options) => runs::run(&settings, options),
+        Command::Launch(options) => launch::run(options),
+        Command::Inject(options) => inject::run(options),
         Command::Install { dir, shims } => install::run(&settings, dir, shims),
         Command::Submit { file, words } => submit::run(&settings, file, words),
     }

@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
 use crate::reconcile::{Reconciler, Scheduler, Trigger};
 use crate::report::{Status, log};
-use crate::volume;
+use crate::sys;
 
 const MAX_ACTIONS: usize = 10_000;
 
@@ -17,7 +17,7 @@ pub struct UntilSigterm(&'static AtomicBool);
 
 impl Default for UntilSigterm {
     fn default() -> UntilSigterm {
-        UntilSigterm(volume::stop_on_sigterm())
+        UntilSigterm(sys::stop_on_sigterm())
     }
 }
 

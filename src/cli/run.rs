@@ -6,10 +6,10 @@ use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
 use crate::report::log;
 use crate::supervisor::Supervisor;
-use crate::{daemon, volume};
+use crate::{daemon, sys};
 
 pub fn run(settings: Settings) -> Result<ExitCode> {
-    volume::tune_memory();
+    sys::tune_memory();
     let supervisor = Supervisor::new();
     log::start_detached(&settings, &supervisor).context("start a thread")?;
     let values: Vec<String> = settings
@@ -19,7 +19,7 @@ pub fn run(settings: Settings) -> Result<ExitCode> {
         .collect();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        uid = volume::own_uid(),
+        uid = sys::own_uid(),
         settings = values.join(" "),
         "starting"
     );

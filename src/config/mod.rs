@@ -16,7 +16,7 @@ mod warnings;
 
 pub use policy::{Policy, ProgramPolicy, Unit};
 pub use roots::RootSpec;
-pub use rules::{Role, Steps, Treatment};
+pub use rules::{Role, Steps, TreatAs, Treatment};
 pub use settings::{ArchiveSettings, LogFormat, Settings};
 pub use source::{Effective, Input, Origin};
 pub use table::{PREFIX, SPECS, Shape, Spec, Topic};

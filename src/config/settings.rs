@@ -52,8 +52,10 @@ pub struct Settings {
     pub max_manifest_object: usize,
     pub(super) fields: Arc<[String]>,
     pub append_writers: bool,
+    pub open_slack: u64,
     pub keep_for: Option<Duration>,
     pub exec_live_bytes: usize,
+    pub summary_bytes: usize,
     pub archive: Option<ArchiveSettings>,
     pub dir_mode: u32,
     pub file_mode: u32,
@@ -120,10 +122,12 @@ impl Settings {
             },
             fields: (read.optional("FIELDS", units::names).unwrap_or_default()).into(),
             append_writers: read.get("APPEND_WRITERS", units::switch),
+            open_slack: read.get("OPEN_SLACK", units::size),
             keep_for: read.optional("KEEP_FOR", units::duration),
             exec_live_bytes: read.get("EXEC_LIVE_BYTES", |value| {
                 units::live_bytes(value, max_bytes)
             }),
+            summary_bytes: read.get("SUMMARY_BYTES", units::limit),
             dir_mode: read.get("DIR_MODE", units::mode),
             file_mode: read.get("FILE_MODE", units::mode),
             stale_after,

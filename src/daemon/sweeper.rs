@@ -15,7 +15,7 @@ use super::work_queues::Eviction;
 use super::worker::Worker;
 use crate::Locked;
 use crate::reconcile::{Pressure, Root, Scheduler, Trigger};
-use crate::volume::{self, Time};
+use crate::sys::{self, Time};
 
 /// How often a root is checked for having appeared, been replaced or filled, which no event tells.
 const ROOT_CHECK: Duration = Duration::from_millis(500);
@@ -60,7 +60,7 @@ pub fn run(worker: &Worker) {
             Next::One(root) => _ = sweeper.one(&roots[root], Trigger::Sweep),
             Next::Wait(length) => {
                 if daemon.memory_to_release.swap(false, Relaxed) {
-                    volume::release_memory();
+                    sys::release_memory();
                 }
                 worker.heartbeat.rest();
                 queues.wait(length.min(check));

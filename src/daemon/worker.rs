@@ -11,7 +11,7 @@ use crate::error::{Error, Reason};
 use crate::reconcile::{Cost, Scheduler, Trigger};
 use crate::report::{Outcome, OutcomeKind};
 use crate::supervisor::Heartbeat;
-use crate::volume::Id;
+use crate::sys::Id;
 
 pub struct Worker<'a> {
     pub daemon: &'a Daemon,

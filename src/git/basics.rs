@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::io::ErrorKind;
 
 use super::{is_object_id, origin_in, read_small};
-use crate::volume::Dir;
+use crate::sys::Dir;
 
 /// A clone that is still being made lacks each of these in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

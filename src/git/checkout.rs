@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::index;
-use crate::volume::{Dir, Stat};
+use crate::sys::{Dir, Stat};
 
 const FILE: u32 = 0o100000;
 const SUBMODULE: u32 = 0o160000;

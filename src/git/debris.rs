@@ -8,7 +8,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::volume::{Stat, Type};
+use crate::sys::{Stat, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Debris {

@@ -20,7 +20,7 @@ pub use tracked::{Claim, claim, is_in_git_dir};
 use std::ffi::CStr;
 use std::io;
 
-use crate::volume::Dir;
+use crate::sys::Dir;
 
 /// git's own files are far smaller. A larger one is not read.
 const MAX_SMALL_FILE: u64 = 1 << 20;

@@ -1,7 +1,7 @@
 //! The URL that a clone was made from.
 
 use super::read_small;
-use crate::volume::Dir;
+use crate::sys::Dir;
 
 /// The origin of the clone whose working tree is `clone`, fit for a log.
 pub fn origin(clone: &Dir) -> Option<String> {

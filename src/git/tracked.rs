@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::index::{self, Lookup};
-use crate::volume::{PathFd, Stat, Time, Type};
+use crate::sys::{PathFd, Stat, Time, Type};
 
 /// A checkout holds the index's lock while it writes. An older lock is what a kill left.
 const LONGEST_CHECKOUT: Duration = Duration::from_secs(600);

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::Locked;
-use crate::volume::Time;
+use crate::sys::Time;
 
 /// A difference below this is drift, or the time between two readings.
 const LEAST_JUMP: Duration = Duration::from_secs(2);

@@ -11,7 +11,7 @@ use crate::config::{Policy, Role, Settings};
 use crate::display;
 use crate::error::{Error, Reason, Result};
 use crate::report::{Outcome, OutcomeKind};
-use crate::volume::{Entry, Id, Stat, Time, Type};
+use crate::sys::{Entry, Id, Stat, Time, Type};
 
 /// One pass over a root, or over one path of it.
 pub struct Context<'a> {

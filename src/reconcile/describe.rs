@@ -7,7 +7,7 @@ use super::idle::{Idle, Obstacle};
 use super::{output, tree};
 use crate::config::{Policy, Role, Unit};
 use crate::error::{ErrorContext, Result};
-use crate::volume::{Dir, Entry, Stat, Time, Type};
+use crate::sys::{Dir, Entry, Stat, Time, Type};
 
 pub struct Description {
     /// A sentence.

@@ -7,7 +7,7 @@ use super::argocd;
 use super::argocd::charts;
 use super::context::Context;
 use super::tree::{self, Tree};
-use crate::volume::Dir;
+use crate::sys::Dir;
 
 pub fn path(cx: &Context, root: &Dir, path: &Path) {
     if path.as_os_str().is_empty() {

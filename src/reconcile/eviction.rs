@@ -13,7 +13,7 @@ use super::{argocd, git, output, space, tree};
 use crate::config::Policy;
 use crate::error::{Error, Reason, Result};
 use crate::report::{Action, ActionKind, ActionRecord};
-use crate::volume::{Dir, Entry, Stat, Time};
+use crate::sys::{Dir, Entry, Stat, Time};
 use crate::{Locked, display};
 
 /// An entry of a cache, if it is idle and was not used after `since`.

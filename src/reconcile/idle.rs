@@ -12,7 +12,7 @@ use super::units;
 use crate::config::{Policy, Role, Unit};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason};
-use crate::volume::{Dir, Entry, OpenState, Stat, Step, Time, Type, Users, Walk};
+use crate::sys::{Dir, Entry, OpenState, Stat, Step, Time, Type, Users, Walk};
 
 /// A file time further ahead than this is no mere difference between two clocks.
 const MAX_SKEW: Duration = Duration::from_secs(60);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::root::Root;
 use crate::display;
 use crate::report::{CacheEntry, Contents};
-use crate::volume::Time;
+use crate::sys::Time;
 
 /// So many of the oldest are remembered by one walk. If they are not enough, another follows.
 const PAGE: usize = 20_000;

@@ -44,7 +44,7 @@ use crate::config::Role;
 use crate::error::{Error, Reason, Result};
 use crate::report::shims::CloneResult;
 use crate::report::{Contents, Evicted};
-use crate::volume::Time;
+use crate::sys::Time;
 
 impl Reconciler {
     /// A full pass over one root.

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::plan::{Applied, Plan};
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::report::{Action, ActionKind};
-use crate::volume::{Entry, PathFd, Stat, Type, own_uid};
+use crate::sys::{Entry, PathFd, Stat, Type, own_uid};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repair {

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::plan::Plan;
 use crate::error::{Error, ErrorContext, Reason};
 use crate::report::{Action, ActionKind, OutcomeKind};
-use crate::volume::{Dir, Process, Stat};
+use crate::sys::{Dir, Process, Stat};
 use crate::{Locked, display};
 
 const FOR_RESTARTS: &str = "set shareProcessNamespace on the pod, and run tailbound with the \

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::Locked;
-use crate::volume::Time;
+use crate::sys::Time;
 
 /// Further entries are judged by their access times alone.
 const MAX_ENTRIES: usize = 32_768;

@@ -14,7 +14,7 @@ use super::units;
 use crate::config::{Policy, Unit};
 use crate::error::{ErrorContext, Reason, Result};
 use crate::report::Action;
-use crate::volume::{Dir, Entry, InodeLock, Stat, Trash, Type, Users, delete, is_full};
+use crate::sys::{Dir, Entry, InodeLock, Stat, Trash, Type, Users, delete, is_full};
 
 /// These bound the time for which a unit that must be put back is out of sight.
 const BATCH_UNITS: usize = 1024;

@@ -11,7 +11,7 @@ use super::output::state::FileStates;
 use super::reads::Reads;
 use crate::Locked;
 use crate::config::RootSpec;
-use crate::volume::{Dir, Id, PathFd, Space, Time};
+use crate::sys::{Dir, Id, PathFd, Space, Time};
 
 /// A generator that removes its directory to make it anew must not find ours in its way.
 pub(super) const LEAVE_MISSING: Duration = Duration::from_secs(2);

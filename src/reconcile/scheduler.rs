@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::volume::Id;
+use crate::sys::Id;
 
 /// A file that is being written gets this long to be closed, before it is treated as open.
 pub const WRITE_DELAY: Duration = Duration::from_millis(25);

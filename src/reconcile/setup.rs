@@ -14,7 +14,7 @@ use super::root::{LEAVE_MISSING, Open};
 use super::scheduler::Trigger;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::report::{Action, ActionKind};
-use crate::volume::{Dir, PathFd, Stat};
+use crate::sys::{Dir, PathFd, Stat};
 use crate::{Locked, display};
 
 /// Added to a sealed root for the moment that it takes to open it. The sticky bit tells a later

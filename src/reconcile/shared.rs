@@ -10,7 +10,7 @@ use crate::archive::Archive;
 use crate::config::Settings;
 use crate::error::{Error, Reason};
 use crate::report::{Outcome, OutcomeKind, Report};
-use crate::volume;
+use crate::sys;
 
 pub struct Reconciler {
     pub settings: Arc<Settings>,
@@ -25,7 +25,7 @@ pub struct Reconciler {
 impl Reconciler {
     /// The last `max_actions` actions are remembered.
     pub fn new(settings: Settings, max_actions: usize) -> Reconciler {
-        volume::ignore_lease_breaks();
+        sys::ignore_lease_breaks();
         let settings = Arc::new(settings);
         let specs = settings.roots.iter().cloned().enumerate();
         Reconciler {

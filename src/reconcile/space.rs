@@ -7,7 +7,7 @@ use super::root::Root;
 use super::shared::Reconciler;
 use crate::config::Role;
 use crate::error::{Error, Reason};
-use crate::volume::{Dir, Space};
+use crate::sys::{Dir, Space};
 use crate::{Locked, display};
 
 const LOWER: &str = "make the volume larger, or lower TAILBOUND_MIN_FREE";

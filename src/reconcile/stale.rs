@@ -8,7 +8,7 @@ use super::idle::Idle;
 use super::removal::{self, Removal};
 use crate::config::Policy;
 use crate::report::{Action, ActionKind};
-use crate::volume::{Dir, Entry, Stat, Time};
+use crate::sys::{Dir, Entry, Stat, Time};
 
 pub fn inspect(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Option<Removal> {
     let age = policy.max_age?;

@@ -17,7 +17,7 @@ use super::{argocd, event, git, output, processes, units};
 use crate::config::{Policy, Role};
 use crate::error::Error;
 use crate::report::Contents;
-use crate::volume::{Dir, Entry, Stat, Step, Walk};
+use crate::sys::{Dir, Entry, Stat, Step, Walk};
 
 /// Before its first eviction, a daemon listens this long for what is being read.
 const LISTEN: Duration = Duration::from_secs(1);

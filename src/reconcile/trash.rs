@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::removal;
 use crate::error::{ErrorContext, Reason};
 use crate::report::{Action, ActionKind};
-use crate::volume::{Dir, Entry, Stat, Time, Users, delete};
+use crate::sys::{Dir, Entry, Stat, Time, Users, delete};
 
 pub fn finish(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) {
     let Some(Some(_lock)) = cx.check(entry.path, removal::lock(root)) else {

@@ -10,7 +10,7 @@ use super::scheduler::Trigger;
 use super::{git, trash, units};
 use crate::config::{Policy, Unit};
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::volume::{Dir, Entry, Stat, Step, Trash, Type, Walk, journal_of};
+use crate::sys::{Dir, Entry, Stat, Step, Trash, Type, Walk, journal_of};
 
 /// An event does not wait for a tree larger than this: a sweep takes over.
 const MAX_EVENT_ENTRIES: usize = 2000;
@@ -190,7 +190,7 @@ pub fn reach<T>(
             "lies in a directory that is excluded, or has its own root",
         ));
     }
-    if path.iter().any(crate::volume::is_own) && !cx.policy(path, true).clone {
+    if path.iter().any(crate::sys::is_own) && !cx.policy(path, true).clone {
         return Ok(Err("is tailbound's own"));
     }
     root.reach(path, |entry| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::context::Context;
 use crate::config::{Policy, Unit};
-use crate::volume::{Stat, Time, Type};
+use crate::sys::{Stat, Time, Type};
 
 const GIT: &str = ".git";
 

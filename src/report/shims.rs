@@ -45,6 +45,8 @@ pub struct Repair {
     pub path: PathBuf,
     pub reason: String,
     pub bytes: u64,
+    /// Why the repair failed, if it did.
+    pub error: Option<String>,
 }
 
 /// How a command in a clone ended.
@@ -56,6 +58,23 @@ pub struct CloneResult {
     pub repository: Option<String>,
     /// The message of a failure, or `None` for a success.
     pub failure: Option<String>,
+    /// What the shim knows of the cause of a failure.
+    pub cause: FailureCause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FailureCause {
+    /// The caller stopped git, as Argo CD does at `ARGOCD_EXEC_TIMEOUT`.
+    Timeout,
+    /// The clone's volume is out of blocks or inodes.
+    VolumeFull,
+    /// The clone is at fault, and could not be replaced.
+    Damage,
+    /// Nothing points to the clone: an outage, a wrong password or an unknown revision.
+    #[default]
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +117,7 @@ impl ShimReport {
             path: lossy(path),
             reason: clip(reason),
             bytes,
+            error: None,
         });
     }
 
@@ -108,6 +128,7 @@ impl ShimReport {
             path: lossy(path),
             repository: repository.map(clip),
             failure: failure.map(clip),
+            cause: FailureCause::Other,
         });
     }
 

@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access, getppid};
 
 use crate::display;
 use crate::report::shims::Bypass;
-use crate::volume::{Stat, Type};
+use crate::sys::{Stat, Type};
 
 /// The binary's own name. Called by any other, it is a shim for the program of that name.
 pub const OWN_NAME: &str = "tailbound";

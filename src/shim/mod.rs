@@ -1,13 +1,12 @@
 //! Runs a program for `exec` or a shim: finds it, relays its streams, and takes steps around it.
 
-mod argocd;
 pub mod find;
 mod output;
 mod pipe;
 mod record;
 mod relay;
 mod routes;
-mod steps;
+pub mod steps;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -17,9 +16,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
+use crate::argocd;
 use crate::config::{self, ProgramPolicy, Settings, Treatment};
 use crate::report::shims::{REPEAT_BYPASS, ShimReport};
-use crate::volume::child;
+use crate::sys::child;
 use relay::Relay;
 use routes::Routes;
 use steps::{After, Attempt, Before, Call};

@@ -6,7 +6,7 @@ use std::os::fd::BorrowedFd;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::volume::child;
+use crate::sys::child;
 
 /// An attempt that writes more than this cannot be taken back.
 const MAX_HELD: usize = 1 << 20;

@@ -7,7 +7,7 @@ use super::output::Output;
 use super::record::Recorder;
 use crate::bound::Stream;
 use crate::report::shims::ShimReport;
-use crate::volume::pipe::{enlarge_pipe, pipe_backlog};
+use crate::sys::pipe::{enlarge_pipe, pipe_backlog};
 
 pub struct Pipe<'a> {
     /// `None` once it has ended or failed.

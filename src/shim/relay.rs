@@ -14,7 +14,7 @@ use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 use super::pipe::Pipe;
 use super::routes::Routes;
 use crate::report::shims::ShimReport;
-use crate::volume::child::{self, Running};
+use crate::sys::child::{self, Running};
 
 const PIECE: usize = 256 << 10;
 /// How long the program's own children may keep its output open before we end without them.

@@ -9,7 +9,7 @@ use super::pipe::Pipe;
 use super::record::Recorder;
 use crate::bound::{Name, Stream};
 use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
-use crate::volume::pipe::{is_same_file, is_unwritable};
+use crate::sys::pipe::{is_same_file, is_unwritable};
 
 pub struct Routes<'a> {
     /// Stdout and stderr. `None` for one that needs no pipe of its own.

@@ -2,7 +2,7 @@
 //!
 //! Steps run in the shim's own process, on its only thread, and not in a dry run. They write
 //! nothing to stdout or stderr: what they have to say goes into the report. A signal that ends the
-//! shim in a step does so at once, so start any helper program with `volume::tied_to_us`.
+//! shim in a step does so at once, so start any helper program with `sys::tied_to_us`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -19,7 +19,7 @@ use crate::display;
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::{ProcVisibility, Reconciler};
 use crate::report::{Finding, Status};
-use crate::volume::{Abilities, Time, own_uid};
+use crate::sys::{Abilities, Time, own_uid};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

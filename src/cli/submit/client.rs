@@ -21,7 +21,7 @@ pub fn offer(words: &[OsString], document: &[u8]) -> Result<Vec<u8>> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let mut child = crate::volume::tied_to_us(&mut command)
+    let mut child = crate::sys::tied_to_us(&mut command)
         .spawn()
         .context(&running)?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =

@@ -28,7 +28,7 @@ use crate::config::Role;
 use crate::error::{Error, Reason, Result};
 use crate::reconcile::Reconciler;
 use crate::supervisor::Supervisor;
-use crate::volume::Id;
+use crate::sys::Id;
 
 /// Watches count against a limit for the whole node, and each takes memory here.
 const MAX_WATCHES: usize = 16_384;

@@ -13,7 +13,7 @@ use crate::daemon::queue::Item;
 use crate::daemon::work_queues::WorkQueues;
 use crate::reconcile::{Cost, Reconciler};
 use crate::supervisor::Supervisor;
-use crate::volume::is_own;
+use crate::sys::is_own;
 
 /// Waking us for each event slows a fast writer. A nap lets the next ones gather.
 pub const NAP: Duration = Duration::from_millis(1);

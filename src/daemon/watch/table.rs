@@ -7,7 +7,7 @@ use std::path::Path;
 use nix::sys::inotify::WatchDescriptor;
 
 use crate::daemon::queue::Item;
-use crate::volume::Id;
+use crate::sys::Id;
 
 /// Beside notify's watch on its names, a directory can have one on its files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -17,7 +17,7 @@ use super::shared::{Listener, NAP};
 use crate::Locked;
 use crate::daemon::queue::Item;
 use crate::reconcile::WRITE_DELAY;
-use crate::volume::Stat;
+use crate::sys::Stat;
 
 pub const WRITES: Flags = BUT_WRITES.union(Flags::IN_MODIFY);
 const BUT_WRITES: Flags = Flags::IN_CLOSE_WRITE.union(Flags::IN_ATTRIB);

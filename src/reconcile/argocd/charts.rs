@@ -16,7 +16,7 @@ use crate::reconcile::context::Context;
 use crate::reconcile::plan::{Applied, Plan};
 use crate::reconcile::scheduler::{Cost, Trigger};
 use crate::report::{Action, ActionKind};
-use crate::volume::{Entry, File, OpenState, Stat, Type};
+use crate::sys::{Entry, File, OpenState, Stat, Type};
 
 /// Argo CD unpacks no more by default.
 const MAX_UNPACKED: u64 = 1 << 30;

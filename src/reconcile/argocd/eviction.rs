@@ -20,7 +20,7 @@ use crate::reconcile::idle::{Idle, Obstacle};
 use crate::reconcile::removal::{self, Proof, Removal};
 use crate::reconcile::scheduler::Trigger;
 use crate::report::{Action, ActionKind};
-use crate::volume::{Dir, Entry, PathFd, Process, Stat, Time, Trash, Users};
+use crate::sys::{Dir, Entry, PathFd, Process, Stat, Time, Trash, Users};
 
 /// Begins the name of a clone that is set aside. Argo CD's own UUIDs are of version 4.
 const ASIDE: &str = "7a11b00d-0000-0000-0000-";

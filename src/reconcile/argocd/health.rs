@@ -15,7 +15,7 @@ use crate::reconcile::context::Context;
 use crate::reconcile::root::Root;
 use crate::reconcile::{git, permissions, tree};
 use crate::report::shims::CloneResult;
-use crate::volume::{Dir, Entry, Stat, Step, Time, Type, Walk};
+use crate::sys::{Dir, Entry, Stat, Step, Time, Type, Walk};
 use crate::{Locked, display};
 
 /// A clone that has been open for longer was left so by a request that failed.

@@ -17,7 +17,7 @@ use crate::Locked;
 use crate::git::{checked_out, origin};
 use crate::reconcile::context::Context;
 use crate::reconcile::git;
-use crate::volume::{Dir, Entry, Stat, Step, Time, Walk};
+use crate::sys::{Dir, Entry, Stat, Step, Time, Walk};
 
 /// So many directories of a root are held at most. Half of that is kept for `.git` alone.
 static MAX_HELD: LazyLock<usize> = LazyLock::new(|| {

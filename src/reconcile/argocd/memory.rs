@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::Locked;
-use crate::volume::{Dir, Process, Stat, Time};
+use crate::sys::{Dir, Process, Stat, Time};
 
 /// The repo-server seals all clones at most this long before it makes its socket.
 const STARTUP: Duration = Duration::from_secs(10);

@@ -26,7 +26,7 @@ use super::inventory::Usage;
 use super::scheduler::{Cost, Trigger};
 use crate::Locked;
 use crate::error::{Error, Reason};
-use crate::volume::{Dir, Entry, PathFd, Stat, Time, Type};
+use crate::sys::{Dir, Entry, PathFd, Stat, Time, Type};
 
 /// The repo-server makes it anew at each start, beside the root.
 const SOCKET: &str = "reposerver-ask-pass.sock";

@@ -10,7 +10,7 @@ use crate::error::{ErrorContext, Result};
 use crate::reconcile::context::Context;
 use crate::reconcile::permissions;
 use crate::report::ActionKind;
-use crate::volume::{Dir, Entry, Id, Process, Stat, Trash};
+use crate::sys::{Dir, Entry, Id, Process, Stat, Trash};
 
 /// The generator's own mode for a clone in use.
 pub const OPEN: u32 = 0o700;

@@ -11,7 +11,7 @@ use super::memory::State;
 use crate::Locked;
 use crate::reconcile::context::Context;
 use crate::reconcile::git;
-use crate::volume::{Dir, Time, read_sealed, write_sealed};
+use crate::sys::{Dir, Time, read_sealed, write_sealed};
 
 const NAME: &CStr = c".tailbound-clones";
 const MAX_BYTES: u64 = 16 << 20;

@@ -12,7 +12,7 @@ use crate::reconcile::idle::Idle;
 use crate::reconcile::permissions::explain;
 use crate::reconcile::plan::{Applied, Plan};
 use crate::report::{Action, ActionKind};
-use crate::volume::{Dir, Entry, OpenState, Stat, Step, Time, Type, Walk, delete};
+use crate::sys::{Dir, Entry, OpenState, Stat, Step, Time, Type, Walk, delete};
 
 const PACKS: &str = "objects/pack";
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::volume::{Dir, Type};
+use crate::sys::{Dir, Type};
 
 pub fn is_git_dir(root: &Dir, dir: &Path) -> bool {
     let has = |name: &str, kind: Type| {

@@ -11,7 +11,7 @@ pub use repositories::{check_owner, forget_removed, name};
 
 use super::context::Context;
 use super::scheduler::Trigger;
-use crate::volume::{Dir, Entry, Stat};
+use crate::sys::{Dir, Entry, Stat};
 
 /// A walk has come to an entry. Returns whether it went.
 pub fn reconcile(cx: &Context, root: &Dir, entry: Entry, stat: &Stat) -> bool {

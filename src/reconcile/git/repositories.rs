@@ -9,7 +9,7 @@ use crate::error::{Error, Reason};
 use crate::git::{self, Lack};
 use crate::reconcile::context::Context;
 use crate::reconcile::permissions::explain;
-use crate::volume::{Dir, Entry, Stat, Type};
+use crate::sys::{Dir, Entry, Stat, Type};
 use crate::{Locked, display};
 
 /// Further repositories are known by their paths alone.

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::volume::{Id, Process, Stat, Time, Type};
+use crate::sys::{Id, Process, Stat, Time, Type};
 
 /// Start times come in clock ticks, and file times are coarse too.
 const SLACK: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use crate::display;
 use crate::error::{Error, Reason};
 use crate::git::{self, Claim};
 use crate::report::OutcomeKind;
-use crate::volume::{File, Time};
+use crate::sys::{File, Time};
 
 /// A file under a temporary name gets so long to be renamed, since its real name, a rule or git may
 /// say that it is data.

@@ -10,7 +10,7 @@ use super::offsets::Left;
 use crate::display;
 use crate::error::Result;
 use crate::report::{Action, ActionKind};
-use crate::volume::File;
+use crate::sys::File;
 
 pub fn bound(job: &mut Job, file: File) -> Result<End> {
     let is_long = job.cx.settings.archive.is_some() && job.stat.allocated > LONG_READ;

@@ -8,7 +8,7 @@ use super::head::{Head, Reading};
 use super::offsets::{self, Sample};
 use crate::archive::Live;
 use crate::bound::{Budget, Notice};
-use crate::volume::{File, Leased, is_full};
+use crate::sys::{File, Leased, is_full};
 
 /// No more than this is read under the lease, which holds a writer up.
 const UNDER_LEASE: u64 = 16 << 20;

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use crate::archive::{Archive, FileLog, Live, Tally};
 use crate::bound::Notice;
 use crate::error::{Error, Reason};
-use crate::volume::{File, Interrupted, Leased, Rewrite};
+use crate::sys::{File, Interrupted, Leased, Rewrite};
 
 /// So much is stored or read before other things are looked at again.
 pub const STEP: u64 = 4 << 20;

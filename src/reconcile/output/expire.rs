@@ -11,7 +11,7 @@ use crate::reconcile::context::Context;
 use crate::reconcile::permissions::explain;
 use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
-use crate::volume::{Entry, File, InodeLock, Interrupted, OpenState, Stat, Type};
+use crate::sys::{Entry, File, InodeLock, Interrupted, OpenState, Stat, Type};
 
 /// Whether the settings and its name let a file be removed, should it be a closed log.
 pub fn may_expire(cx: &Context, entry: Entry, policy: Policy) -> bool {

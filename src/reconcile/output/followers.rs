@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::display;
 use crate::error::{Error, Reason};
-use crate::volume::{Access, Descriptor, File, Stat, Time};
+use crate::sys::{Access, Descriptor, File, Stat, Time};
 
 /// The most that is kept for followers, beyond the limit.
 const CEILING: u64 = 64 << 20;

@@ -9,7 +9,7 @@ use super::followers::within_room;
 use super::head::{Head, Reading};
 use crate::bound::Budget;
 use crate::display;
-use crate::volume::{File, Stat};
+use crate::sys::{File, Stat};
 
 /// A writer that is so far ahead, and still gaining, has outrun the archive or the compaction.
 const OUTRUN: u64 = 256 << 20;

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::offsets::{Sample, around};
 use crate::archive::Live;
 use crate::bound::{Budget, Notice, TailBuffer};
-use crate::volume::File;
+use crate::sys::File;
 
 static COMPACTORS: Allowance = Allowance(AtomicUsize::new(12 << 20));
 static SUMMARIES: Allowance = Allowance(AtomicUsize::new(6 << 20));

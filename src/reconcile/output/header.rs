@@ -5,7 +5,7 @@ use super::job::{End, Job};
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
-use crate::volume::File;
+use crate::sys::File;
 
 /// Reports one. An oversized log gets its notice back, or its NULs would make it pass for binary.
 /// `None` if the look goes on.

@@ -13,7 +13,7 @@ use crate::reconcile::context::Context;
 use crate::reconcile::plan::{Applied, Changed, Plan};
 use crate::reconcile::scheduler::{Cost, Trigger, WRITE_DELAY};
 use crate::report::Action;
-use crate::volume::{Entry, File, Leased, OpenState, PathFd, Stat, Time};
+use crate::sys::{Entry, File, Leased, OpenState, PathFd, Stat, Time};
 
 /// File times advance in ticks of at most 10 ms. After this, a write surely changes them.
 pub const TICK: Duration = Duration::from_millis(12);

@@ -7,7 +7,7 @@ use crate::reconcile::context::Context;
 use crate::reconcile::plan::Plan;
 use crate::reconcile::scheduler::Trigger;
 use crate::report::{Action, ActionKind};
-use crate::volume::{Entry, Id, InodeLock, Stat, Step, Type, Walk};
+use crate::sys::{Entry, Id, InodeLock, Stat, Step, Type, Walk};
 
 pub fn settle_journal(cx: &Context, journal: Entry, stat: &Stat, inode: u64) {
     if cx.trigger == Trigger::Event || finish_file(cx, journal, inode) {

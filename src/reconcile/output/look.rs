@@ -13,7 +13,7 @@ use crate::reconcile::context::Context;
 use crate::reconcile::permissions::explain;
 use crate::reconcile::plan::Applied;
 use crate::reconcile::scheduler::{Cost, Trigger};
-use crate::volume::{Entry, File, InodeLock, OpenState, Stat};
+use crate::sys::{Entry, File, InodeLock, OpenState, Stat};
 
 /// A pass that someone waits for gives a file so long to stand still.
 const PATIENCE: Duration = Duration::from_secs(5);

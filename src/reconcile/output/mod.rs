@@ -31,7 +31,7 @@ use super::context::Context;
 use super::scheduler::{Cost, Trigger};
 use crate::bound::{ANNOTATION_LIMIT, Measure, Name};
 use crate::config::Policy;
-use crate::volume::{Entry, OpenState, Stat};
+use crate::sys::{Entry, OpenState, Stat};
 
 /// At the start, a file of this size is checked for a rewrite that was killed under a lower limit.
 const MAY_BE_MARKED: u64 = 32 << 10;

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::bound::{Budget, Notice};
-use crate::volume::File;
+use crate::sys::File;
 
 const SAMPLE: u64 = 256;
 

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::permissions::explain;
 use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
-use crate::volume::{Abilities, Access, File, Holders, Interrupted, OpenState};
+use crate::sys::{Abilities, Access, File, Holders, Interrupted, OpenState};
 
 /// Without a lease, a file that goes on growing for so long is taken to be open. A reader that
 /// holds one for so long is a finding.

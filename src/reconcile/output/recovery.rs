@@ -9,7 +9,7 @@ use super::open;
 use crate::error::Result;
 use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
-use crate::volume::{Entry, File, Interrupted, OpenState, Stat};
+use crate::sys::{Entry, File, Interrupted, OpenState, Stat};
 
 pub fn find(job: &Job, file: &File) -> io::Result<Option<Interrupted>> {
     match Interrupted::is_marked(&file.read(0..64)?) {

@@ -13,7 +13,7 @@ use crate::Locked;
 use crate::bound::Name;
 use crate::config::Policy;
 use crate::report::OutcomeKind;
-use crate::volume::{Id, OpenState, Stat, Time};
+use crate::sys::{Id, OpenState, Stat, Time};
 
 /// Further files are still bounded, but read at every sweep.
 const MAX_STATES: usize = 16_384;

@@ -12,7 +12,7 @@ use crate::bound::{
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::report::{Action, ActionKind, OutcomeKind};
-use crate::volume::{File, OpenState, Time};
+use crate::sys::{File, OpenState, Time};
 
 /// A writer that takes longer than this may never close its file.
 const SLOW: Duration = Duration::from_secs(2);

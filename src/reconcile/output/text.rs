@@ -3,7 +3,7 @@
 use super::job::{End, Job};
 use super::{classify, closed, open};
 use crate::error::{ErrorContext, Result};
-use crate::volume::{File, OpenState};
+use crate::sys::{File, OpenState};
 
 pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
     let (size, budget) = (job.stat.size, job.budget);

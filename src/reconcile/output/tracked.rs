@@ -9,7 +9,7 @@ use super::head::Head;
 use super::offsets::{self, Left, Sample};
 use crate::bound::{Budget, Notice};
 use crate::error::Error;
-use crate::volume::{Abilities, Access, Descriptor, File, Holders, Stat, Time};
+use crate::sys::{Abilities, Access, Descriptor, File, Holders, Stat, Time};
 
 /// A reader's progress is no event, so it is looked at again: soon at first, then less often.
 const READER_POLL: std::ops::Range<Duration> = Duration::from_millis(25)..Duration::from_secs(2);

@@ -194,7 +194,7 @@ impl Steps for Healer<'_> {
     fn after(&mut self, _: &Call, attempt: &Attempt, report: &mut ShimReport) -> After {
         // A timeout or a kill says nothing of the clone, and its caller is waiting for the end.
         let has_failed = repository::succeeded(attempt.status).is_ok_and(|success| !success)
-            && crate::volume::stop_signal().is_none();
+            && crate::sys::stop_signal().is_none();
         let is_mended = has_failed && self.clone.is_ours() && self.recover(attempt);
         if attempt.status.success() && self.clone.command.verb == Verb::Checkout {
             self.clean_if_needed();

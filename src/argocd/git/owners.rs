@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::clone::{GitClone, POLL};
-use crate::volume::{Id, Process, Stat, Users};
+use crate::sys::{Id, Process, Stat, Users};
 
 /// Start times come in clock ticks, and file times are coarse too.
 const SLACK: Duration = Duration::from_secs(1);

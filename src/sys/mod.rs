@@ -7,6 +7,7 @@
 pub mod child;
 mod dir;
 mod file;
+pub mod foreground;
 mod holes;
 mod inode_lock;
 mod journal;

@@ -11,7 +11,7 @@ use super::memo::Memo;
 use super::owners::Owners;
 use crate::git::{self, Debris};
 use crate::report::ActionKind;
-use crate::volume::{Stat, Type};
+use crate::sys::{Stat, Type};
 
 /// How much is looked at. A healthy request pays for it, so each command gets what it needs.
 #[derive(Clone, Copy, PartialEq, Eq)]

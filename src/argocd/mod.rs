@@ -1,18 +1,19 @@
-//! The steps around git, helm and kustomize in Argo CD's repo-server.
+//! All of Argo CD's ways: the sidecar's duties, and what the shims do around its tools.
 
-mod cwd;
 mod git;
+pub mod render;
+pub mod sidecar;
 
 use std::path::Path;
 
-use super::steps::{Call, Steps};
 use crate::config::{RootSpec, Settings};
-use crate::volume::Stat;
+use crate::shim::steps::{Call, Steps};
+use crate::sys::Stat;
 
 pub fn steps<'a>(settings: &'a Settings, call: &Call) -> Option<Box<dyn Steps + 'a>> {
     match call.name.as_str() {
         "git" => Some(Box::new(git::Healer::new(settings, call)?)),
-        _ => Some(Box::new(cwd::Mover::new(settings, call)?)),
+        _ => Some(Box::new(render::Mover::new(settings, call)?)),
     }
 }
 

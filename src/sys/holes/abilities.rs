@@ -15,7 +15,7 @@ use nix::sys::statfs::fstatfs;
 use serde::Serialize;
 
 use crate::Locked;
-use crate::volume::{Dir, File, Id, PathFd, own_name};
+use crate::sys::{Dir, File, Id, PathFd, own_name};
 
 /// A device's number may pass to another filesystem, so an answer does not last for good.
 const VALID: Duration = Duration::from_secs(60);

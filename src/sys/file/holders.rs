@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use nix::errno::Errno;
 use nix::libc;
 
-use crate::volume::{Access, Id, Stat, Type};
+use crate::sys::{Access, Id, Stat, Type};
 
 /// The inode number of the PID namespace that holds all others.
 const FIRST_NAMESPACE: u64 = 0xefff_fffc;

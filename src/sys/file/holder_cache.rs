@@ -8,7 +8,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::Holders;
 use crate::Locked;
-use crate::volume::{Stat, Time};
+use crate::sys::{Stat, Time};
 
 /// Over time, scans take one part in so many of a core.
 const SHARE: u32 = 50;

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::clone_root;
+use crate::argocd::clone_root;
 use crate::config::Settings;
 use crate::report::shims::ShimReport;
 use crate::shim::steps::{After, Attempt, Before, Call, Steps};

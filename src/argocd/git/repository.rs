@@ -10,7 +10,7 @@ use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
 use sha1_smol::Sha1;
 
 use super::clone::GitClone;
-use crate::volume::tied_to_us;
+use crate::sys::tied_to_us;
 
 /// So many object ids, and git's answers to them, fit in the smallest pipe.
 const BATCH: usize = 50;

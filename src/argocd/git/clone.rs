@@ -14,11 +14,11 @@ use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::stat::{Mode, mkdirat};
 
 use super::command::Command;
+use crate::argocd::clone_root;
 use crate::config::{RootSpec, Settings};
 use crate::report::ActionKind;
 use crate::report::shims::ShimReport;
-use crate::shim::argocd::clone_root;
-use crate::volume::{self, Dir, Entry, PathFd, Stat};
+use crate::sys::{self, Dir, Entry, PathFd, Stat};
 
 /// With one of these, git does not work on the repository of its directory alone.
 const REDIRECTIONS: [&str; 5] = [
@@ -143,7 +143,7 @@ impl<'a> GitClone<'a> {
 
     /// Removes a file or a tree, if it is there, and returns the bytes that it held.
     pub fn remove(&self, path: impl AsRef<Path>) -> io::Result<u64> {
-        match self.change(path, |entry| volume::delete(entry, || false)) {
+        match self.change(path, |entry| sys::delete(entry, || false)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
             removed => removed,
         }

@@ -1,0 +1,1 @@
+//! The sidecar's duties for clones and cached charts.

@@ -1,0 +1,1 @@
+//! Adds tailbound to Kubernetes manifests, and takes it out again.

@@ -1,0 +1,1 @@
+//! `inject` and `launch`.

@@ -1,0 +1,1 @@
+//! Runs through shims are contained and recorded.
