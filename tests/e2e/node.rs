@@ -143,8 +143,9 @@ impl Node {
             .unwrap()
             .split_once("://")
             .unwrap();
-        let node = self.node.0.id();
-        let path = format!("/sys/fs/cgroup/memory{own}/tailbound-e2e-{node}/k8s.io/{id}/{file}");
+        let directory = self.files.path("");
+        let node = directory.file_name().unwrap().display();
+        let path = format!("/sys/fs/cgroup/memory{own}/{node}/k8s.io/{id}/{file}");
         privileged(|| std::fs::read_to_string(&path)).expect(&path)
     }
 }
