@@ -1,6 +1,7 @@
 //! One error type, whose reason travels from the system call or API reply to the log, the metric
 //! and the exit code.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io;
 
@@ -163,7 +164,7 @@ pub struct Error {
     pub reason: Reason,
     pub message: String,
     /// What a person can do, where the usual cure of its reason would not help.
-    pub cure: Option<&'static str>,
+    pub cure: Option<Cow<'static, str>>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -177,9 +178,9 @@ impl Error {
         }
     }
 
-    pub fn with_cure(self, cure: &'static str) -> Error {
+    pub fn with_cure(self, cure: impl Into<Cow<'static, str>>) -> Error {
         Error {
-            cure: Some(cure),
+            cure: Some(cure.into()),
             ..self
         }
     }

@@ -48,5 +48,6 @@ pub fn pass(reconciler: &Reconciler) -> Result<Status> {
         return Err(Error::new(Reason::ServiceUnavailable, why));
     }
     reconciler.trim_archive();
+    reconciler.report.flush();
     Ok(reconciler.report.status())
 }

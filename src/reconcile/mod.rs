@@ -3,12 +3,16 @@
 //! A duty inspects and returns a [`plan::Plan`], which one step checks again and applies. The
 //! daemon, `once` and `doctor` all come through [`Reconciler`].
 
+mod agenda;
+mod apply;
 mod argocd;
 mod clock;
 mod context;
+mod decision;
 mod describe;
 mod event;
 mod eviction;
+mod file_change;
 mod git;
 mod idle;
 mod inventory;
@@ -18,8 +22,10 @@ mod plan;
 mod processes;
 mod reads;
 mod removal;
+mod reporter;
 mod root;
 mod scheduler;
+mod scope;
 mod setup;
 mod shared;
 mod space;
@@ -32,11 +38,17 @@ mod units;
 use std::path::Path;
 use std::time::Instant;
 
+pub use agenda::Agenda;
+pub use apply::{Act, Applied, Change, Sink, apply};
 use context::Context;
+pub use decision::{Decision, Skip};
 pub use describe::Description;
+pub use file_change::{FileChange, Operation};
 pub use processes::ProcVisibility;
+pub use reporter::Reporter;
 pub use root::Root;
 pub use scheduler::{Cost, Scheduler, Trigger, WRITE_DELAY};
+pub use scope::Scope;
 pub use shared::Reconciler;
 pub use space::Pressure;
 
@@ -114,6 +126,13 @@ impl Reconciler {
         }
     }
 
+    /// The kernel's queue of reads overflowed, so any entry of a cache may have been read just now.
+    pub fn lost_reads(&self) {
+        for root in &self.roots {
+            root.reads.record_loss();
+        }
+    }
+
     /// A `git` shim tells how a command ended in a clone.
     pub fn shim_ended(&self, result: &CloneResult) {
         (self.roots.iter()).for_each(|root| argocd::shim_ended(root, result));
@@ -129,8 +148,7 @@ impl Reconciler {
             return Err(Error::new(Reason::Conflict, why));
         }
         for root in caches {
-            let mut cx = Context::new(self, root, Trigger::Barrier, scheduler);
-            cx.dry_run = dry_run;
+            let cx = Context::with(self, root, Trigger::Barrier, scheduler, dry_run);
             if let Some(open) = root.current() {
                 actions.extend(eviction::by_name(&cx, &open.dir, name)?);
             }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::apply::Change;
 use super::context::Context;
 use super::plan::{Applied, Plan};
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -78,6 +79,25 @@ pub fn plan<'a>(
         node.chmod(mode | wanted).context("repair its mode")?;
         Ok(Some(0))
     }))
+}
+
+/// Adds these bits to a mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddMode(pub u32);
+
+impl Change<&PathFd> for AddMode {
+    fn recheck(&self, node: &mut &PathFd) -> Result<bool> {
+        if node.stat.mode & self.0 == self.0 {
+            return Ok(false);
+        }
+        plan(Path::new(""), node, self.0, ActionKind::Permissions, "").map(|_| true)
+    }
+
+    fn perform(&self, node: &mut &PathFd) -> Result<Option<u64>> {
+        let mode = node.restat().context("look at it")?.mode;
+        node.chmod(mode | self.0).context("repair its mode")?;
+        Ok(Some(0))
+    }
 }
 
 pub fn setgid_loss(stat: &Stat) -> String {

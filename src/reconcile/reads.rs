@@ -18,6 +18,8 @@ const RELATIME: Duration = Duration::from_secs(24 * 3600);
 #[derive(Default)]
 pub struct Reads {
     listening_since: OnceLock<Instant>,
+    /// When reads last went unheard.
+    lost_at: Mutex<Time>,
     /// Each with whether it was recorded or asked for since the last sweep ended.
     last: Mutex<HashMap<PathBuf, (Time, bool)>>,
 }
@@ -37,11 +39,16 @@ impl Reads {
         }
     }
 
+    pub(super) fn record_loss(&self) {
+        *self.lost_at.locked() = Time::now();
+    }
+
     pub(super) fn last(&self, unit: &Path) -> Time {
-        self.last.locked().get_mut(unit).map_or(Time(0), |known| {
+        let heard = self.last.locked().get_mut(unit).map_or(Time(0), |known| {
             known.1 = true;
             known.0
-        })
+        });
+        heard.max(*self.lost_at.locked())
     }
 
     /// How long it takes until reads have been heard for `length`. Zero if no one listens.

@@ -57,6 +57,11 @@ pub trait Scheduler {
     /// Asks for another look.
     fn later(&self, _root: usize, _path: &Path, _delay: Duration) {}
 
+    /// Whether another thread does work of this cost, and has room for more.
+    fn can_hand_off(&self, _cost: Cost) -> bool {
+        false
+    }
+
     /// Offers work of this cost to someone else. False means: do it now.
     fn hand_off(&self, _root: usize, _path: &Path, _cost: Cost) -> bool {
         false

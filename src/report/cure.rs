@@ -2,8 +2,8 @@
 
 use crate::error::{Error, Reason};
 
-pub fn cure(error: &Error) -> &'static str {
-    error.cure.unwrap_or_else(|| usual_cure(error.reason))
+pub fn cure(error: &Error) -> &str {
+    error.cure.as_deref().unwrap_or(usual_cure(error.reason))
 }
 
 fn usual_cure(reason: Reason) -> &'static str {

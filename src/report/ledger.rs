@@ -57,7 +57,9 @@ impl Record {
 
     fn add_to(&self, status: &mut Status) {
         let list = match &self.kind {
-            OutcomeKind::Finding(error) | OutcomeKind::Note(error) => {
+            OutcomeKind::Finding(error)
+            | OutcomeKind::Note(error)
+            | OutcomeKind::Warning(error) => {
                 let list = match self.kind {
                     OutcomeKind::Finding(_) => &mut status.findings,
                     _ => &mut status.notes,
@@ -136,7 +138,9 @@ impl Ledger {
     pub fn enter(&mut self, outcome: Outcome, record: &Record) -> Novelty {
         let (list, kind) = match &outcome.kind {
             OutcomeKind::Finding(error) => (List::Findings, error.reason.name()),
-            OutcomeKind::Note(error) => (List::Notes, error.reason.name()),
+            OutcomeKind::Note(error) | OutcomeKind::Warning(error) => {
+                (List::Notes, error.reason.name())
+            }
             OutcomeKind::Planned(action) => (List::Planned, action.kind.name()),
             OutcomeKind::Done(action) => {
                 let (recent, most) = match action.kind.is_setup() {

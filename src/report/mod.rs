@@ -7,6 +7,7 @@ mod metrics;
 mod outcome;
 pub mod shims;
 mod status;
+mod throttle;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -19,6 +20,7 @@ use ledger::{Ledger, Novelty, Record};
 use metrics::Metrics;
 pub use outcome::{Action, ActionKind, Outcome, OutcomeKind};
 pub use status::{ActionRecord, CacheEntry, Contents, Directory, Evicted, Finding, Status};
+use throttle::{Suppressed, Throttle};
 
 use crate::config::Settings;
 use crate::error::Reason;
@@ -27,11 +29,19 @@ use crate::{Locked, display};
 /// A finding without a root closes once it has not been repeated for this long.
 const ROOTLESS_LASTS: Duration = Duration::from_secs(60);
 
+/// So many cuts of one file, and so many warnings, are logged in a minute. One line sums the rest.
+const CUT_LINES: u32 = 3;
+const WARNING_LINES: u32 = 5;
+
 pub struct Report {
     settings: Arc<Settings>,
     ledger: Mutex<Ledger>,
     /// One for each root.
     contents: Mutex<Vec<Contents>>,
+    /// By path.
+    cuts: Mutex<Throttle>,
+    /// By reason.
+    warnings: Mutex<Throttle>,
     pub metrics: Metrics,
 }
 
@@ -41,6 +51,8 @@ impl Report {
         Report {
             ledger: Mutex::new(Ledger::new(max_actions)),
             contents: Mutex::new(vec![Contents::default(); settings.roots.len()]),
+            cuts: Mutex::new(Throttle::new(CUT_LINES)),
+            warnings: Mutex::new(Throttle::new(WARNING_LINES)),
             metrics: Metrics::new(&settings.roots),
             settings,
         }
@@ -82,6 +94,13 @@ impl Report {
                 if matches!(kind, ActionKind::Truncate | ActionKind::Free) {
                     metrics.truncations.inc();
                     metrics.dropped_bytes.inc_by(*bytes);
+                    if !self.cuts.locked().admits(path, *bytes, Instant::now()) {
+                        debug!(
+                            action = kind.name(),
+                            path, repository, reason, bytes, "done"
+                        );
+                        return;
+                    }
                 } else if !kind.is_setup() {
                     metrics.repairs.with_label_values(&[kind.name()]).inc();
                     metrics.reclaimed_bytes.inc_by(*bytes);
@@ -106,7 +125,31 @@ impl Report {
                 let reason = error.reason.name();
                 info!(path, repository, reason, cure = cure(error), "{error}");
             }
+            OutcomeKind::Warning(error) => {
+                let reason = error.reason.name();
+                if self.warnings.locked().admits(reason, 0, Instant::now()) {
+                    warn!(path, repository, reason, cure = cure(error), "{error}");
+                }
+            }
         }
+    }
+
+    /// Logs one line for each sum that `take` gets from a throttle.
+    fn announce_sums(&self, take: impl Fn(&mut Throttle) -> Vec<(String, Suppressed)>) {
+        for (path, Suppressed { count, bytes }) in take(&mut self.cuts.locked()) {
+            info!(path, count, bytes, "cut again since its last line");
+        }
+        for (reason, Suppressed { count, .. }) in take(&mut self.warnings.locked()) {
+            warn!(
+                reason,
+                count, "more paths have this note: tailbound status lists them"
+            );
+        }
+    }
+
+    /// The process is about to end: logs what the throttles still hold.
+    pub fn flush(&self) {
+        self.announce_sums(Throttle::take_all);
     }
 
     /// A sweep of a root begins. Pass the result to [`Report::swept`].
@@ -116,6 +159,7 @@ impl Report {
 
     /// The sweep is complete, so whatever it did not raise again is over.
     pub fn swept(&self, root: usize, began: Instant, contents: Contents) {
+        self.announce_sums(|throttle| throttle.take_ended(Instant::now()));
         self.metrics.dir_bytes[root].set(contents.bytes as i64);
         self.contents.locked()[root] = contents;
         let mut ledger = self.ledger.locked();

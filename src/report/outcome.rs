@@ -62,7 +62,7 @@ impl ActionKind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
     pub kind: ActionKind,
     /// Why it is done.
@@ -81,7 +81,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OutcomeKind {
     Done(Action),
     /// A dry run would have done it.
@@ -90,6 +90,8 @@ pub enum OutcomeKind {
     Finding(Error),
     /// Worth knowing, and no fault.
     Note(Error),
+    /// A note that is logged as a warning. Beyond five a minute, one line counts the rest.
+    Warning(Error),
 }
 
 #[derive(Clone, Debug)]

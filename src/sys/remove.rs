@@ -77,11 +77,30 @@ impl Trash {
 impl Dir {
     /// Fails if the new name is taken.
     pub fn rename(&self, from: &CStr, to: &CStr) -> io::Result<()> {
-        match renameat2(self, from, self, to, RenameFlags::RENAME_NOREPLACE) {
-            // NFS knows no flags.
-            Err(Errno::EINVAL) if self.stat(to).is_err() => Ok(renameat(self, from, self, to)?),
-            result => Ok(result?),
-        }
+        rename(self, from, self, to)
+    }
+}
+
+impl Entry<'_> {
+    /// Fails if the new name is taken.
+    pub fn rename_to(self, to: Entry) -> io::Result<()> {
+        rename(self.dir, self.name, to.dir, to.name)
+    }
+
+    /// Swaps the two atomically. Some filesystems, such as NFS, refuse with `EINVAL`.
+    pub fn exchange(self, other: Entry) -> io::Result<()> {
+        let flags = RenameFlags::RENAME_EXCHANGE;
+        Ok(renameat2(
+            self.dir, self.name, other.dir, other.name, flags,
+        )?)
+    }
+}
+
+fn rename(from_dir: &Dir, from: &CStr, to_dir: &Dir, to: &CStr) -> io::Result<()> {
+    match renameat2(from_dir, from, to_dir, to, RenameFlags::RENAME_NOREPLACE) {
+        // NFS knows no flags.
+        Err(Errno::EINVAL) if to_dir.stat(to).is_err() => Ok(renameat(from_dir, from, to_dir, to)?),
+        result => Ok(result?),
     }
 }
 

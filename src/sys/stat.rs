@@ -74,7 +74,7 @@ pub enum Type {
     Other,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stat {
     pub id: Id,
     pub kind: Type,
