@@ -121,6 +121,41 @@ impl ShimReport {
         });
     }
 
+    /// Adds a repair that failed. `reason` and `error` must hold no credentials.
+    pub fn repair_failed(
+        &mut self,
+        kind: ActionKind,
+        path: &Path,
+        reason: &str,
+        error: impl std::fmt::Display,
+    ) {
+        // Failures come first, because the last repairs are left out of a report that is too long.
+        let repair = Repair {
+            kind: kind.name().into(),
+            path: lossy(path),
+            reason: clip(reason),
+            bytes: 0,
+            error: Some(clip(&error.to_string())),
+        };
+        self.repairs.insert(0, repair);
+    }
+
+    /// Like [`ShimReport::ended_in_clone`], for a failure whose cause is known.
+    pub fn failed_in_clone(
+        &mut self,
+        path: &Path,
+        repository: Option<&str>,
+        failure: &str,
+        cause: FailureCause,
+    ) {
+        self.clone = Some(CloneResult {
+            path: lossy(path),
+            repository: repository.map(clip),
+            failure: Some(clip(failure)),
+            cause,
+        });
+    }
+
     /// Says how the command ended in the clone at `path`. A later call replaces an earlier one.
     /// The caller removes credentials from `repository` and from `failure`.
     pub fn ended_in_clone(&mut self, path: &Path, repository: Option<&str>, failure: Option<&str>) {
