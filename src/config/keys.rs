@@ -1,4 +1,7 @@
-//! Reads the keys of one rule, so that each error names its place.
+//! Reads the keys of one rule, so that each error names the rule and the key.
+//!
+//! Every value is turned back into text and parsed like a setting. YAML's own types are lost, but
+//! `64Mi`, `true` and `"true"` then mean the same in a rule as in a variable.
 
 use serde_json::{Map, Value};
 
@@ -29,6 +32,7 @@ impl<'a> Keys<'a> {
         self.map.keys().map(String::as_str)
     }
 
+    /// Refuses a key that is not in `known`, and suggests the nearest one that is.
     pub fn allow_only(&self, known: &[&str]) -> Parsed<()> {
         let Some(key) = self.names().find(|key| !known.contains(key)) else {
             return Ok(());
@@ -44,7 +48,7 @@ impl<'a> Keys<'a> {
         ))
     }
 
-    /// Numbers and switches are read as they are written, like the value of a setting.
+    /// The value of `key`, or `None` if the rule does not have it.
     pub fn get<T>(&self, key: &str, parse: impl Fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
         let value = self.map.get(key);
         value.map(|one| self.scalar(key, one, &parse)).transpose()
@@ -53,13 +57,15 @@ impl<'a> Keys<'a> {
     /// One value, or a list of them.
     pub fn get_all<T>(&self, key: &str, parse: impl Fn(&str) -> Parsed<T>) -> Parsed<Vec<T>> {
         match self.map.get(key) {
-            Some(Value::Array(items)) => (items.iter())
+            Some(Value::Array(items)) => items
+                .iter()
                 .map(|item| self.scalar(key, item, &parse))
                 .collect(),
             _ => self.get(key, parse).map(Vec::from_iter),
         }
     }
 
+    /// The unparsed value of `key`, or null.
     pub fn raw(&self, key: &str) -> &'a Value {
         self.map.get(key).unwrap_or(&Value::Null)
     }

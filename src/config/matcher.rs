@@ -1,15 +1,31 @@
-//! Finds the first rule that matches a path, with one search for all rules.
+//! Matches a path against many globs and regular expressions in one scan of its bytes.
+//!
+//! All patterns run as one lazy DFA, which builds only the states that real paths reach. A shim
+//! that asks about one name pays for few states, and a walk pays one table lookup for each byte.
+//! The price is a lock around the DFA's cache.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use globset::GlobBuilder;
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
-use regex_automata::{Anchored, Input};
+use globset::{Glob, GlobBuilder};
+use regex_automata::hybrid::LazyStateID;
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson::{self, NFA, WhichCaptures};
+use regex_automata::util::{start, syntax};
+use regex_automata::{Anchored, MatchKind};
 
-use super::units::Parsed;
+use super::units::{self, Parsed};
+use crate::Locked;
+
+/// The most memory that compiling a list of the operator's patterns may take.
+pub const MAX_COMPILE_MEMORY: usize = 24 << 20;
+/// While it is compiled, an NFA takes about this many times its final size.
+const NFA_OVERHEAD: usize = 3;
+/// About how much memory the syntax tree takes for each byte of a regular expression.
+const TREE_OVERHEAD: usize = 100;
+/// The DFA is not configured to give up or to quit on any byte, so its steps cannot fail.
+const CANNOT_FAIL: &str = "a DFA that never gives up";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileType {
@@ -42,93 +58,186 @@ impl Pattern {
             .literal_separator(true)
             .build()
             .map_err(|error| format!("expected a glob: {}", error.kind()))?;
-        let regex = glob.regex().trim_start_matches("(?-u)^");
-        Ok(Pattern {
-            regex: regex.strip_suffix('$').unwrap_or(regex).into(),
-            only: text.ends_with('/').then_some(FileType::Dir),
-        })
+        let mut pattern = Pattern::of_glob(&glob);
+        if text.ends_with('/') {
+            pattern.only = Some(FileType::Dir);
+        }
+        Ok(pattern)
     }
 
+    /// Reads a regular expression. A leading `^` and a trailing `$` are allowed and mean nothing.
     pub fn regex(text: &str) -> Pattern {
-        let text = text.strip_prefix('^').unwrap_or(text);
-        let bare = text.strip_suffix('$').filter(|bare| !bare.ends_with('\\'));
+        let mut regex = text.strip_prefix('^').unwrap_or(text);
+        if !regex.ends_with("\\$") {
+            regex = regex.strip_suffix('$').unwrap_or(regex);
+        }
         Pattern {
-            regex: bare.unwrap_or(text).into(),
+            regex: regex.into(),
             only: None,
         }
     }
 
-    pub fn check(&self) -> Parsed<()> {
-        let bad = |why: String| format!("bad pattern: {}", why.lines().last().unwrap_or_default());
-        let parsed = syntax::parse_with(&self.regex, &config());
-        let parsed = parsed.map_err(|error| bad(error.to_string()))?;
-        if parsed.properties().look_set().contains_anchor() {
-            return Err("it must match the whole path anyway, so leave out `^` and `$`".into());
+    fn of_glob(glob: &Glob) -> Pattern {
+        let regex = glob.regex().trim_start_matches("(?-u)^");
+        Pattern {
+            regex: regex.strip_suffix('$').unwrap_or(regex).into(),
+            only: None,
         }
-        let built = Regex::builder()
-            .syntax(config())
-            .build_many(&self.regexes());
-        built.map(drop).map_err(|error| bad(error.to_string()))
     }
 
-    /// For what lies below a match, and for the match itself. In this order the outermost match
-    /// wins, so that units never nest. The first byte of a subject is its type.
-    fn regexes(&self) -> [String; 2] {
-        let (itself, below) = match self.only {
-            None => ("[df]", "[df]"),
-            Some(FileType::Dir) => ("d", "[df]"),
-            Some(FileType::File) => ("f", "never"),
-        };
-        let regex = &self.regex;
-        [
-            format!("{below}(?:{regex})/.*$"),
-            format!("{itself}(?:{regex})$"),
-        ]
+    /// Checks that the pattern is valid, and estimates the memory that compiling it takes.
+    pub fn check(&self) -> Parsed<usize> {
+        let bad = |why: String| format!("bad pattern: {}", why.lines().last().unwrap_or_default());
+        let parsed = syntax::parse_with(&self.regex, &syntax_config());
+        let parsed = parsed.map_err(|error| bad(error.to_string()))?;
+        let assertions = parsed.properties().look_set();
+        if assertions.contains_anchor() {
+            return Err("it must match the whole path anyway, so leave out `^` and `$`".into());
+        }
+        if assertions.contains_word_unicode() {
+            return Err(bad("a Unicode word boundary is not supported".into()));
+        }
+        let nfa = compile(
+            std::slice::from_ref(self),
+            Some(MAX_COMPILE_MEMORY / NFA_OVERHEAD),
+        )
+        .map_err(bad)?;
+        Ok(nfa.memory_usage() * NFA_OVERHEAD + self.regex.len() * TREE_OVERHEAD)
     }
 }
 
-/// Names are bytes, and may hold newlines.
-fn config() -> syntax::Config {
+/// Names are bytes, and may contain newlines.
+fn syntax_config() -> syntax::Config {
     let config = syntax::Config::new().utf8(false).unicode(false);
     config.dot_matches_new_line(true)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Match {
-    pub index: usize,
-    /// The pattern names a directory above the path.
-    pub is_below: bool,
+fn compile(patterns: &[Pattern], size_limit: Option<usize>) -> Parsed<NFA> {
+    let regexes = Vec::from_iter(patterns.iter().map(|it| format!("(?:{})", it.regex)));
+    let config = thompson::Config::new()
+        .utf8(false)
+        .which_captures(WhichCaptures::None)
+        .nfa_size_limit(size_limit);
+    NFA::compiler()
+        .syntax(syntax_config())
+        .configure(config)
+        .build_many(&regexes)
+        .map_err(|error| error.to_string())
 }
 
-/// It is compiled on first use, which most runs of a shim never come to.
+/// One pattern that matches a path. Matches sort by precedence: the earlier pattern first, and for
+/// one pattern the outermost directory first, so that units never nest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Match {
+    /// The position of the pattern in the matcher.
+    pub index: usize,
+    /// True if the pattern matches the path itself, false if it matches a directory above it.
+    pub is_exact: bool,
+}
+
+/// A list of patterns. It is compiled on first use, because most runs of a shim never use it.
 #[derive(Clone, Debug, Default)]
-pub struct Matcher(OnceLock<Regex>);
+pub struct Matcher {
+    patterns: Vec<Pattern>,
+    compiled: OnceLock<Arc<(DFA, Mutex<Cache>)>>,
+}
 
 impl Matcher {
-    pub fn find<'a>(
+    /// Reads the value of `EXCLUDE` or `INCLUDE`: a list of globs in which `*` also matches `/`.
+    pub fn of_globs(list: &str) -> Parsed<Matcher> {
+        let mut matcher = Matcher::default();
+        for item in units::list(list) {
+            // An absolute pattern would match nothing, and so protect nothing.
+            if item.starts_with('/') {
+                return Err("expected globs relative to a root, without a leading /".into());
+            }
+            let glob = Glob::new(item.trim_start_matches("./").trim_end_matches('/'));
+            let glob = glob.map_err(|error| {
+                let why = error.kind();
+                format!("expected globs such as *.keep or vendor/**: {why}")
+            })?;
+            let pattern = Pattern::of_glob(&glob);
+            pattern.check()?;
+            matcher.push(pattern);
+        }
+        Ok(matcher)
+    }
+
+    pub fn push(&mut self, pattern: Pattern) {
+        self.patterns.push(pattern);
+        self.compiled = OnceLock::new();
+    }
+
+    pub fn patterns(&self) -> &[Pattern] {
+        &self.patterns
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    /// Of the matches that `is_wanted` accepts, the one that takes precedence.
+    pub fn find(
         &self,
-        patterns: impl Iterator<Item = &'a Pattern>,
         path: &Path,
         is_dir: bool,
+        is_wanted: impl Fn(Match) -> bool,
     ) -> Option<Match> {
-        let regex = self.0.get_or_init(|| {
-            let regexes: Vec<String> = patterns.flat_map(Pattern::regexes).collect();
-            let limits = Regex::config().nfa_size_limit(None).utf8_empty(false);
-            let mut builder = Regex::builder();
-            let built = builder.syntax(config()).configure(limits);
-            built.build_many(&regexes).expect("checked patterns")
+        if self.is_empty() {
+            return None;
+        }
+        let mut best: Option<Match> = None;
+        self.scan(path.as_os_str().as_bytes(), &mut |found| {
+            let matched_a_dir = is_dir || !found.is_exact;
+            let has_right_type = match self.patterns[found.index].only {
+                None => true,
+                Some(FileType::Dir) => matched_a_dir,
+                Some(FileType::File) => !matched_a_dir,
+            };
+            if has_right_type && is_wanted(found) && best.is_none_or(|best| found < best) {
+                best = Some(found);
+            }
         });
-        let subject = [
-            if is_dir { b"d" } else { b"f" },
-            path.as_os_str().as_bytes(),
-        ]
-        .concat();
-        let found = regex.search_half(&Input::new(&subject).anchored(Anchored::Yes))?;
-        let number = found.pattern().as_usize();
-        Some(Match {
-            index: number / 2,
-            is_below: number.is_multiple_of(2),
-        })
+        best
+    }
+
+    /// Reports every pattern that matches the path or a directory above it, whatever their types.
+    fn scan(&self, path: &[u8], report: &mut dyn FnMut(Match)) {
+        let (dfa, cache) = &**self.compiled.get_or_init(|| self.build_dfa());
+        let cache = &mut *cache.locked();
+        let mut report_all = |cache: &Cache, state: LazyStateID, is_exact: bool| {
+            for nth in 0..dfa.match_len(cache, state) {
+                let index = dfa.match_pattern(cache, state, nth).as_usize();
+                report(Match { index, is_exact });
+            }
+        };
+        let anchored = start::Config::new().anchored(Anchored::Yes);
+        let mut state = dfa.start_state(cache, &anchored).expect(CANNOT_FAIL);
+        for &byte in path {
+            state = dfa.next_state(cache, state, byte).expect(CANNOT_FAIL);
+            if state.is_dead() {
+                return;
+            }
+            // The DFA shows a match one byte after its end. So this match ends before the slash.
+            if byte == b'/' && state.is_match() {
+                report_all(cache, state, false);
+            }
+        }
+        state = dfa.next_eoi_state(cache, state).expect(CANNOT_FAIL);
+        if state.is_match() {
+            report_all(cache, state, true);
+        }
+    }
+
+    fn build_dfa(&self) -> Arc<(DFA, Mutex<Cache>)> {
+        let nfa = compile(&self.patterns, None).expect("checked patterns");
+        let config = DFA::config()
+            .match_kind(MatchKind::All)
+            .skip_cache_capacity_check(true);
+        let dfa = DFA::builder().configure(config).build_from_nfa(nfa);
+        let dfa = dfa.expect("checked patterns");
+        let cache = Mutex::new(dfa.create_cache());
+        Arc::new((dfa, cache))
     }
 }
 
@@ -137,10 +246,13 @@ mod tests {
     use super::*;
 
     fn find(globs: &[&str], path: &str) -> Option<(usize, bool)> {
-        let patterns = Vec::from_iter(globs.iter().map(|glob| Pattern::glob(glob).unwrap()));
+        let mut matcher = Matcher::default();
+        for glob in globs {
+            matcher.push(Pattern::glob(glob).unwrap());
+        }
         let name = Path::new(path.trim_end_matches('/'));
-        let found = Matcher::default().find(patterns.iter(), name, path.ends_with('/'))?;
-        Some((found.index, found.is_below))
+        let found = matcher.find(name, path.ends_with('/'), |_| true)?;
+        Some((found.index, !found.is_exact))
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! Settings, rules and presets, and the policy that they give for a path or a program.
 //!
-//! The environment is passed in, and the disk is never asked.
+//! This module never reads the disk or the environment: the caller passes them in as [`Input`].
+//! So it cannot tell whether a directory exists, and every result can be tested without one.
 
 mod keys;
 mod matcher;
 mod policy;
 mod presets;
 mod roots;
+mod rule_file;
 mod rules;
 mod settings;
 mod source;

@@ -1,12 +1,16 @@
 //! The one place that says what applies to a path or a program.
 //!
-//! Each part comes from the first of these that has it: the operator's first matching rule, a
+//! Each value comes from the first of these that has it: the operator's first matching rule, a
 //! flag, a variable, the preset's first matching rule, the preset's defaults, the default.
+//!
+//! A walk asks about every entry, and nothing is cached. So the policy of a path must be cheap to
+//! compute, and it never allocates.
 
 use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+use super::matcher::Match;
 use super::roots::RootSpec;
 use super::rules::{PathRule, ProgramRule, Role, Steps, TreatAs, Treatment};
 use super::settings::Settings;
@@ -17,7 +21,7 @@ use crate::bound::{Budget, Limits, Name, Notice};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     No,
-    /// A direct child of a root. It is one unless it holds a path that a rule has decided on.
+    /// A direct child of a root. It is a unit, unless a rule decides about a path inside it.
     Child,
     /// A rule says `entry: true`.
     Entry,
@@ -25,23 +29,28 @@ pub enum Unit {
     Kept,
 }
 
+/// What applies to one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     /// An oversized log is bounded.
     pub bound: bool,
+    /// `INCLUDE` is set and matches the path, so the user has asked to have it bounded.
+    pub matches_include: bool,
     pub max_bytes: usize,
     pub compact: bool,
     pub treat_as: Option<TreatAs>,
-    /// Lost permissions are given back.
+    /// Lost permissions are repaired.
     pub repair: bool,
     /// Git debris is cleared.
     pub git: bool,
     pub unit: Unit,
-    /// `unit` comes from the layout of a known cache, which a repository may only resemble.
+    /// `unit` is a guess from the layout of a known cache. A path in a git repository can match
+    /// that layout by chance.
     pub is_recognized: bool,
-    /// A unit goes after so long unchanged or, in a cache, unused. So does a closed log.
+    /// A unit or a closed log is removed once it is unchanged for this long (in a cache: unused).
     pub max_age: Option<Duration>,
-    /// Of the units with the same number here, the newest is live however old it looks.
+    /// The number of the `keepNewest` rule that matches. Of the units with the same number, the
+    /// newest is kept, however old it is.
     pub keep_newest: Option<usize>,
     /// A git clone that Argo CD seals with mode 000 while it is idle.
     pub clone: bool,
@@ -62,6 +71,7 @@ impl Policy {
     }
 }
 
+/// What applies to one program that a shim or `exec` runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProgramPolicy {
     /// For each stream.
@@ -79,99 +89,155 @@ pub struct ProgramPolicy {
     pub shims: Vec<String>,
 }
 
-impl Settings {
-    /// `path` is relative to `root`, and not empty.
-    pub fn policy(&self, root: &RootSpec, path: &Path, is_dir: bool) -> Policy {
-        let own = self.rules.paths.find(path, is_dir);
-        let preset = root.rules.find(path, is_dir);
-        let own_rule = own.map(|(rule, ..)| rule);
-        let preset_rule = preset.map(|(rule, ..)| rule);
-        let said = |key: fn(&PathRule) -> Option<bool>| {
-            own_rule.and_then(key).or(preset_rule.and_then(key))
-        };
-        // These keys speak of the matched path alone, and not of what is below it.
-        let named = |key: fn(&PathRule) -> Option<bool>| {
-            let rules = [(own, 0), (preset, self.rules.paths.list.len())];
-            rules.into_iter().find_map(|(found, first)| {
-                let (rule, index, is_below) = found?;
-                key(rule).map(|is_set| (is_set && !is_below).then_some(first + index))
-            })?
-        };
-        let is_included = self.is_included(root, path);
-        let is_child = || !path.as_os_str().as_encoded_bytes().contains(&b'/');
-        let is_kept = self.rules.paths.keeps(path, is_dir);
-        let unit = match said(|rule| rule.entry) {
-            _ if is_kept => Unit::Kept,
-            Some(false) => Unit::Kept,
-            Some(true) if is_included && named(|rule| rule.entry).is_some() => Unit::Entry,
-            None if root.is_plain() && root.role != Role::Output && is_child() => Unit::Child,
-            _ => Unit::No,
-        };
-        let (age_name, age) = match root.role {
-            Role::Work => ("STALE_AFTER", Some(self.stale_after)),
-            Role::Cache => ("CACHE_MAX_AGE", self.cache_max_age),
-            Role::Output if unit == Unit::No => ("OUTPUT_MAX_AGE", self.output_max_age),
-            Role::Output => ("", None),
-        };
-        let preset_age = preset_rule.and_then(|rule| rule.stale_after);
-        Policy {
-            bound: root.role == Role::Output && is_included,
-            max_bytes: (own_rule.and_then(|rule| rule.max_bytes)).unwrap_or(self.max_bytes),
-            compact: said(|rule| rule.compact).unwrap_or(self.compact),
-            treat_as: own_rule.and_then(|rule| rule.treat_as),
-            repair: said(|rule| rule.repair).unwrap_or(root.is_plain()),
-            git: said(|rule| rule.git).unwrap_or(root.is_plain() && root.role == Role::Cache),
-            unit,
-            is_recognized: root.is_plain()
-                && !is_kept
-                && own_rule.is_none_or(|rule| rule.entry.is_none())
-                && preset_rule.is_some(),
-            max_age: (own_rule.and_then(|rule| rule.stale_after))
-                .or(self.unless_set(age_name, preset_age))
-                .or(age),
-            keep_newest: named(|rule| rule.keep_newest),
-            clone: is_dir && named(|rule| rule.clone).is_some(),
+/// The rules that match one path: the operator's first, and then the root's built-in one.
+struct MatchingRules<'a> {
+    own: Option<(&'a PathRule, Match)>,
+    built_in: Option<(&'a PathRule, Match)>,
+    /// How many rules the operator has. Built-in rules are numbered after those.
+    own_count: usize,
+}
+
+impl MatchingRules<'_> {
+    /// The value of a key in the first rule that has it. It also applies below the matched path.
+    fn value(&self, key: impl Fn(&PathRule) -> Option<bool>) -> Option<bool> {
+        self.first_with(key).map(|(value, _)| value)
+    }
+
+    /// For a key that applies only to the matched path itself: the number of the rule that turns
+    /// it on for this path.
+    fn enabling(&self, key: impl Fn(&PathRule) -> Option<bool>) -> Option<usize> {
+        match self.first_with(key)? {
+            (true, found) if found.is_exact => Some(found.index),
+            _ => None,
         }
     }
 
-    /// The rules that [`Settings::policy`] goes by, for a person.
+    fn first_with(&self, key: impl Fn(&PathRule) -> Option<bool>) -> Option<(bool, Match)> {
+        if let Some((rule, found)) = self.own
+            && let Some(value) = key(rule)
+        {
+            return Some((value, found));
+        }
+        let (rule, mut found) = self.built_in?;
+        found.index += self.own_count;
+        Some((key(rule)?, found))
+    }
+}
+
+impl Settings {
+    /// `path` is relative to `root`, and not empty.
+    pub fn policy(&self, root: &RootSpec, path: &Path, is_dir: bool) -> Policy {
+        let rules = self.matching_rules(root, path, is_dir);
+        let own = rules.own.map(|(rule, _)| rule);
+        let built_in = rules.built_in.map(|(rule, _)| rule);
+        let is_included = self.is_included(root, path);
+        let is_kept = own.is_some() && self.rules.paths.keeps(path, is_dir);
+        let entry = rules.value(|rule| rule.entry);
+        let is_child = || !path.as_os_str().as_encoded_bytes().contains(&b'/');
+        let unit = if is_kept || entry == Some(false) {
+            Unit::Kept
+        } else if is_included && rules.enabling(|rule| rule.entry).is_some() {
+            Unit::Entry
+        } else if entry.is_none() && root.is_plain() && root.role != Role::Output && is_child() {
+            Unit::Child
+        } else {
+            Unit::No
+        };
+        let is_plain_cache = root.is_plain() && root.role == Role::Cache;
+        Policy {
+            bound: root.role == Role::Output && is_included,
+            matches_include: root.role == Role::Output && !self.include.is_empty() && is_included,
+            max_bytes: own
+                .and_then(|rule| rule.max_bytes)
+                .unwrap_or(self.max_bytes),
+            compact: rules.value(|rule| rule.compact).unwrap_or(self.compact),
+            treat_as: own.and_then(|rule| rule.treat_as),
+            repair: rules.value(|rule| rule.repair).unwrap_or(root.is_plain()),
+            git: rules.value(|rule| rule.git).unwrap_or(is_plain_cache),
+            unit,
+            is_recognized: root.is_plain()
+                && !is_kept
+                && own.is_none_or(|rule| rule.entry.is_none())
+                && built_in.is_some(),
+            max_age: own
+                .and_then(|rule| rule.stale_after)
+                .or_else(|| self.default_max_age(root, unit, built_in)),
+            keep_newest: rules.enabling(|rule| rule.keep_newest),
+            clone: is_dir && rules.enabling(|rule| rule.clone).is_some(),
+        }
+    }
+
+    /// The labels of the rules that [`Settings::policy`] uses for this path.
     pub fn rule_labels(&self, root: &RootSpec, path: &Path, is_dir: bool) -> Vec<String> {
-        let found = [&self.rules.paths, &root.rules].map(|rules| rules.find(path, is_dir));
-        (found
-            .into_iter()
-            .flatten()
-            .map(|(rule, ..)| rule.label.clone()))
-        .collect()
+        let rules = self.matching_rules(root, path, is_dir);
+        let found = [rules.own, rules.built_in].into_iter().flatten();
+        found.map(|(rule, _)| rule.label.clone()).collect()
+    }
+
+    fn matching_rules<'a>(
+        &'a self,
+        root: &'a RootSpec,
+        path: &Path,
+        is_dir: bool,
+    ) -> MatchingRules<'a> {
+        MatchingRules {
+            own: self.rules.paths.find(path, is_dir),
+            built_in: root.rules.find(path, is_dir),
+            own_count: self.rules.paths.list().len(),
+        }
+    }
+
+    /// The age limit of a path for which the operator's rule gives none.
+    fn default_max_age(
+        &self,
+        root: &RootSpec,
+        unit: Unit,
+        built_in: Option<&PathRule>,
+    ) -> Option<Duration> {
+        let (setting, age) = match root.role {
+            Role::Work => ("STALE_AFTER", Some(self.stale_after)),
+            Role::Cache => ("CACHE_MAX_AGE", self.cache_max_age),
+            Role::Output if unit == Unit::No => ("OUTPUT_MAX_AGE", self.output_max_age),
+            // In an output root, only a rule gives a unit an age limit.
+            Role::Output => return None,
+        };
+        let built_in_age = built_in.and_then(|rule| rule.stale_after);
+        self.unless_set(setting, built_in_age).or(age)
     }
 
     /// `program` is a name or a path.
     pub fn program_policy(&self, program: &OsStr) -> ProgramPolicy {
-        let name = Path::new(program).file_name().unwrap_or_default();
-        let rules = [&self.rules, &self.preset].map(|rules| rules.program(name.as_encoded_bytes()));
-        fn said<T>(
+        /// The value of a key in the first rule that has it.
+        fn first<T>(
             rules: [Option<&ProgramRule>; 2],
             key: fn(&ProgramRule) -> Option<T>,
         ) -> Option<T> {
             rules.into_iter().flatten().find_map(key)
         }
-        let unless_set = |name: &str| [rules[0], self.unless_set(name, rules[1])];
-        let limit = said(unless_set("MAX_BYTES"), |rule| rule.max_bytes).unwrap_or(self.max_bytes);
+
+        let name = Path::new(program).file_name().unwrap_or_default();
+        let own = self.rules.program(name.as_encoded_bytes());
+        let preset = self.preset.program(name.as_encoded_bytes());
+        let rules = [own, preset];
+        let rules_over = |setting: &str| [own, self.unless_set(setting, preset)];
+        let limit = first(rules_over("MAX_BYTES"), |rule| rule.max_bytes).unwrap_or(self.max_bytes);
+        let mut shims = rules.into_iter().flatten().map(|rule| &rule.shims);
         ProgramPolicy {
             budget: Budget {
                 limit,
                 ..self.budget(Notice::Text)
             },
-            compact: said(unless_set("COMPACT"), |rule| rule.compact).unwrap_or(self.compact),
+            compact: first(rules_over("COMPACT"), |rule| rule.compact).unwrap_or(self.compact),
             live_bytes: self.exec_live_bytes.min(limit - LEAST_LIMIT as usize),
-            stdout: said(rules, |rule| rule.stdout).unwrap_or(Treatment::Auto),
-            stderr: said(rules, |rule| rule.stderr).unwrap_or(Treatment::Log),
-            await_line: said(rules, |rule| rule.await_line.clone()),
-            keep_first_line: said(rules, |rule| rule.keep_first_line).unwrap_or(false),
-            steps: said(rules, |rule| rule.steps),
-            shims: said(rules, |rule| {
-                Some(rule.shims.clone()).filter(|names| !names.is_empty())
-            })
-            .unwrap_or_default(),
+            stdout: first(rules, |rule| rule.stdout).unwrap_or(Treatment::Auto),
+            stderr: first(rules, |rule| rule.stderr).unwrap_or(Treatment::Log),
+            await_line: first(rules, |rule| rule.await_line.clone()),
+            keep_first_line: first(rules, |rule| rule.keep_first_line).unwrap_or(false),
+            steps: first(rules, |rule| rule.steps),
+            shims: shims
+                .find(|names| !names.is_empty())
+                .cloned()
+                .unwrap_or_default(),
         }
     }
 
@@ -203,37 +269,45 @@ impl Settings {
         }
     }
 
-    /// Whether anything leaves the cache at `root` by its last use.
+    /// Whether `root` is a cache whose entries can be evicted by their last use.
     pub fn evicts_from(&self, root: &RootSpec) -> bool {
-        let rules = self.rules.paths.list.iter().chain(&root.rules.list);
-        let ages = rules.map(|rule| rule.stale_after);
+        let mut rules = self.rules.paths.list().iter().chain(root.rules.list());
         root.role == Role::Cache
             && (self.cache_max_bytes.is_some()
                 || self.min_free.is_some()
-                || ages.chain([self.cache_max_age]).any(|age| age.is_some()))
+                || self.cache_max_age.is_some()
+                || rules.any(|rule| rule.stale_after.is_some()))
     }
 
+    /// Whether `EXCLUDE` matches this path itself. The caller must check the directories above it.
     pub fn is_excluded(&self, root: &RootSpec, path: &Path) -> bool {
-        let (globs, within) = (&self.exclude, &root.within);
-        !globs.is_empty()
-            && (globs.is_match(path)
-                || (!within.as_os_str().is_empty()
-                    && (globs.is_match(within) || globs.is_match(within.join(path)))))
+        if self.exclude.is_empty() {
+            return false;
+        }
+        let matches = |path: &Path| self.exclude.find(path, false, |it| it.is_exact).is_some();
+        if matches(path) {
+            return true;
+        }
+        let within = &root.within;
+        !within.as_os_str().is_empty() && (matches(within) || matches(&within.join(path)))
     }
 
+    /// Whether `INCLUDE` allows this path to be cut or removed.
     fn is_included(&self, root: &RootSpec, path: &Path) -> bool {
-        let mut above = path.ancestors().filter(|path| !path.as_os_str().is_empty());
         root.role != Role::Output
             || self.include.is_empty()
-            || above.any(|path| self.include.is_match(path))
+            || self.include.find(path, false, |_| true).is_some()
     }
 
-    /// A preset's value yields to the operator's setting.
-    fn unless_set<T>(&self, name: &str, preset: Option<T>) -> Option<T> {
-        preset.filter(|_| !self.is_set(name))
+    /// Drops a preset's value if the operator has set `setting`.
+    fn unless_set<T>(&self, setting: &str, preset: Option<T>) -> Option<T> {
+        match preset {
+            Some(value) if !self.is_set(setting) => Some(value),
+            _ => None,
+        }
     }
 
-    /// The budget of one text that no rule speaks of.
+    /// The budget of one text, before any rule.
     pub fn budget(&self, notice: Notice) -> Budget {
         Budget {
             limit: self.max_bytes,
@@ -242,7 +316,7 @@ impl Settings {
         }
     }
 
-    /// The limits of one JSON document that no rule speaks of.
+    /// The limits of one JSON document, before any rule.
     pub fn limits(&self) -> Limits {
         Limits {
             object: self.max_object_bytes,
@@ -252,6 +326,7 @@ impl Settings {
         }
     }
 
+    /// The budget of one text that has this policy.
     pub fn budget_under(&self, policy: &Policy, notice: Notice) -> Budget {
         Budget {
             limit: policy.max_bytes,
@@ -259,6 +334,7 @@ impl Settings {
         }
     }
 
+    /// The limits of one JSON document that has this policy.
     pub fn limits_under(&self, policy: &Policy) -> Limits {
         Limits {
             field: policy.max_bytes,

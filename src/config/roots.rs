@@ -1,10 +1,14 @@
-//! The configured directories.
+//! The roots: the directories that tailbound looks after.
+//!
+//! A plain root comes from a `*_DIRS` setting, and its role applies to everything in it. A preset's
+//! root is shared with other programs, so only the names that its rules match are touched.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::presets::CACHES;
-use super::rules::{PathRules, Role, RootRule, Rules};
-use super::source::{Origin, Reader};
+use super::rule_file;
+use super::rules::{PathRules, Role, RootRule};
+use super::source::{Origin, Resolver};
 use super::table::PREFIX;
 use super::units::{self, Parsed};
 use crate::display;
@@ -12,12 +16,12 @@ use crate::display;
 #[derive(Clone, Debug)]
 pub struct RootSpec {
     pub path: PathBuf,
-    /// Its path inside a preset's volume, by which `EXCLUDE` knows it too.
+    /// Its path inside a preset's volume. `EXCLUDE` also matches paths that start with this.
     pub within: PathBuf,
     pub role: Role,
     /// For a preset's root, the bits that it must have. `None` for one of the `*_DIRS`.
     pub mode: Option<u32>,
-    /// It is neither created nor missed.
+    /// If it is missing, it is neither created nor reported.
     pub optional: bool,
     pub(super) rules: PathRules,
 }
@@ -46,31 +50,38 @@ impl RootSpec {
         self.mode.is_some_and(|mode| mode & 0o400 == 0)
     }
 
+    /// Whether a rule says that it holds Argo CD's clones.
     pub fn has_clones(&self) -> bool {
-        self.rules.list.iter().any(|rule| rule.clone == Some(true))
+        self.rules
+            .list()
+            .iter()
+            .any(|rule| rule.clone == Some(true))
     }
 }
 
 /// The roots of the `*_DIRS` settings, and then those that `declared` has.
-pub fn read(read: &mut Reader, declared: Vec<RootRule>, cwd: &Path) -> Vec<RootSpec> {
+pub fn read(resolver: &mut Resolver, declared: Vec<RootRule>, cwd: &Path) -> Vec<RootSpec> {
     let mut wanted: Vec<(&str, RootSpec)> = Vec::new();
     for (name, role) in [
         ("OUTPUT_DIRS", Role::Output),
         ("CACHE_DIRS", Role::Cache),
         ("WORK_DIRS", Role::Work),
     ] {
-        let paths: Option<Vec<PathBuf>> = read.optional(name, |value| {
+        let paths: Option<Vec<PathBuf>> = resolver.optional(name, |value| {
             let items = units::list(value);
             items.map(|item| directory(item, cwd)).collect()
         });
-        wanted.extend((paths.into_iter().flatten()).map(|path| (name, plain(path, role))));
+        for path in paths.unwrap_or_default() {
+            wanted.push((name, plain(path, role)));
+        }
     }
     let volumes = ["ROOT", "HELM_ROOT"];
-    let volumes = volumes.map(|name| (name, read.optional(name, |value| directory(value, cwd))));
+    let volumes =
+        volumes.map(|name| (name, resolver.optional(name, |value| directory(value, cwd))));
     for rule in declared {
         let Some((_, Some(volume))) = volumes.iter().find(|(name, _)| *name == rule.volume) else {
             let why = format!("a rule has a `root`, so {PREFIX}ROOT must name its volume");
-            read.problem(Origin::Rule, why);
+            resolver.problem(Origin::Rule, why);
             continue;
         };
         let root = RootSpec {
@@ -83,12 +94,12 @@ pub fn read(read: &mut Reader, declared: Vec<RootRule>, cwd: &Path) -> Vec<RootS
         };
         wanted.push((rule.volume, root));
     }
-    without_repeats(read, wanted)
+    without_repeats(resolver, wanted)
 }
 
 fn plain(path: PathBuf, role: Role) -> RootSpec {
     let rules = match role {
-        Role::Cache => Rules::built_in("the known caches", CACHES).paths,
+        Role::Cache => rule_file::built_in("the known caches", CACHES).paths,
         Role::Output | Role::Work => PathRules::default(),
     };
     RootSpec {
@@ -101,7 +112,9 @@ fn plain(path: PathBuf, role: Role) -> RootSpec {
     }
 }
 
-fn without_repeats(read: &mut Reader, wanted: Vec<(&str, RootSpec)>) -> Vec<RootSpec> {
+/// Each root comes with the name of its setting. A directory may be repeated within one `*_DIRS`
+/// setting. Any other repeat is a problem.
+fn without_repeats(resolver: &mut Resolver, wanted: Vec<(&str, RootSpec)>) -> Vec<RootSpec> {
     let mut roots: Vec<(&str, RootSpec)> = Vec::new();
     for (name, root) in wanted {
         match roots.iter().find(|(_, other)| other.path == root.path) {
@@ -113,13 +126,14 @@ fn without_repeats(read: &mut Reader, wanted: Vec<(&str, RootSpec)>) -> Vec<Root
                      directory",
                     display::name(&root.path)
                 );
-                read.problem(read.origin(name).max(read.origin(other)), why);
+                resolver.problem(resolver.origin(name).max(resolver.origin(other)), why);
             }
         }
     }
     roots.into_iter().map(|(_, root)| root).collect()
 }
 
+/// An absolute path. `/` is refused, also when it is spelled with `..`.
 pub fn directory(value: &str, cwd: &Path) -> Parsed<PathBuf> {
     let path: PathBuf = cwd.join(value).components().collect();
     let depth = path.components().fold(0usize, |depth, part| match part {

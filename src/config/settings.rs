@@ -1,4 +1,8 @@
-//! All settings, parsed.
+//! All settings, parsed into one struct.
+//!
+//! Every command and every shim loads all of them, also those that it does not use. That keeps
+//! one code path, but loading must stay cheap: it compiles no built-in pattern and reads no YAML
+//! unless the operator gave rules.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -6,13 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use globset::GlobSet;
 use tracing_subscriber::filter::Targets;
 
+use super::matcher::Matcher;
 use super::presets::PRESETS;
 use super::roots::{self, RootSpec};
-use super::rules::{MAX_TEXT, Rules};
-use super::source::{Effective, Input, Origin, Problem, Reader};
+use super::rule_file::{self, MAX_TEXT};
+use super::rules::Rules;
+use super::source::{Effective, Input, Origin, Problem, Resolver};
 use super::table::{self, PREFIX};
 use super::units::{self, MinFree};
 use crate::bound::Measure;
@@ -34,16 +39,18 @@ pub struct ArchiveSettings {
     pub max_age: Option<Duration>,
 }
 
-/// What a rule can change is private here: ask for the policy of a path or a program.
+/// A field has the name of its setting; `table.rs` says what each one means. Rules can overrule
+/// some of them, so for a path or a program use [`Settings::policy`] or [`Settings::program_policy`].
 #[derive(Debug)]
 pub struct Settings {
     /// What relative paths start from.
     pub cwd: PathBuf,
     pub roots: Vec<RootSpec>,
+    /// The operator's rules.
     pub(super) rules: Rules,
     pub(super) preset: Rules,
-    pub(super) exclude: GlobSet,
-    pub(super) include: GlobSet,
+    pub(super) exclude: Matcher,
+    pub(super) include: Matcher,
     pub max_bytes: usize,
     pub compact: bool,
     pub measure: Measure,
@@ -68,6 +75,7 @@ pub struct Settings {
     pub cache_idle_after: Duration,
     pub min_free: Option<MinFree>,
     pub open_clones: bool,
+    pub shims: bool,
     pub restart_processes: Vec<String>,
     pub restart_interval: Duration,
     pub sweep_interval: Duration,
@@ -75,27 +83,31 @@ pub struct Settings {
     pub dry_run: bool,
     pub log: Targets,
     pub log_format: Option<LogFormat>,
+    /// Each setting that has a value, as it was written and with its origin.
     pub effective: BTreeMap<String, Effective>,
-    /// Bad values. Each was replaced by the next in line.
+    /// Bad values. Each was replaced by the value of the next source.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
-    /// They were taken over from a running daemon.
+    /// True if these settings were copied from a running daemon.
     pub is_borrowed: bool,
 }
 
 impl Settings {
     pub fn load(input: &Input, cwd: &Path) -> Settings {
-        let mut read = Reader::new(input);
+        let mut read = Resolver::new(input);
         let presets = PRESETS.map(|preset| (preset.0, preset));
         let preset = read.optional("PRESET", |value| units::choice(value, &presets));
-        let mut preset = preset.map_or_else(Rules::default, |(name, text)| {
-            Rules::built_in(&format!("the {name} preset"), text)
-        });
+        let mut preset = match preset {
+            Some((name, json)) => rule_file::built_in(&format!("the {name} preset"), json),
+            None => Rules::default(),
+        };
         let mut rules = operators_rules(&mut read, input, cwd);
-        read.defaults = [&mut rules, &mut preset].map(|rules| std::mem::take(&mut rules.defaults));
-        let declared = [&mut rules, &mut preset].map(|rules| std::mem::take(&mut rules.roots));
-        let roots = roots::read(&mut read, declared.into_iter().flatten().collect(), cwd);
-        refuse_absolute(&mut read, &rules, &roots);
+        read.rule_defaults = std::mem::take(&mut rules.defaults);
+        read.preset_defaults = std::mem::take(&mut preset.defaults);
+        let mut declared_roots = std::mem::take(&mut rules.roots);
+        declared_roots.append(&mut preset.roots);
+        let roots = roots::read(&mut read, declared_roots, cwd);
+        refuse_absolute_patterns(&mut read, &rules, &roots);
 
         let max_bytes = read.get("MAX_BYTES", units::limit);
         let max_object_bytes = read.get("MAX_OBJECT_BYTES", units::limit);
@@ -110,8 +122,12 @@ impl Settings {
             roots,
             rules,
             preset,
-            exclude: read.optional("EXCLUDE", units::globs).unwrap_or_default(),
-            include: read.optional("INCLUDE", units::globs).unwrap_or_default(),
+            exclude: read
+                .optional("EXCLUDE", Matcher::of_globs)
+                .unwrap_or_default(),
+            include: read
+                .optional("INCLUDE", Matcher::of_globs)
+                .unwrap_or_default(),
             max_bytes,
             compact: read.get("COMPACT", units::switch),
             measure: read.get("MEASURE", |value| units::choice(value, &measures)),
@@ -120,7 +136,10 @@ impl Settings {
                 Origin::Default => API_SERVER_LIMIT,
                 _ => max_object_bytes,
             },
-            fields: (read.optional("FIELDS", units::names).unwrap_or_default()).into(),
+            fields: read
+                .optional("FIELDS", units::names)
+                .unwrap_or_default()
+                .into(),
             append_writers: read.get("APPEND_WRITERS", units::switch),
             open_slack: read.get("OPEN_SLACK", units::size),
             keep_for: read.optional("KEEP_FOR", units::duration),
@@ -139,7 +158,9 @@ impl Settings {
             cache_idle_after: cache_idle_after.min(stale_after),
             min_free: read.optional("MIN_FREE", units::min_free),
             open_clones: read.get("OPEN_CLONES", units::switch),
-            restart_processes: (read.optional("RESTART_PROCESSES", units::names))
+            shims: read.get("SHIMS", units::switch),
+            restart_processes: read
+                .optional("RESTART_PROCESSES", units::names)
                 .unwrap_or_default(),
             restart_interval: read.get("RESTART_INTERVAL", units::duration),
             sweep_interval: read.get("SWEEP_INTERVAL", units::duration),
@@ -156,7 +177,9 @@ impl Settings {
 
     /// Whether the operator gave it a value.
     pub fn is_set(&self, name: &str) -> bool {
-        (self.effective.get(name)).is_some_and(|set| set.origin < Origin::Preset)
+        self.effective
+            .get(name)
+            .is_some_and(|set| set.origin < Origin::Preset)
     }
 
     /// The programs that the rules and the preset name.
@@ -166,25 +189,31 @@ impl Settings {
     }
 }
 
-/// Those of `RULES` come before those of `RULES_FILE`.
-fn operators_rules(read: &mut Reader, input: &Input, cwd: &Path) -> Rules {
-    let inline = read.optional("RULES", |text| Rules::parse("RULES", text));
+/// The rules of `RULES`, and then those of each file in `RULES_FILE`.
+fn operators_rules(read: &mut Resolver, input: &Input, cwd: &Path) -> Rules {
+    let inline = read.optional("RULES", |text| rule_file::parse("RULES", text));
     let from_files = read.optional("RULES_FILE", |paths| {
-        let read = |path: &str| {
+        let mut rules = Rules::default();
+        for path in units::list(paths) {
             let text = (input.read_file)(&cwd.join(path), MAX_TEXT as u64 + 1);
             let text = text.map_err(|error| format!("cannot read it: {error}"))?;
-            Rules::parse(&display::name(path), &text)
-        };
-        units::list(paths).map(read).collect::<Result<Vec<_>, _>>()
+            let is_first = rules.paths.list().is_empty() && rules.roots.is_empty();
+            rules.append(rule_file::parse(&display::name(path), &text)?);
+            if !is_first {
+                // The limit on the size of the patterns holds for all files together.
+                rule_file::check_patterns(&rules)?;
+            }
+        }
+        Ok(rules)
     });
     let mut rules = inline.unwrap_or_default();
-    (from_files.into_iter().flatten()).for_each(|more| rules.append(more));
+    rules.append(from_files.unwrap_or_default());
     rules
 }
 
 /// A pattern that begins with a root's own path would match nothing, and so protect nothing.
-fn refuse_absolute(read: &mut Reader, rules: &Rules, roots: &[RootSpec]) {
-    for rule in &rules.paths.list {
+fn refuse_absolute_patterns(read: &mut Resolver, rules: &Rules, roots: &[RootSpec]) {
+    for rule in rules.paths.list() {
         let glob = Path::new(rule.glob.as_deref().unwrap_or_default().trim());
         if let Some(root) = roots.iter().find(|root| glob.starts_with(&root.path)) {
             let (label, root) = (&rule.label, display::name(&root.path));
@@ -194,17 +223,17 @@ fn refuse_absolute(read: &mut Reader, rules: &Rules, roots: &[RootSpec]) {
     }
 }
 
-fn archive(read: &mut Reader, roots: &[RootSpec], cwd: &Path) -> Option<ArchiveSettings> {
+fn archive(read: &mut Resolver, roots: &[RootSpec], cwd: &Path) -> Option<ArchiveSettings> {
     let max_bytes = read.get("ARCHIVE_MAX_BYTES", units::budget);
     let max_age = read.optional("ARCHIVE_MAX_AGE", units::duration);
     let dir = read.optional("ARCHIVE_DIR", |value| {
         let dir = roots::directory(value, cwd)?;
-        match roots.iter().any(|root| root.path.starts_with(&dir)) {
-            true => Err(format!(
+        if roots.iter().any(|root| root.path.starts_with(&dir)) {
+            return Err(format!(
                 "expected a directory of its own, which holds none of {PREFIX}*_DIRS"
-            )),
-            false => Ok(dir),
+            ));
         }
+        Ok(dir)
     })?;
     Some(ArchiveSettings {
         dir,

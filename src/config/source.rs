@@ -1,7 +1,10 @@
-//! Where a setting's value comes from: a flag, a variable, the rules, the preset or the default.
+//! Finds each setting's value: in a flag, a variable, the rules, the preset or the default.
+//!
+//! A bad value is recorded and the next source is tried. So loading never fails, which a shim
+//! needs, and each command must decide for itself whether a recorded problem stops it.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io;
 use std::path::Path;
@@ -30,7 +33,7 @@ impl Default for Input {
     }
 }
 
-/// In order of precedence.
+/// Where a value came from, in order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
@@ -74,65 +77,71 @@ impl fmt::Display for Problem {
 }
 
 /// Reads settings one by one, and collects every problem instead of stopping at the first.
-pub struct Reader<'a> {
+pub struct Resolver<'a> {
     input: &'a Input,
-    /// From the rules, and then from the preset.
-    pub defaults: [Vec<(String, String)>; 2],
+    /// The `defaults` of the operator's rules.
+    pub rule_defaults: Vec<(String, String)>,
+    /// The `defaults` of the preset.
+    pub preset_defaults: Vec<(String, String)>,
     pub effective: BTreeMap<String, Effective>,
     pub problems: Vec<Problem>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(input: &'a Input) -> Reader<'a> {
-        Reader {
+impl<'a> Resolver<'a> {
+    pub fn new(input: &'a Input) -> Resolver<'a> {
+        Resolver {
             input,
-            defaults: Default::default(),
+            rule_defaults: Vec::new(),
+            preset_defaults: Vec::new(),
             effective: BTreeMap::new(),
             problems: Vec::new(),
         }
     }
 
-    /// The first good value of a setting. A bad one is recorded and the next in line is tried, so
-    /// that a caller which must not fail has something to go on with.
+    /// The first good value of a setting, if it has one.
     pub fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Option<T> {
+        let mut result = None;
+        self.resolve(name, &mut |value| {
+            result = Some(parse(value)?);
+            Ok(())
+        });
+        result
+    }
+
+    /// Offers each source's value to `accept` until it takes one. This function is not generic, so
+    /// that the binary has one copy of it and not one for each setting.
+    fn resolve(&mut self, name: &str, accept: &mut dyn FnMut(&str) -> Parsed<()>) {
         let spec = SPECS.iter().find(|spec| spec.name == name);
         let spec = spec.expect("a setting of the table");
-        let [rule, preset] = self.defaults.each_ref().map(|defaults| {
-            let found = defaults.iter().find(|(key, _)| key == name);
-            found.map(|(_, value)| OsString::from(value))
-        });
-        let variable = self.input.variables.get(&format!("{PREFIX}{name}"));
+        let mut variables = self.input.variables.iter();
+        let variable = variables.find(|(key, _)| key.strip_prefix(PREFIX) == Some(name));
         let candidates = [
-            (Origin::Flag, self.input.flags.get(name).cloned()),
-            (Origin::Variable, variable.cloned()),
-            (Origin::Rule, rule),
-            (Origin::Preset, preset),
-            (Origin::Default, Some(spec.default.into())),
+            (Origin::Flag, self.input.flags.get(name).map(OsStr::new)),
+            (Origin::Variable, variable.map(|(_, value)| &**value)),
+            (Origin::Rule, lookup(&self.rule_defaults, name)),
+            (Origin::Preset, lookup(&self.preset_defaults, name)),
+            (Origin::Default, Some(OsStr::new(spec.default))),
         ];
         for (origin, written) in candidates {
             let Some(written) = written else { continue };
-            let parsed = match written.to_str().map(|value| tidy(spec, value)) {
-                Some(value) if value.trim().is_empty() => continue,
-                Some(value) => parse(value).map(|parsed| (parsed, value.to_owned())),
-                None => Err("expected UTF-8".into()),
+            let Some(value) = written.to_str().map(|value| trim(spec, value)) else {
+                let problem = bad_value(spec, origin, written, "expected UTF-8");
+                self.problems.push(problem);
+                continue;
             };
-            match parsed {
-                Ok((parsed, value)) => {
-                    let effective = Effective { value, origin };
-                    self.effective.insert(name.into(), effective);
-                    return Some(parsed);
-                }
-                Err(expected) => {
-                    let value = match spec.shape {
-                        Shape::Text => String::new(),
-                        _ => format!("=\"{}\"", display::name(&written)),
-                    };
-                    let label = label(spec, origin);
-                    self.problem(origin, format!("{label}{value}: {expected}"));
-                }
+            if value.trim().is_empty() {
+                continue;
             }
+            if let Err(expected) = accept(value) {
+                let problem = bad_value(spec, origin, written, &expected);
+                self.problems.push(problem);
+                continue;
+            }
+            let value = value.to_owned();
+            self.effective
+                .insert(name.into(), Effective { value, origin });
+            return;
         }
-        None
     }
 
     /// The value of a setting that has a default.
@@ -140,8 +149,10 @@ impl<'a> Reader<'a> {
         self.optional(name, parse).expect("a valid default")
     }
 
+    /// Where the value of a setting came from, once it has been read.
     pub fn origin(&self, name: &str) -> Origin {
-        (self.effective.get(name)).map_or(Origin::Default, |set| set.origin)
+        let effective = self.effective.get(name);
+        effective.map_or(Origin::Default, |effective| effective.origin)
     }
 
     pub fn problem(&mut self, origin: Origin, message: String) {
@@ -149,16 +160,28 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn label(spec: &Spec, origin: Origin) -> String {
-    match origin {
+fn lookup<'a>(defaults: &'a [(String, String)], name: &str) -> Option<&'a OsStr> {
+    let (_, value) = defaults.iter().find(|(key, _)| key == name)?;
+    Some(OsStr::new(value))
+}
+
+fn bad_value(spec: &Spec, origin: Origin, written: &OsStr, expected: &str) -> Problem {
+    let label = match origin {
         Origin::Flag => format!("--{}", spec.flag()),
         Origin::Rule => format!("in the rules, defaults: {}", spec.name),
         _ => format!("{PREFIX}{}", spec.name),
-    }
+    };
+    let message = if spec.shape == Shape::Text {
+        // A text of rules is too long to quote.
+        format!("{label}: {expected}")
+    } else {
+        format!("{label}=\"{}\": {expected}", display::name(written))
+    };
+    Problem { origin, message }
 }
 
 /// Drops surrounding space and trailing commas and slashes, but not a slash that is a whole path.
-fn tidy<'a>(spec: &Spec, value: &'a str) -> &'a str {
+fn trim<'a>(spec: &Spec, value: &'a str) -> &'a str {
     if spec.shape == Shape::Text {
         return value;
     }

@@ -1,8 +1,11 @@
-//! Every setting, once: flags, help and defaults all come from here.
+//! The table of all settings. Flags, help texts and defaults all come from here.
+//!
+//! A default is text, and is parsed like an operator's value. That costs a little at each start,
+//! but `--help` and `doctor` cannot show another default than the one in use.
 
 pub const PREFIX: &str = "TAILBOUND_";
 
-/// How a value is written, with what `--help` calls it.
+/// How a value is written. The string is the value's placeholder in `--help`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Switch,
@@ -13,7 +16,7 @@ pub enum Shape {
     Text,
 }
 
-/// The work that a setting matters to. Each command names the topics that it has.
+/// The kind of work that a setting affects. A command has the flags of the topics that it names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     /// Passes over directories.
@@ -137,6 +140,8 @@ pub const SPECS: &[Spec] = &[
         "Below this much free space, what may go goes early"),
     spec("OPEN_CLONES", Shape::Switch, Topic::Volume, "false",
         "Open every sealed Argo CD clone, which lifts their isolation"),
+    spec("SHIMS", Shape::Switch, Topic::Volume, "true",
+        "Whether the generator should run through shims; false silences the finding that none ran"),
     spec("RESTART_PROCESSES", NAMES, Topic::Volume, "",
         "Processes that get SIGTERM when their cwd was deleted"),
     spec("RESTART_INTERVAL", DURATION, Topic::Volume, "10m",
@@ -153,7 +158,7 @@ pub const SPECS: &[Spec] = &[
         "json or text; json unless stderr is a terminal"),
 ];
 
-/// A warning for a variable that looks like a setting and is none.
+/// A warning, if this variable has the prefix of a setting but is not one.
 pub fn unknown(variable: &str) -> Option<String> {
     let name = variable.strip_prefix(PREFIX)?;
     // Kubernetes injects these for a Service called tailbound, or tailbound-something.

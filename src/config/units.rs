@@ -1,27 +1,30 @@
-//! Values as operators write them. Each error is the form that was expected.
+//! Parses single values, such as sizes and durations, as operators write them.
+//!
+//! Case and spaces are forgiven, but a value with two plausible meanings is refused. Each error
+//! says which form was expected.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobSet};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
 pub type Parsed<T> = Result<T, String>;
 
-/// Holds either notice under either measure, and something more.
+/// The smallest limit: room for the longest truncation notice and a little text.
 pub const LEAST_LIMIT: u64 = 40;
-/// A limit's worth is held in memory.
+/// The largest limit. As many bytes as the limit are held in memory.
 const GREATEST_LIMIT: u64 = 256 << 20;
 
 /// Lower case, without white space.
-fn squeeze(value: &str) -> String {
+fn normalize(value: &str) -> String {
     value
         .split_whitespace()
         .collect::<String>()
         .to_ascii_lowercase()
 }
 
+/// A number of bytes, such as `1048576`, `1.5Mi` or `500k`.
 pub fn size(value: &str) -> Parsed<u64> {
     const EXPECTED: &str = "expected a size such as 1048576, 1Mi, 1.5MiB or 500k";
     if value.ends_with('m') && value[..value.len() - 1].trim().parse::<f64>().is_ok() {
@@ -29,7 +32,7 @@ pub fn size(value: &str) -> Parsed<u64> {
             "`m` is ambiguous, since Kubernetes reads it as a thousandth: write Mi or M".into(),
         );
     }
-    let value = squeeze(value);
+    let value = normalize(value);
     let digits = value
         .find(|c: char| !c.is_ascii_digit() && c != '.')
         .unwrap_or(value.len());
@@ -47,31 +50,35 @@ pub fn size(value: &str) -> Parsed<u64> {
         // Helm prints large numbers so, and Kubernetes accepts them.
         unit if unit.starts_with('e') => {
             let bytes: f64 = value.parse().map_err(|_| EXPECTED)?;
-            let whole = bytes.fract() == 0.0 && bytes < 2f64.powi(53);
-            return whole.then_some(bytes as u64).ok_or_else(|| EXPECTED.into());
+            if bytes.fract() != 0.0 || bytes >= 2f64.powi(53) {
+                return Err(EXPECTED.into());
+            }
+            return Ok(bytes as u64);
         }
         _ => return Err(EXPECTED.into()),
     };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let scaled = || {
-        let number: u128 = format!("{whole}{fraction}").parse().ok()?;
-        let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
-        u64::try_from(number.checked_mul(unit)? / scale).ok()
-    };
-    scaled().ok_or_else(|| EXPECTED.into())
+    multiply(number, unit).ok_or_else(|| EXPECTED.into())
+}
+
+/// Multiplies a decimal such as `1.5` by `unit`, without the rounding errors of a float.
+fn multiply(decimal: &str, unit: u128) -> Option<u64> {
+    let (whole, fraction) = decimal.split_once('.').unwrap_or((decimal, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    u64::try_from(digits.checked_mul(unit)? / scale).ok()
 }
 
 /// Zero is refused: many tools read it as "never", and here it would mean "at once".
 pub fn duration(value: &str) -> Parsed<Duration> {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    humantime::parse_duration(&squeeze(value))
+    humantime::parse_duration(&normalize(value))
         .ok()
         .filter(|duration| !duration.is_zero() && *duration <= CENTURY)
         .ok_or_else(|| "expected a duration above zero, such as 500ms, 90s or 1h30m".into())
 }
 
 pub fn switch(value: &str) -> Parsed<bool> {
-    match squeeze(value).as_str() {
+    match normalize(value).as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
         _ => Err("expected true or false".into()),
@@ -79,7 +86,7 @@ pub fn switch(value: &str) -> Parsed<bool> {
 }
 
 pub fn mode(value: &str) -> Parsed<u32> {
-    let value = squeeze(value);
+    let value = normalize(value);
     u32::from_str_radix(value.strip_prefix("0o").unwrap_or(&value), 8)
         .ok()
         .filter(|mode| *mode <= 0o777)
@@ -87,7 +94,7 @@ pub fn mode(value: &str) -> Parsed<u32> {
 }
 
 pub fn address(value: &str) -> Parsed<SocketAddr> {
-    let value = squeeze(value);
+    let value = normalize(value);
     let on = |ip: IpAddr, port: &str| Some(SocketAddr::new(ip, port.parse().ok()?));
     match value.split_once(':') {
         Some(("", port)) => on(Ipv6Addr::UNSPECIFIED.into(), port),
@@ -97,13 +104,14 @@ pub fn address(value: &str) -> Parsed<SocketAddr> {
     .ok_or_else(|| "expected an address such as 127.0.0.1:9847, [::1]:9847 or :9847".into())
 }
 
+/// The choice that has this name.
 pub fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Parsed<T> {
-    let value = squeeze(value);
+    let value = normalize(value);
+    if let Some((_, choice)) = choices.iter().find(|(name, _)| *name == value) {
+        return Ok(*choice);
+    }
     let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-    choices
-        .iter()
-        .find_map(|(name, choice)| (*name == value).then_some(*choice))
-        .ok_or_else(|| format!("expected one of {}", names.join(", ")))
+    Err(format!("expected one of {}", names.join(", ")))
 }
 
 /// The items of a list. A comma inside the braces of a glob belongs to the glob.
@@ -122,6 +130,7 @@ pub fn list(value: &str) -> impl Iterator<Item = &str> {
         .filter(|item| !item.is_empty())
 }
 
+/// A size that a text is cut to.
 pub fn limit(value: &str) -> Parsed<usize> {
     match size(value)? {
         ..LEAST_LIMIT => Err(format!(
@@ -135,6 +144,7 @@ pub fn limit(value: &str) -> Parsed<usize> {
     }
 }
 
+/// The value of `EXEC_LIVE_BYTES`.
 pub fn live_bytes(value: &str, max_bytes: usize) -> Parsed<usize> {
     let most = max_bytes as u64 - LEAST_LIMIT;
     match size(value)? {
@@ -145,6 +155,7 @@ pub fn live_bytes(value: &str, max_bytes: usize) -> Parsed<usize> {
     }
 }
 
+/// A size that a directory may take.
 pub fn budget(value: &str) -> Parsed<u64> {
     match size(value)? {
         0 => Err("expected a size above zero; leave it unset for no budget".into()),
@@ -152,41 +163,19 @@ pub fn budget(value: &str) -> Parsed<u64> {
     }
 }
 
-pub fn globs(value: &str) -> Parsed<GlobSet> {
-    let expected = |error: globset::Error| {
-        format!(
-            "expected globs such as *.keep or vendor/**: {}",
-            error.kind()
-        )
-    };
-    let mut set = GlobSet::builder();
-    for item in list(value) {
-        // An absolute pattern would match nothing, and so protect nothing.
-        if item.starts_with('/') {
-            return Err("expected globs relative to a root, without a leading /".into());
-        }
-        let item = item.trim_start_matches("./").trim_end_matches('/');
-        set.add(GlobBuilder::new(item).build().map_err(expected)?);
-    }
-    set.build().map_err(expected)
-}
-
-/// A bare word that is no level would be read as a target, and silence the log.
+/// The value of `LOG`.
 pub fn log_filter(value: &str) -> Parsed<Targets> {
-    let value = value
-        .split_whitespace()
-        .collect::<String>()
-        .to_ascii_lowercase();
-    let known = |part: &str| {
+    const EXPECTED: &str =
+        "expected a level (off, error, warn, info, debug, trace) or target=level";
+    let value = normalize(value);
+    // `Targets` would read a misspelled level as the name of a target, and silence the log.
+    let is_known = |part: &str| {
         part.contains('=') || part.starts_with("tailbound") || part.parse::<LevelFilter>().is_ok()
     };
-    value
-        .parse()
-        .ok()
-        .filter(|_| value.split(',').all(known))
-        .ok_or_else(|| {
-            "expected a level (off, error, warn, info, debug, trace) or target=level".into()
-        })
+    if !value.split(',').all(is_known) {
+        return Err(EXPECTED.into());
+    }
+    value.parse().map_err(|_| EXPECTED.into())
 }
 
 /// How much of a volume must stay free.
@@ -197,6 +186,7 @@ pub enum MinFree {
 }
 
 impl MinFree {
+    /// In bytes, on a volume of this size.
     pub fn of(self, volume_size: u64) -> u64 {
         match self {
             MinFree::Bytes(bytes) => bytes,
@@ -206,13 +196,13 @@ impl MinFree {
 }
 
 pub fn min_free(value: &str) -> Parsed<MinFree> {
-    let parsed = match value.strip_suffix('%') {
-        Some(number) => (number.trim().parse().ok())
-            .filter(|percent| *percent > 0.0 && *percent < 100.0)
-            .map(MinFree::Percent),
-        None => return budget(value).map(MinFree::Bytes),
+    let Some(number) = value.strip_suffix('%') else {
+        return budget(value).map(MinFree::Bytes);
     };
-    parsed.ok_or_else(|| "expected a size such as 500Mi, or a percentage such as 20%".into())
+    match number.trim().parse() {
+        Ok(percent) if percent > 0.0 && percent < 100.0 => Ok(MinFree::Percent(percent)),
+        _ => Err("expected a size such as 500Mi, or a percentage such as 20%".into()),
+    }
 }
 
 pub fn names(value: &str) -> Parsed<Vec<String>> {

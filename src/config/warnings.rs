@@ -1,4 +1,7 @@
-//! Settings that are valid, and still not what the operator meant.
+//! Warns of settings that are valid, but probably not what the operator meant.
+//!
+//! These are never errors, because one environment is often shared by the daemon and the shims,
+//! and a setting that does nothing for one of them may matter to the other.
 
 use super::roots::RootSpec;
 use super::rules::Role;
@@ -7,14 +10,14 @@ use super::table::PREFIX;
 use crate::display;
 
 impl Settings {
-    /// For a command that passes over the roots.
+    /// The warnings for a command that works on the roots.
     pub fn volume_warnings(&self) -> Vec<String> {
-        let mut warnings = self.without_effect();
+        let mut warnings = self.settings_without_effect();
         warnings.extend(self.rules_without_effect());
         warnings.extend(self.ages_below_timeout());
         for root in &self.roots {
             let name = root.path.strip_prefix(&self.cwd).unwrap_or(&root.path);
-            if (name.as_os_str().as_encoded_bytes().iter()).any(|byte| b"*?[{".contains(byte)) {
+            if name.to_string_lossy().contains(['*', '?', '[', '{']) {
                 warnings.push(format!(
                     "{} looks like a glob, but is taken as the name of one directory: name the \
                      directory above, and choose with {PREFIX}INCLUDE or {PREFIX}RULES",
@@ -29,22 +32,28 @@ impl Settings {
         self.roots.iter().any(|root| root.role == role)
     }
 
-    fn without_effect(&self) -> Vec<String> {
+    fn settings_without_effect(&self) -> Vec<String> {
         let any = |test: fn(&RootSpec) -> bool| self.roots.iter().any(test);
         let output = self.has_role(Role::Output);
         let cache = self.has_role(Role::Cache);
         // Shims may share this environment.
         let programs = self.programs().next().is_some();
         let evicts = cache && (self.cache_max_bytes.is_some() || self.min_free.is_some());
-        let has_git = (self.rules.paths.list.iter()).any(|rule| rule.git == Some(true));
+        let has_git = self
+            .rules
+            .paths
+            .list()
+            .iter()
+            .any(|rule| rule.git == Some(true));
+        // Each row has settings, whether they have an effect, and what they need to have one.
         #[rustfmt::skip]
         let needs: [(&str, bool, &str); 14] = [
-            ("INCLUDE APPEND_WRITERS KEEP_FOR OUTPUT_MAX_BYTES \
+            ("INCLUDE APPEND_WRITERS OPEN_SLACK KEEP_FOR OUTPUT_MAX_BYTES \
               OUTPUT_MAX_AGE MAX_OBJECT_BYTES FIELDS", output,
                 "an output directory"),
             ("MAX_BYTES MEASURE COMPACT ARCHIVE_DIR", output || programs,
                 "an output directory, exec or a shim"),
-            ("EXEC_LIVE_BYTES", programs, "exec or a shim"),
+            ("EXEC_LIVE_BYTES SUMMARY_BYTES", programs, "exec or a shim"),
             ("CACHE_MAX_BYTES CACHE_MAX_AGE", cache, "a cache directory"),
             ("CACHE_IDLE_AFTER", evicts,
                 "a cache directory and CACHE_MAX_BYTES or MIN_FREE, but on evict"),
@@ -68,25 +77,26 @@ impl Settings {
         warnings
     }
 
-    /// Whether the operator has let closed logs be removed.
+    /// Whether the operator allows closed logs to be removed.
     pub fn expires_logs(&self) -> bool {
         self.has_role(Role::Output)
             && (self.output_max_bytes.is_some() || self.output_max_age.is_some())
     }
 
-    fn rules_without_effect(&self) -> impl Iterator<Item = String> {
-        let bounding = self.rules.paths.list.iter().filter(|rule| {
-            rule.max_bytes.is_some() || rule.compact.is_some() || rule.treat_as.is_some()
-        });
-        bounding
-            .filter(|_| !self.has_role(Role::Output))
-            .map(|rule| {
-                let keys = "maxBytes, compact and treatAs";
-                format!(
-                    "{}: {keys} have no effect without an output directory",
+    fn rules_without_effect(&self) -> Vec<String> {
+        if self.has_role(Role::Output) {
+            return Vec::new();
+        }
+        let mut warnings = Vec::new();
+        for rule in self.rules.paths.list() {
+            if rule.max_bytes.is_some() || rule.compact.is_some() || rule.treat_as.is_some() {
+                warnings.push(format!(
+                    "{}: maxBytes, compact and treatAs have no effect without an output directory",
                     rule.label
-                )
-            })
+                ));
+            }
+        }
+        warnings
     }
 
     fn ages_below_timeout(&self) -> Vec<String> {
@@ -102,11 +112,10 @@ impl Settings {
             .iter()
             .map(|root| &root.rules)
             .chain([&self.rules.paths]);
-        for rule in lists.flat_map(|rules| &rules.list) {
-            ages.extend(
-                rule.stale_after
-                    .map(|age| (format!("staleAfter in {}", rule.label), age)),
-            );
+        for rule in lists.flat_map(|rules| rules.list()) {
+            if let Some(age) = rule.stale_after {
+                ages.push((format!("staleAfter in {}", rule.label), age));
+            }
         }
         ages.retain(|(_, age)| *age < timeout);
         let timeout = humantime::format_duration(timeout);

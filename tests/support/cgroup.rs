@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -13,9 +14,13 @@ impl MemoryLimit {
             let groups = fs::read_to_string("/proc/self/cgroup").unwrap();
             let own = groups.lines().find_map(|line| line.split_once(":memory:"));
             let (_, own) = own.expect("a machine with cgroup v1");
-            let name = format!("tailbound-test-{}", std::process::id());
-            let group = PathBuf::from(format!("/sys/fs/cgroup/memory{own}/{name}"));
-            fs::create_dir(&group).unwrap();
+            // Each test has its own PID namespace, so its process id would not be a unique name.
+            let group = tempfile::Builder::new()
+                .prefix("tailbound-test-")
+                .permissions(fs::Permissions::from_mode(0o755))
+                .tempdir_in(format!("/sys/fs/cgroup/memory{own}"))
+                .unwrap()
+                .keep();
             fs::write(group.join("memory.limit_in_bytes"), bytes.to_string()).unwrap();
             fs::write(group.join("memory.swappiness"), "0").unwrap();
             std::os::unix::fs::chown(group.join("cgroup.procs"), Some(USER), None).unwrap();

@@ -1,4 +1,6 @@
-//! Turns each built-in rule file into JSON. Parsing YAML would be a quarter of a shim's cost.
+//! The build script: converts each built-in rule file from YAML to JSON.
+//!
+//! The YAML parser is built twice for this, but no shim has to run it at its start.
 
 use std::error::Error;
 use std::path::PathBuf;

@@ -1,4 +1,6 @@
-//! The built-in rule files, in the format of `RULES_FILE`, as `build.rs` has turned them into JSON.
+//! The built-in rule files. They have the format of `RULES_FILE`, so an operator can copy one.
+//!
+//! `build.rs` converts them from YAML to JSON, which every shim parses much faster.
 
 macro_rules! built {
     ($name:literal) => {
