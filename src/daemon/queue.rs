@@ -105,6 +105,10 @@ impl Queue {
         }
     }
 
+    pub fn has_room(&self) -> bool {
+        self.state.locked().waiting.len() < CAPACITY
+    }
+
     pub fn has_work_due(&self) -> bool {
         self.state
             .locked()

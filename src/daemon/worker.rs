@@ -106,6 +106,10 @@ impl Scheduler for Worker<'_> {
         }
     }
 
+    fn can_hand_off(&self, cost: Cost) -> bool {
+        cost > self.affords && self.daemon.work_queues.of(cost).has_room()
+    }
+
     fn hand_off(&self, root: usize, path: &Path, cost: Cost) -> bool {
         if cost <= self.affords {
             return false;

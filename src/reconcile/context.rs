@@ -41,6 +41,9 @@ impl<'a> Context<'a> {
             agenda: Agenda::new(root.index, trigger, scheduler),
         }
     }
+    pub fn output<'b>(&'b self, root: &'b crate::sys::Dir) -> super::output::Output<'b> {
+        super::output::Output { scope: self.scope, reporter: &self.reporter, agenda: &self.agenda, files: &self.root.files, archive: self.reconciler.archive.as_ref(), root }
+    }
     pub fn has_acted(&self) -> bool { self.reporter.has_acted() }
     pub fn record(&self, path: &Path, subject: &str, kind: OutcomeKind) { self.reporter.record(path, subject, kind) }
     pub fn finding(&self, path: &Path, error: Error) { self.reporter.finding(path, error) }

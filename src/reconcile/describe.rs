@@ -41,7 +41,9 @@ pub fn path(cx: &Context, root: &Dir, path: &Path) -> Result<Description> {
 fn what(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
     let (role, is_file) = (cx.root.spec.role, stat.kind == Type::File);
     Ok(String::from(match policy.unit {
-        _ if policy.bound && is_file => return output::describe(cx, entry, stat, policy),
+        _ if policy.bound && is_file => {
+            return output::describe(&cx.output(entry.dir), entry, stat, policy);
+        }
         _ if policy.clone => "a clone of Argo CD's",
         Unit::Child | Unit::Entry if role == Role::Cache => "an entry of the cache",
         Unit::Child | Unit::Entry => "one unit of work, which goes whole once stale",

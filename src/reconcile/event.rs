@@ -14,6 +14,9 @@ pub fn path(cx: &Context, root: &Dir, path: &Path) {
         // The root itself changed. A sweep repairs or replaces it.
         return cx.sweep_soon();
     }
+    if cx.is_output() {
+        super::output::follow_lost_logs(&cx.output(root), path);
+    }
     let reached = tree::reach(cx, root, path, |entry, stat, policy| {
         if policy.clone {
             argocd::changed(cx, entry, stat);

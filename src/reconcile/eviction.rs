@@ -128,7 +128,13 @@ impl<'a> Budget<'a> {
         let action = Action::new(ActionKind::Eviction, *bytes, self.why());
         let _ = tree::reach(cx, self.root, path, |entry, stat, policy| {
             if cx.is_output() {
-                self.count(output::expire(cx, entry, stat, policy, action), *bytes);
+                let applied =
+                    match output::expire(&cx.output(self.root), entry, stat, policy, action) {
+                        super::Applied::Done => Applied::Done,
+                        super::Applied::Planned => Applied::Planned,
+                        _ => Applied::Outdated,
+                    };
+                self.count(applied, *bytes);
             } else if policy.is_unit() {
                 match if_idle(cx, entry, stat, policy, Time::now(), action) {
                     Ok(removal) => batch.push(removal),

@@ -120,6 +120,13 @@ impl<'a> Pass<'a> {
         while !self.old.is_empty() {
             self.remove_old();
         }
+        if cx.is_output() {
+            let staying = self
+                .total
+                .allocated
+                .saturating_sub(self.total.excess + self.expired);
+            output::end_walk(&cx.output(root), staying);
+        }
         event::await_retries(cx, root);
         self.total.allocated = self.total.allocated.saturating_sub(self.expired);
     }
@@ -213,15 +220,15 @@ impl Visitor for Pass<'_> {
     }
 
     fn output(&mut self, entry: Entry, stat: &Stat, policy: Policy, usage: &Usage) {
-        if !output::may_expire(self.cx, entry, policy) {
+        if !output::may_expire(&self.cx.output(self.root), entry, policy) {
             return;
         }
-        match output::expire_if_old(self.cx, entry, stat, policy) {
-            Applied::Outdated => {
+        match output::expire_if_old(&self.cx.output(self.root), entry, stat, policy) {
+            super::Applied::Outdated | super::Applied::Failed => {
                 (self.page).offer(entry.path, stat.modified, usage.allocated - usage.excess);
             }
-            Applied::Planned => self.total.excess += usage.allocated - usage.excess,
-            Applied::Done => self.expired += usage.allocated,
+            super::Applied::Planned => self.total.excess += usage.allocated - usage.excess,
+            super::Applied::Done => self.expired += usage.allocated,
         }
     }
 }

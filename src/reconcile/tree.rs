@@ -123,7 +123,7 @@ impl Tree<'_> {
     fn file(&mut self, entry: Entry, stat: &Stat, policy: Policy, is_top: bool) -> Usage {
         let cx = self.cx;
         if let Some(inode) = journal_of(entry.name.to_bytes()).filter(|_| cx.is_output()) {
-            output::settle_journal(cx, entry, stat, inode);
+            output::settle_journal(&cx.output(self.root), entry, stat, inode);
             return Usage::default();
         }
         let restat = || entry.dir.stat(entry.name).ok();
@@ -147,7 +147,7 @@ impl Tree<'_> {
             }
             return usage_of(&stat, is_top);
         }
-        let looked = output::reconcile(cx, entry, &stat, policy);
+        let looked = output::reconcile(&cx.output(self.root), entry, &stat, policy);
         let after = match looked {
             Looked::Unchanged => Some(stat),
             Looked::MayHaveChanged | Looked::ToBeCut => restat(),

@@ -19,6 +19,8 @@ pub use holders::{Descriptor, Holders};
 use super::{Abilities, Dir, Stat};
 
 const PIECE: u64 = 128 << 10;
+/// Fewer NULs at the end of a file count as its content.
+const LEAST_PADDING: u64 = 64;
 
 pub struct File(pub(super) std::fs::File);
 
@@ -123,6 +125,42 @@ impl File {
         }
     }
 
+    /// Where the content ends in a file of `size` bytes, without the NULs that pad a log whose size
+    /// was set in advance. Only a file that starts as text is searched.
+    pub fn text_end(&self, size: u64) -> io::Result<u64> {
+        let is_padding = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        if size <= LEAST_PADDING
+            || !is_padding(&self.read(size - LEAST_PADDING..size)?)
+            || self.read(0..16)?.contains(&0)
+        {
+            return Ok(size);
+        }
+        let mut end = self.last_data(size).end;
+        while end > 0 {
+            let start = end.saturating_sub(PIECE);
+            if let Some(last) = self.read(start..end)?.iter().rposition(|&byte| byte != 0) {
+                return Ok(start + last as u64 + 1);
+            }
+            end = self.last_data(start).end;
+        }
+        Ok(size)
+    }
+
+    /// The last range before `size` that is not a hole.
+    pub fn last_data(&self, size: u64) -> Range<u64> {
+        self.data_ranges(0..size).last().unwrap_or(0..0)
+    }
+
+    /// The parts of `range` that are not holes.
+    pub(super) fn data_ranges(&self, mut range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        std::iter::from_fn(move || {
+            let start = self.data_from(range.start).filter(|&at| at < range.end)?;
+            let hole = lseek(self, start as i64, Whence::SeekHole);
+            range.start = hole.map_or(range.end, |at| (at as u64).clamp(start + 1, range.end));
+            Some(start..range.start)
+        })
+    }
+
     /// Needs a file that is open to read only, and no other descriptor of ours on it.
     pub fn users(&self) -> OpenState {
         let users = match self
@@ -130,7 +168,8 @@ impl File {
             .map(|()| self.lease(libc::F_WRLCK))
         {
             Ok(Ok(())) => OpenState::Closed,
-            Ok(Err(_)) => OpenState::Readers,
+            Ok(Err(Errno::EAGAIN)) => OpenState::Readers,
+            Ok(Err(errno)) => OpenState::Unknown(errno),
             Err(Errno::EAGAIN) => return OpenState::Writers,
             Err(errno) => return OpenState::Unknown(errno),
         };

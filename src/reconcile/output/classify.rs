@@ -67,7 +67,7 @@ pub fn is_surely_log(job: &Job, file: &File) -> io::Result<bool> {
 
 /// A rule can overrule that a file is tracked, but not that it is one of git's own.
 pub fn git_claim(job: &Job) -> Option<Claim> {
-    let path = job.cx.root.spec.absolute(job.entry.path);
+    let path = job.cx.scope.spec.absolute(job.entry.path);
     // A log that is being freed was asked about before, and an index can take long to read.
     if job.name == Name::ForcedLog || job.state.log.as_ref().is_some_and(|log| log.freed) {
         git::is_in_git_dir(&path).then_some(Claim::GitDir)

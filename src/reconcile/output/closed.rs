@@ -13,7 +13,7 @@ use crate::report::{Action, ActionKind};
 use crate::sys::File;
 
 pub fn bound(job: &mut Job, file: File) -> Result<End> {
-    let is_long = job.cx.settings.archive.is_some() && job.stat.allocated > LONG_READ;
+    let is_long = job.cx.scope.settings.archive.is_some() && job.stat.allocated > LONG_READ;
     if (job.policy.compact || is_long) && job.is_handed_off() {
         return Ok(End::HandedOff);
     }

@@ -1,21 +1,21 @@
 //! Removes closed logs whole, for their age or to make room. Data stays.
 
+use super::Output;
 use super::classify;
 use super::dropped::changed;
 use super::job::Job;
+use super::plan::Applied;
 use super::state::{ChangeToken, FileState};
 use crate::bound::Name;
 use crate::config::{Policy, Unit};
 use crate::error::{ErrorContext, Result};
-use crate::reconcile::context::Context;
 use crate::reconcile::permissions::explain;
-use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
 use crate::sys::{Entry, File, InodeLock, Interrupted, OpenState, Stat, Type};
 
 /// Whether the settings and its name let a file be removed, should it be a closed log.
-pub fn may_expire(cx: &Context, entry: Entry, policy: Policy) -> bool {
-    (cx.settings.expires_logs() || policy.max_age.is_some())
+pub fn may_expire(cx: &Output, entry: Entry, policy: Policy) -> bool {
+    (cx.scope.settings.expires_logs() || policy.max_age.is_some())
         && policy.unit != Unit::Kept
         && !matches!(
             policy.name(entry.name.to_bytes()),
@@ -23,8 +23,8 @@ pub fn may_expire(cx: &Context, entry: Entry, policy: Policy) -> bool {
         )
 }
 
-pub fn expire_if_old(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Applied {
-    let Some(age) = (policy.max_age).filter(|&age| stat.touched() <= cx.cutoff(age)) else {
+pub fn expire_if_old(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Applied {
+    let Some(age) = (policy.max_age).filter(|&age| stat.touched() <= cx.scope.cutoff(age)) else {
         return Applied::Outdated;
     };
     let why = format!(
@@ -36,18 +36,20 @@ pub fn expire_if_old(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) ->
 }
 
 /// [`Applied::Outdated`] if it stays.
-pub fn expire(cx: &Context, entry: Entry, stat: &Stat, policy: Policy, action: Action) -> Applied {
-    let state = (stat.kind == Type::File).then(|| cx.root.files.take(stat));
+pub fn expire(cx: &Output, entry: Entry, stat: &Stat, policy: Policy, action: Action) -> Applied {
+    let state = (stat.kind == Type::File).then(|| cx.files.take(stat));
     let Some(mut state) = state.flatten() else {
         return Applied::Outdated;
     };
     let applied = remove(cx, entry, stat, policy, &mut state, action);
-    let applied = cx.check(entry.path, applied.map_err(|error| explain(error, stat)));
+    let applied = cx
+        .reporter
+        .check(entry.path, applied.map_err(|error| explain(error, stat)));
     applied.unwrap_or(Applied::Outdated)
 }
 
 fn remove(
-    cx: &Context,
+    cx: &Output,
     entry: Entry,
     stat: &Stat,
     policy: Policy,
@@ -61,7 +63,7 @@ fn remove(
         return Ok(Applied::Outdated);
     };
     if let Some(why) = why_it_stays(&job, &file).context("read it")? {
-        cx.left_alone(entry.path, why);
+        cx.reporter.left_alone(entry.path, why);
         return Ok(Applied::Outdated);
     }
     let plan = job.plan(action, "remove it", |dropper| {
@@ -80,8 +82,8 @@ fn remove(
 /// It completes "it …".
 fn why_it_stays(job: &Job, file: &File) -> std::io::Result<Option<&'static str>> {
     let written = job.stat.modified.min(job.stat.changed);
-    let is_young = |age| written > job.cx.cutoff(age);
-    Ok(if job.cx.settings.keep_for.is_some_and(is_young) {
+    let is_young = |age| written > job.cx.scope.cutoff(age);
+    Ok(if job.cx.scope.settings.keep_for.is_some_and(is_young) {
         Some("is younger than KEEP_FOR")
     } else if job.stat.links > 1 {
         Some("has hard links")

@@ -2,8 +2,8 @@
 
 use super::dropped::changed;
 use super::job::{End, Job};
+use super::plan::Applied;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
 use crate::sys::File;
 
@@ -17,7 +17,9 @@ pub fn reconcile(job: &mut Job, file: &File) -> Result<Option<End>> {
         return Ok(None);
     }
     let why = "its writer went back and wrote over its start, which had been dropped";
-    (job.cx).finding(job.entry.path, Error::new(Reason::UnsafeWriter, why));
+    job.cx
+        .reporter
+        .finding(job.entry.path, Error::new(Reason::UnsafeWriter, why));
     if job.stat.size > job.budget.limit as u64 {
         job.refuse_links()?;
         let action = Action::new(ActionKind::Recovery, 0, "its notice was overwritten");

@@ -4,13 +4,13 @@ use std::io;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::Output;
 use super::dropped::{Dropper, changed};
+use super::plan::{Applied, Changed, Plan};
 use super::state::{ChangeToken, FileState, Outcomes};
 use crate::bound::{Budget, Name};
 use crate::config::Policy;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::reconcile::context::Context;
-use crate::reconcile::plan::{Applied, Changed, Plan};
 use crate::reconcile::scheduler::{Cost, Trigger, WRITE_DELAY};
 use crate::report::Action;
 use crate::sys::{Entry, File, Leased, OpenState, PathFd, Stat, Time};
@@ -53,7 +53,7 @@ impl End {
 }
 
 pub struct Job<'a> {
-    pub cx: &'a Context<'a>,
+    pub cx: &'a Output<'a>,
     pub entry: Entry<'a>,
     pub policy: Policy,
     pub name: Name,
@@ -77,7 +77,7 @@ pub fn unless_raced<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 impl<'a> Job<'a> {
     /// `None` while someone else has a lease on the file.
     pub fn open(
-        cx: &'a Context<'a>,
+        cx: &'a Output<'a>,
         entry: Entry<'a>,
         seen: &Stat,
         policy: Policy,
@@ -99,7 +99,7 @@ impl<'a> Job<'a> {
             entry,
             policy,
             name,
-            budget: cx.settings.budget_under(&policy, notice),
+            budget: cx.scope.settings.budget_under(&policy, notice),
             node,
             stat,
             is_quiet,
@@ -124,15 +124,16 @@ impl<'a> Job<'a> {
         let is_closing = match users {
             OpenState::Closed | OpenState::Unknown(_) => false,
             // The event of a close comes a moment before the close counts.
-            _ if cx.trigger == Trigger::Event => {
-                let soon = || cx.later(path, Duration::from_micros(200));
+            _ if cx.agenda.trigger == Trigger::Event => {
+                let soon = || cx.agenda.later(path, Duration::from_micros(200));
                 held_for.is_none().then(soon).is_some()
             }
             OpenState::Readers if held_for.is_none_or(|held| held < LONG_HELD) => {
-                cx.retry(path, Duration::from_millis(1), READERS_PATIENCE)
+                cx.agenda
+                    .retry(path, Duration::from_millis(1), READERS_PATIENCE)
             }
-            _ if cx.trigger == Trigger::Handoff && held_for.is_some() => false,
-            _ => cx.retry(path, WRITERS_PATIENCE, WRITERS_PATIENCE),
+            _ if cx.agenda.trigger == Trigger::Handoff && held_for.is_some() => false,
+            _ => cx.agenda.retry(path, WRITERS_PATIENCE, WRITERS_PATIENCE),
         };
         match is_closing {
             true => Err(End::Closing(users)),
@@ -142,7 +143,7 @@ impl<'a> Job<'a> {
 
     /// Whether work that takes long, or much memory, goes to someone else.
     pub fn is_handed_off(&self) -> bool {
-        self.stat.size > LIGHT && self.cx.hand_off(self.entry.path, Cost::Long)
+        self.stat.size > LIGHT && self.cx.agenda.hand_off(self.entry.path, Cost::Long)
     }
 
     /// Feeds part of the file to `take`, until it has had enough.
@@ -152,10 +153,10 @@ impl<'a> Job<'a> {
         range: Range<u64>,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result<()> {
-        let scanned = file.scan(range, |piece| !self.cx.is_cancelled() && take(piece));
+        let scanned = file.scan(range, |piece| !self.cx.agenda.is_cancelled() && take(piece));
         scanned.context("read it")?;
         let stopping = || Error::new(Reason::ServiceUnavailable, "tailbound is stopping");
-        match self.cx.is_cancelled() {
+        match self.cx.agenda.is_cancelled() {
             true => Err(stopping()),
             false => Ok(()),
         }
@@ -180,17 +181,19 @@ impl<'a> Job<'a> {
         change: impl FnOnce(&mut Dropper) -> io::Result<u64> + 'p,
     ) -> Plan<'p> {
         Plan::new(self.entry.path, action, move || -> Changed {
-            let is_cancelled = || self.cx.is_cancelled();
-            let archive = self.cx.reconciler.archive.as_ref();
+            let is_cancelled = || self.cx.agenda.is_cancelled();
+            let archive = self.cx.archive;
             let mut dropper = Dropper::new(archive, &is_cancelled);
             let changed = change(&mut dropper);
-            let (tally, metrics) = (dropper.finish(), &self.cx.reconciler.report.metrics);
-            metrics.archived_bytes.inc_by(tally.archived);
-            metrics.archive_gap_bytes.inc_by(tally.gap);
+            let tally = dropper.finish();
+            self.cx.reporter.archived(tally.archived, tally.gap);
             if let Some(Error { message, .. }) = tally.error {
-                (self.cx).finding(self.entry.path, Error::new(Reason::ArchiveGap, message));
+                self.cx
+                    .reporter
+                    .finding(self.entry.path, Error::new(Reason::ArchiveGap, message));
             }
-            unless_raced(changed).context(verb)
+            let changed = unless_raced(changed).context(verb);
+            changed.map_err(|error| crate::reconcile::permissions::explain(error, &self.stat))
         })
     }
 
@@ -200,8 +203,8 @@ impl<'a> Job<'a> {
         let born = self.stat.born.filter(|&born| born <= Time::now());
         let youth = born.and_then(|born| WRITE_DELAY.checked_sub(Time::now().since(born)));
         let wait = self.state.rest().or(youth);
-        let wait = wait.filter(|_| !self.cx.trigger.is_patient());
-        wait.map(|wait| self.cx.later(self.entry.path, wait))
+        let wait = wait.filter(|_| !self.cx.agenda.trigger.is_patient());
+        wait.map(|wait| self.cx.agenda.later(self.entry.path, wait))
             .is_some()
     }
 

@@ -1,16 +1,16 @@
 //! A journal that a kill left. Its file is finished first, and then it has no more use.
 
+use super::Output;
 use super::look;
+use super::plan::Plan;
 use super::recovery::is_marked;
 use crate::error::ErrorContext;
-use crate::reconcile::context::Context;
-use crate::reconcile::plan::Plan;
 use crate::reconcile::scheduler::Trigger;
 use crate::report::{Action, ActionKind};
 use crate::sys::{Entry, Id, InodeLock, Stat, Step, Type, Walk};
 
-pub fn settle_journal(cx: &Context, journal: Entry, stat: &Stat, inode: u64) {
-    if cx.trigger == Trigger::Event || finish_file(cx, journal, inode) {
+pub fn settle_journal(cx: &Output, journal: Entry, stat: &Stat, inode: u64) {
+    if cx.agenda.trigger == Trigger::Event || finish_file(cx, journal, inode) {
         return;
     }
     let why = "a journal that a kill left";
@@ -30,11 +30,11 @@ pub fn settle_journal(cx: &Context, journal: Entry, stat: &Stat, inode: u64) {
         journal.dir.unlink(journal.name).context("remove it")?;
         Ok(Some(stat.allocated))
     });
-    cx.check(journal.path, plan.apply(cx));
+    cx.reporter.check(journal.path, plan.apply(cx));
 }
 
 /// Returns whether the file may still need its journal.
-fn finish_file(cx: &Context, journal: Entry, inode: u64) -> bool {
+fn finish_file(cx: &Output, journal: Entry, inode: u64) -> bool {
     let (mut walk, mut is_needed) = (Walk::inside(journal.dir), false);
     while let Some(step) = walk.step() {
         match step {
@@ -44,11 +44,11 @@ fn finish_file(cx: &Context, journal: Entry, inode: u64) -> bool {
                     path: &path,
                     ..walk.entry()
                 };
-                if !cx.is_excluded(&path)
+                if !cx.scope.is_excluded(&path)
                     && is_marked(entry, &file) != Some(false)
-                    && let Some(mut state) = cx.root.files.take(&file)
+                    && let Some(mut state) = cx.files.take(&file)
                 {
-                    look::examine(cx, entry, &file, cx.policy(&path, false), &mut state);
+                    look::examine(cx, entry, &file, cx.scope.policy(&path, false), &mut state);
                 }
                 is_needed |= is_marked(entry, &file) != Some(false);
             }

@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use super::Output;
 use super::job::{End, Job, LONG_HELD, TICK};
+use super::plan::Applied;
 use super::state::{ChangeToken, FileState, Held, Outcomes, Phase, Verdict};
 use super::{classify, header, recovery, structured, text};
 use crate::bound::Kind;
 use crate::config::Policy;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::reconcile::context::Context;
 use crate::reconcile::permissions::explain;
-use crate::reconcile::plan::Applied;
 use crate::reconcile::scheduler::{Cost, Trigger};
 use crate::sys::{Entry, File, InodeLock, OpenState, Stat};
 
@@ -27,7 +27,7 @@ pub enum Looked {
 }
 
 pub fn examine(
-    cx: &Context,
+    cx: &Output,
     entry: Entry,
     seen: &Stat,
     policy: Policy,
@@ -41,45 +41,47 @@ pub fn examine(
     ended.unwrap_or_else(|error| {
         let now = entry.dir.stat(entry.name);
         state.phase = now.map_or(Phase::Unknown, |now| Phase::Failed(ChangeToken::of(&now)));
-        cx.failed(entry.path, explain(error, seen));
+        cx.reporter.error(entry.path, explain(error, seen));
         Looked::MayHaveChanged
     })
 }
 
 /// Another thread, or another tailbound, is at work on the file.
-pub fn await_turn(cx: &Context, entry: Entry) -> Looked {
+pub fn await_turn(cx: &Output, entry: Entry) -> Looked {
     // That may be long work, which a barrier waits for by queueing behind it.
-    if cx.trigger != Trigger::Event && cx.hand_off(entry.path, Cost::Long) {
-        cx.renew(entry.path);
+    if cx.agenda.trigger != Trigger::Event && cx.agenda.hand_off(entry.path, Cost::Long) {
+        cx.reporter.renew(entry.path);
         return Looked::ToBeCut;
     }
     again(cx, entry, TICK, "another tailbound is working on it")
 }
 
-fn again(cx: &Context, entry: Entry, delay: Duration, why_not: &str) -> Looked {
-    if !cx.trigger.is_patient() {
-        cx.renew(entry.path);
-        cx.later(entry.path, delay.max(Duration::from_millis(1)));
-    } else if !cx.retry(entry.path, delay, PATIENCE) {
-        cx.failed(entry.path, Error::new(Reason::Busy, why_not));
+fn again(cx: &Output, entry: Entry, delay: Duration, why_not: &str) -> Looked {
+    if !cx.agenda.trigger.is_patient() {
+        cx.reporter.renew(entry.path);
+        cx.agenda
+            .later(entry.path, delay.max(Duration::from_millis(1)));
+    } else if !cx.agenda.retry(entry.path, delay, PATIENCE) {
+        cx.reporter
+            .error(entry.path, Error::new(Reason::Busy, why_not));
     }
     Looked::ToBeCut
 }
 
-pub fn say(cx: &Context, entry: Entry, outcomes: &Outcomes) {
+pub fn say(cx: &Output, entry: Entry, outcomes: &Outcomes) {
     if outcomes.is_empty() {
-        cx.left_alone(
+        cx.reporter.left_alone(
             entry.path,
             "is within its limits, or is nothing that has any",
         );
     }
     for (subject, kind) in outcomes {
-        cx.record(entry.path, subject, kind.clone());
+        cx.reporter.record(entry.path, subject, kind.clone());
     }
 }
 
 fn look(
-    cx: &Context,
+    cx: &Output,
     entry: Entry,
     seen: &Stat,
     policy: Policy,
@@ -137,17 +139,23 @@ fn conclude(job: Job, end: End) -> Looked {
             state.phase = Phase::Unknown;
             Looked::MayHaveChanged
         }
+        End::Done(Applied::Failed) => {
+            let now = entry.dir.stat(entry.name);
+            state.phase = now.map_or(Phase::Unknown, |now| Phase::Failed(ChangeToken::of(&now)));
+            Looked::MayHaveChanged
+        }
         End::Done(Applied::Planned) => Looked::ToBeCut,
         End::Done(Applied::Outdated) => again(cx, entry, TICK, CHANGING),
         End::Again(delay) => again(cx, entry, delay, CHANGING),
         // The sweep may end before that work does, and must not take its findings for over.
         End::HandedOff => {
-            cx.renew(entry.path);
+            cx.reporter.renew(entry.path);
             Looked::ToBeCut
         }
         End::Young(wait) => {
-            cx.left_alone(entry.path, "has output that is younger than KEEP_FOR");
-            cx.later(entry.path, wait);
+            cx.reporter
+                .left_alone(entry.path, "has output that is younger than KEEP_FOR");
+            cx.agenda.later(entry.path, wait);
             state.phase = Phase::Unknown;
             Looked::MayHaveChanged
         }
@@ -158,13 +166,15 @@ fn conclude(job: Job, end: End) -> Looked {
             Looked::ToBeCut
         }
         End::Held { by, is_done } => {
-            cx.left_alone(entry.path, "is open, and is rewritten once it is closed");
+            cx.reporter
+                .left_alone(entry.path, "is open, and is rewritten once it is closed");
             let held_for = state.held_for().unwrap_or_default();
             state.phase = held(state, by, is_done.then_some(token));
             // A reader's close is no event, and a writer's may have come too early.
-            let may_be_closing = cx.trigger == Trigger::Event && held_for < LONG_HELD;
+            let may_be_closing = cx.agenda.trigger == Trigger::Event && held_for < LONG_HELD;
             if by == OpenState::Readers || by == OpenState::Writers && may_be_closing {
-                cx.later(entry.path, held_for.clamp(TICK, Duration::from_secs(2)));
+                cx.agenda
+                    .later(entry.path, held_for.clamp(TICK, Duration::from_secs(2)));
             }
             Looked::MayHaveChanged
         }
@@ -174,7 +184,7 @@ fn conclude(job: Job, end: End) -> Looked {
 const CHANGING: &str = "it changes faster than it can be read";
 
 /// What a file is taken for. It completes "it is …".
-pub fn describe(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
+pub fn describe(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
     let mut state = FileState::default();
     let leased = || Error::new(Reason::Busy, "someone else holds a lease on it");
     let (mut job, file) = Job::open(cx, entry, stat, policy, &mut state)?.ok_or_else(leased)?;

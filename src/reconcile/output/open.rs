@@ -10,11 +10,11 @@ use super::followers::Young;
 use super::free::Free;
 use super::job::{End, Job, LONG_READ, TICK};
 use super::offsets::Left;
+use super::plan::Applied;
 use super::tracked::Log;
 use crate::bound::{HEAD, Name, Notice};
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::permissions::explain;
-use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
 use crate::sys::{Abilities, Access, File, Holders, Interrupted, OpenState};
 
@@ -86,12 +86,14 @@ fn is_sparse(file: &File) -> Result<bool> {
 }
 
 fn is_lasting(job: &Job) -> bool {
-    job.cx.trigger.is_patient() || job.state.held_for().is_some_and(|it| it > LONG)
+    job.cx.agenda.trigger.is_patient() || job.state.held_for().is_some_and(|it| it > LONG)
 }
 
 fn report_sparse(job: &Job, why: &str) {
     let why = format!("it has NULs in place of its head, and cannot be rewritten while {why}");
-    (job.cx).finding(job.entry.path, Error::new(Reason::Sparse, why));
+    job.cx
+        .reporter
+        .finding(job.entry.path, Error::new(Reason::Sparse, why));
 }
 
 /// The file cannot be rewritten now. That is a finding unless it is the ordinary course of things.
@@ -110,7 +112,7 @@ pub fn report_wait(job: &Job, users: OpenState) {
         }
         _ => return,
     };
-    job.cx.finding(job.entry.path, error);
+    job.cx.reporter.finding(job.entry.path, error);
 }
 
 fn free_head(job: &mut Job, file: &File) -> Result<Attempt> {
@@ -125,7 +127,8 @@ fn free_head(job: &mut Job, file: &File) -> Result<Attempt> {
     let abilities = Abilities::of(job.entry.dir);
     if !abilities.holes {
         let why = "it is oversized and in use, and its filesystem cannot free a part of a file";
-        cx.finding(job.entry.path, Error::new(Reason::Unsupported, why));
+        cx.reporter
+            .finding(job.entry.path, Error::new(Reason::Unsupported, why));
         return Ok(Attempt::Made);
     }
     let head = file.read(0..64).context("read it")?;
@@ -135,23 +138,23 @@ fn free_head(job: &mut Job, file: &File) -> Result<Attempt> {
         head: &head,
         budget: job.budget,
         compacts: job.policy.compact,
-        keep_for: cx.settings.keep_for,
-        all_append: cx.settings.append_writers,
-        is_archived: cx.settings.archive.is_some(),
+        keep_for: cx.scope.settings.keep_for,
+        all_append: cx.scope.settings.append_writers,
+        is_archived: cx.scope.settings.archive.is_some(),
         abilities,
-        is_awaited: cx.trigger.is_patient(),
+        is_awaited: cx.agenda.trigger.is_patient(),
     };
     let tracked = job.state.log.get_or_insert_default();
     let spare = tracked.spare(&log).context("see who reads it")?;
     let is_first = !tracked.freed;
     if let Some(wait) = spare.wait {
-        cx.later(job.entry.path, wait);
+        cx.agenda.later(job.entry.path, wait);
     }
     let Some(free) = spare.free else {
         return Ok(spare.wait.map_or(Attempt::Needless, |_| Attempt::Made));
     };
     let stored = file.stored(free.range.clone());
-    let is_read = job.policy.compact || cx.settings.archive.is_some();
+    let is_read = job.policy.compact || cx.scope.settings.archive.is_some();
     // Only an old backlog can wait behind other long work. A fast writer's would fill the volume.
     if is_read && is_first && stored > LONG_READ && job.is_handed_off() {
         return Ok(Attempt::HandedOff);
@@ -159,7 +162,7 @@ fn free_head(job: &mut Job, file: &File) -> Result<Attempt> {
     if apply(job, &free, stored, &head)? == Applied::Done
         && let Some(loss) = spare.loss
     {
-        cx.finding(job.entry.path, loss);
+        cx.reporter.finding(job.entry.path, loss);
     }
     Ok(Attempt::Made)
 }
@@ -190,17 +193,19 @@ fn apply(job: &mut Job, free: &Free, stored: u64, head: &[u8]) -> Result<Applied
     job.state.log = Some(log);
     job.rest(match &freed {
         // All of a backlog has to be compressed, so a long rest only lets a fast writer get ahead.
-        Some(freed) if job.cx.settings.archive.is_some() => freed.held_up.min(BRIEF),
+        Some(freed) if job.cx.scope.settings.archive.is_some() => freed.held_up.min(BRIEF),
         Some(freed) => freed.held_up,
         None => start.elapsed(),
     });
     if freed.is_some_and(|freed| freed.hit_new_output) {
         let why = "its writer truncated and refilled it while its head was freed, so the new \
                    output has a hole";
-        (job.cx).finding(job.entry.path, Error::new(Reason::DataLoss, why));
+        job.cx
+            .reporter
+            .finding(job.entry.path, Error::new(Reason::DataLoss, why));
     }
     if matches!(applied, Ok(Applied::Outdated)) {
-        job.cx.later(job.entry.path, TICK);
+        job.cx.agenda.later(job.entry.path, TICK);
     }
     applied
 }

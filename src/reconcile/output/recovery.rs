@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::dropped::changed;
 use super::job::{End, Job};
 use super::open;
+use super::plan::Applied;
 use crate::error::Result;
-use crate::reconcile::plan::Applied;
 use crate::report::{Action, ActionKind};
 use crate::sys::{Entry, File, Interrupted, OpenState, Stat};
 

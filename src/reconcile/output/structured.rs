@@ -23,7 +23,12 @@ pub fn data(job: &mut Job, file: File, format: Format) -> Result<End> {
     if let Some(end) = await_whole(job, &file, is_read && job.stat.allocated > LONG_READ) {
         return Ok(end);
     }
-    let small = job.cx.settings.max_manifest_object.min(ANNOTATION_LIMIT);
+    let small = job
+        .cx
+        .scope
+        .settings
+        .max_manifest_object
+        .min(ANNOTATION_LIMIT);
     let mut sizes = YamlSizes::listing_over(small);
     if is_read {
         job.scan(&file, 0..job.stat.size, |piece| {
@@ -49,7 +54,7 @@ pub fn json(job: &mut Job, file: File) -> Result<End> {
     // A huge file gets only as much reading as shows what it is.
     let is_huge = job.stat.size > MAX_DOCUMENT;
     let upto = if is_huge { LONG_READ } else { job.stat.size };
-    let limits = job.cx.settings.limits_under(&job.policy);
+    let limits = job.cx.scope.settings.limits_under(&job.policy);
     let is_large = job.stat.size > limits.object as u64;
     let mut fitter = Fitter::new(limits);
     job.scan(&file, 0..upto, |piece| fitter.push(piece))?;
@@ -95,7 +100,9 @@ fn await_whole(job: &mut Job, file: &File, is_long: bool) -> Option<End> {
         Some(Ok(OpenState::Writers)) => {
             if is_over && job.state.held_for().is_some_and(|held| held > SLOW) {
                 let why = "it is oversized, but is no log, and so waits until its writer closes it";
-                (job.cx).finding(job.entry.path, Error::new(Reason::Busy, why));
+                job.cx
+                    .reporter
+                    .finding(job.entry.path, Error::new(Reason::Busy, why));
             }
             return Some(End::held(OpenState::Writers));
         }
@@ -146,7 +153,7 @@ fn shorten(job: &mut Job, file: File, fitted: &Fitted) -> Result<End> {
 
 /// What an API server would say to each object. `detail` ends the message of a refusal.
 fn verdicts(job: &Job, objects: &[Object], detail: &str) -> Outcomes {
-    let limit = job.cx.settings.max_manifest_object as u64;
+    let limit = job.cx.scope.settings.max_manifest_object as u64;
     let verdict = |object: &Object| {
         let kind = match object.refusal(limit) {
             Some(error) => OutcomeKind::Finding(Error::new(error.reason, error.message + detail)),

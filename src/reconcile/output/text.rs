@@ -20,7 +20,7 @@ pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
     match job.users(&file) {
         Ok(OpenState::Closed) => {
             let log = job.state.log.get_or_insert_default();
-            let young = log.young(&file, &job.stat, job.cx.settings.keep_for);
+            let young = log.young(&file, &job.stat, job.cx.scope.settings.keep_for);
             match young.context("read it")? {
                 Some(young) => open::keep_young(job, &file, young),
                 None => closed::bound(job, file),
