@@ -133,6 +133,11 @@ impl Reconciler {
         }
     }
 
+    /// A shim has sent a report.
+    pub fn shim_reported(&self, report: &crate::report::shims::ShimReport) {
+        report.clone.iter().for_each(|it| self.shim_ended(it));
+    }
+
     /// A `git` shim tells how a command ended in a clone.
     pub fn shim_ended(&self, result: &CloneResult) {
         (self.roots.iter()).for_each(|root| argocd::shim_ended(root, result));

@@ -7,6 +7,7 @@
 pub mod child;
 mod dir;
 mod file;
+mod flock;
 pub mod foreground;
 mod holes;
 mod inode_lock;
@@ -21,12 +22,12 @@ mod runtime;
 mod sealed;
 mod space;
 mod stat;
-mod users;
 mod walk;
 
 pub use child::*;
 pub use dir::*;
 pub use file::*;
+pub use flock::is_flocked;
 pub use holes::*;
 pub use inode_lock::*;
 pub use journal::journal_of;
@@ -40,7 +41,6 @@ pub use runtime::*;
 pub use sealed::*;
 pub use space::*;
 pub use stat::*;
-pub use users::*;
 pub use walk::*;
 
 /// Every name that tailbound makes on a volume starts so.

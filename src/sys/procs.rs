@@ -1,7 +1,13 @@
 //! The other processes, as far as `/proc` shows them.
 //!
+//! A process that has ended, or that this user may not inspect, is simply out of sight. Any other
+//! failure is an error, so that no caller can take it for "this process holds nothing".
+//!
 //! Mount paths differ between containers, so a path is only ever resolved through the root of the
 //! process that named it, and compared by device and inode.
+
+mod descriptors;
+mod users;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -16,99 +22,111 @@ use nix::sys::signal::{Signal, kill};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
+pub use descriptors::Access;
+pub use users::Users;
+
 use super::{Id, Stat, Time};
 use crate::display;
+
+/// The inode number of the PID namespace that holds all others.
+const FIRST_NAMESPACE: u64 = 0xefff_fffc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: u32,
 }
 
-/// How a process has a file open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-    Append,
-}
-
-/// `None` for what is hidden or has ended. Any other failure leaves the answer unknown, and a
-/// caller must not take that for "unused".
-pub(super) fn if_visible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+/// `None` for what is hidden or has ended, or lies on a filesystem that has gone.
+pub fn if_visible<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use Errno::{EACCES, ELOOP, ENAMETOOLONG, ENOENT, ENOTCONN, ENOTDIR, EPERM, ESRCH, ESTALE};
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) => match error.raw_os_error().map(Errno::from_raw) {
-            Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM) => Err(error),
-            _ => Ok(None),
+            Some(EACCES | EPERM | ENOENT | ESRCH | ESTALE | ENOTCONN) => Ok(None),
+            // What a process names need not be a path at all.
+            Some(ENOTDIR | ENAMETOOLONG | ELOOP) => Ok(None),
+            _ => Err(error),
         },
     }
+}
+
+/// The names in a directory of `/proc` that are numbers.
+fn numbers_in(dir: &Path) -> io::Result<Vec<u32>> {
+    let mut numbers = Vec::new();
+    for entry in std::fs::read_dir(dir)? {
+        let name = entry?.file_name();
+        numbers.extend(name.to_str().and_then(|name| name.parse::<u32>().ok()));
+    }
+    Ok(numbers)
+}
+
+/// The first word behind `name:` in a file such as `status`.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let value = |line: &'a str| line.strip_prefix(name)?.strip_prefix(':');
+    text.lines().find_map(value)?.split_whitespace().next()
 }
 
 impl Process {
     /// All but this one.
     pub fn others() -> io::Result<Vec<Process>> {
-        let mut others = Vec::new();
-        for entry in std::fs::read_dir("/proc")? {
-            let pid = entry?
-                .file_name()
-                .to_str()
-                .and_then(|name| name.parse().ok());
-            others.extend(
-                pid.filter(|&pid| pid != std::process::id())
-                    .map(|pid| Process { pid }),
-            );
-        }
-        Ok(others)
+        let pids = numbers_in(Path::new("/proc"))?.into_iter();
+        let others = pids.filter(|&pid| pid != std::process::id());
+        Ok(others.map(|pid| Process { pid }).collect())
     }
 
-    pub(super) fn path(self, entry: &str) -> PathBuf {
+    /// Whether no PID namespace lies outside ours. A mount of `/proc` that hides processes hides
+    /// the first one too.
+    pub fn sees_all() -> bool {
+        let namespace = Stat::of_path(Path::new("/proc/self/ns/pid"));
+        namespace.is_ok_and(|it| it.id.ino == FIRST_NAMESPACE)
+            && Path::new("/proc/1/status").exists()
+    }
+
+    fn path(self, entry: &str) -> PathBuf {
         format!("/proc/{}/{entry}", self.pid).into()
+    }
+
+    /// Empty if it is out of sight.
+    fn read(self, entry: &str) -> io::Result<Vec<u8>> {
+        Ok(if_visible(std::fs::read(self.path(entry)))?.unwrap_or_default())
     }
 
     /// The kernel's name for it, which is cut to 15 bytes.
     pub fn short_name(self) -> io::Result<Vec<u8>> {
-        Ok(if_visible(std::fs::read(self.path("comm")))?
-            .unwrap_or_default()
-            .trim_ascii_end()
-            .to_vec())
+        Ok(self.read("comm")?.trim_ascii_end().to_vec())
     }
 
-    /// The name that it was called by.
+    /// The name that it was called by, for a person.
     pub fn name(self) -> Vec<u8> {
-        let called = self
-            .arguments()
-            .first()
-            .and_then(|first| Some(Path::new(first).file_name()?.as_bytes().to_vec()));
-        called
-            .or_else(|| self.short_name().ok())
-            .unwrap_or_default()
+        let arguments = self.arguments().unwrap_or_default();
+        match arguments.first().and_then(|it| Path::new(it).file_name()) {
+            Some(name) => name.as_bytes().to_vec(),
+            None => self.short_name().unwrap_or_default(),
+        }
     }
 
-    pub fn arguments(self) -> Vec<OsString> {
-        self.strings("cmdline")
+    pub fn arguments(self) -> io::Result<Vec<OsString>> {
+        let all = self.read("cmdline")?;
+        let arguments = all.split(|&byte| byte == 0);
+        Ok(arguments.map(|it| OsStr::from_bytes(it).into()).collect())
     }
 
-    pub fn variable(self, name: &str) -> Option<OsString> {
-        let value = |entry: &OsString| {
-            Some(
-                OsStr::from_bytes(
-                    entry
-                        .as_bytes()
-                        .strip_prefix(name.as_bytes())?
-                        .strip_prefix(b"=")?,
-                )
-                .into(),
-            )
-        };
-        self.strings("environ").iter().find_map(value)
+    pub fn variable(self, name: &str) -> io::Result<Option<OsString>> {
+        let all = self.read("environ")?;
+        let mut entries = all.split(|&byte| byte == 0);
+        let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        Ok(value.map(|value| OsStr::from_bytes(value).into()))
     }
 
-    fn strings(self, entry: &str) -> Vec<OsString> {
-        let bytes = std::fs::read(self.path(entry)).unwrap_or_default();
-        bytes
-            .split(|&byte| byte == 0)
-            .map(|string| OsStr::from_bytes(string).into())
-            .collect()
+    /// Its effective user. `None` if it has ended.
+    pub fn uid(self) -> io::Result<Option<u32>> {
+        let status = self.read("status")?;
+        let status = String::from_utf8_lossy(&status);
+        if field(&status, "State") == Some("Z") && field(&status, "Threads") == Some("1") {
+            return Ok(None);
+        }
+        let uids = status.lines().find_map(|line| line.strip_prefix("Uid:"));
+        Ok(uids.and_then(|uids| uids.split_whitespace().nth(1)?.parse().ok()))
     }
 
     /// Its working directory, as it would spell it.
@@ -122,54 +140,46 @@ impl Process {
 
     /// The path by which we reach what it calls `path`.
     pub fn view(self, path: &Path) -> PathBuf {
-        self.path("root")
-            .join(path.strip_prefix("/").unwrap_or(path))
+        let relative = path.strip_prefix("/").unwrap_or(path);
+        self.path("root").join(relative)
+    }
+
+    /// What it calls `path`. `None` if that is missing or out of sight.
+    pub fn look_at(self, path: &Path) -> io::Result<Option<Stat>> {
+        if_visible(Stat::of_path(&self.view(path)))
     }
 
     /// Whether what it calls `path` is the directory `dir`, or lies below it.
+    pub fn is_within(self, path: &Path, dir: Id) -> io::Result<bool> {
+        for above in path.ancestors() {
+            if self.look_at(above)?.is_some_and(|stat| stat.id == dir) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// [`Process::is_within`], for a caller that acts only on a yes.
     pub fn finds_within(self, path: &Path, dir: Id) -> bool {
-        path.ancestors()
-            .any(|above| Stat::of_path(&self.view(above)).is_ok_and(|stat| stat.id == dir))
+        self.is_within(path, dir).unwrap_or(false)
     }
 
-    pub fn started(self) -> Option<Time> {
-        let stat = std::fs::read(self.path("stat")).ok()?;
-        let fields = std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-        let ticks: f64 = fields.split_whitespace().nth(19)?.parse().ok()?;
-        let since_boot =
-            Duration::from_secs_f64(ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64);
-        Some(
-            Time::now()
-                .minus(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?.into())
-                .plus(since_boot),
-        )
-    }
-
-    /// The links to its descriptors.
-    fn descriptors(self) -> io::Result<Vec<PathBuf>> {
-        let entries = if_visible(std::fs::read_dir(self.path("fd")))?;
-        Ok(entries
-            .into_iter()
-            .flatten()
-            .map_while(Result::ok)
-            .map(|entry| entry.path())
-            .collect())
-    }
-
-    /// The links to all that it holds: descriptors, working directory and program.
-    pub(super) fn holdings(self) -> io::Result<Vec<PathBuf>> {
-        let mut links = self.descriptors()?;
-        links.extend([self.path("cwd"), self.path("exe")]);
-        Ok(links)
-    }
-
-    /// Whether it holds anything below a directory called `name`. This works for a directory that
-    /// cannot be entered.
-    pub fn holds_below(self, name: &OsStr) -> io::Result<bool> {
-        let is_below = |link: &PathBuf| {
-            std::fs::read_link(link).is_ok_and(|path| path.iter().any(|part| part == name))
+    /// `None` if it has ended.
+    pub fn started(self) -> io::Result<Option<Time>> {
+        let stat = self.read("stat")?;
+        // Its name comes first, in parentheses, and may hold any byte.
+        let Some(name_end) = memchr::memrchr(b')', &stat) else {
+            return Ok(None);
         };
-        Ok(self.holdings()?.iter().any(is_below))
+        let fields = String::from_utf8_lossy(&stat[name_end + 1..]);
+        let ticks = fields.split_whitespace().nth(19);
+        let ticks: Option<f64> = ticks.and_then(|ticks| ticks.parse().ok());
+        let (Some(ticks), Some(per_second)) = (ticks, sysconf(SysconfVar::CLK_TCK)?) else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        let boot = Time::now().minus(clock_gettime(ClockId::CLOCK_BOOTTIME)?.into());
+        let since_boot = Duration::from_secs_f64(ticks / per_second as f64);
+        Ok(Some(boot.plus(since_boot)))
     }
 
     /// Sends SIGTERM if `still` holds, to this process and never to one that took its number.

@@ -31,7 +31,12 @@ impl Owners {
     /// `stat` must be older than the scan. A git cannot own what it is too young to have made.
     pub fn may_own(&self, stat: &Stat) -> bool {
         let latest = stat.changed.plus(SLACK);
-        let is_older = |git: &Process| git.started().is_none_or(|started| started <= latest);
+        let is_older = |git: &Process| {
+            git.started()
+                .ok()
+                .flatten()
+                .is_none_or(|started| started <= latest)
+        };
         self.users.of(stat.id).is_some() || self.gits.iter().any(is_older)
     }
 }
@@ -68,7 +73,12 @@ fn gits_in(clone: &GitClone) -> io::Result<Vec<Process>> {
 /// `git remote-https` takes no lock, and outlives a killed fetch for as long as its server hangs.
 fn is_transport(git: Process) -> bool {
     let is_helper = |word: &OsString| word.as_bytes().starts_with(b"remote-");
-    git.name().starts_with(b"git-remote-") || git.arguments().get(1).is_some_and(is_helper)
+    git.name().starts_with(b"git-remote-")
+        || git
+            .arguments()
+            .unwrap_or_default()
+            .get(1)
+            .is_some_and(is_helper)
 }
 
 /// Whether its working directory, `GIT_DIR` or an argument leads into the clone, wherever its
@@ -82,8 +92,8 @@ fn works_in(git: Process, clone: &GitClone, id: Id) -> bool {
         memchr::memmem::find(word, name.as_bytes()).is_some()
             && (cwd.as_ref()).is_none_or(|cwd| git.finds_within(&cwd.join(path), id))
     };
-    let mut words = git.arguments();
-    words.extend(git.variable("GIT_DIR"));
+    let mut words = git.arguments().unwrap_or_default();
+    words.extend(git.variable("GIT_DIR").ok().flatten());
     words.extend(cwd.clone().map(Into::into));
     words.iter().any(leads_there)
 }

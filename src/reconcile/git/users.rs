@@ -26,7 +26,7 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
             continue;
         };
         let arguments = if is_git {
-            process.arguments()
+            process.arguments()?
         } else {
             Vec::new()
         };
@@ -40,7 +40,7 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
             .into()
         });
         let places = named
-            .chain(process.variable("GIT_DIR"))
+            .chain(process.variable("GIT_DIR")?)
             .map(|path| cwd.join(path))
             .chain([cwd.clone()]);
         let git_dirs: Vec<PathBuf> = places
@@ -48,7 +48,7 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
             .collect();
 
         let is_older = process
-            .started()
+            .started()?
             .is_none_or(|started| started <= changed.plus(SLACK));
         let is_server = arguments
             .iter()

@@ -16,7 +16,7 @@ use std::process::Command;
 
 use crate::support::*;
 
-const FILESYSTEMS: [&str; 3] = ["ext4", "xfs", "tmpfs"];
+const FILESYSTEMS: [&str; 3] = ["tmpfs", "ext4", "xfs"];
 
 /// Runs a script in the scratch directory. What it mounts or configures must not reach the host.
 #[track_caller]
@@ -42,11 +42,16 @@ pub struct Mount(pub PathBuf);
 impl Mount {
     /// An empty filesystem of the unprivileged user's.
     fn new(scratch: &Scratch, filesystem: &str, at: &str) -> Mount {
+        assert!(
+            filesystem == "tmpfs" || rounds(0, 1) == 1,
+            "a loop device needs LONG_TESTS=1"
+        );
         let script = match filesystem {
             "ext4" => {
                 "truncate -s 64M image; mkfs.ext4 -q -b 4096 -m 0 -N 512 image; mount -o loop image"
             }
             "xfs" => "truncate -s 300M image; mkfs.xfs -q -i maxpct=1 image; mount -o loop image",
+            "btrfs" => "truncate -s 300M image; mkfs.btrfs -q image; mount -o loop image",
             _ => "mount -t tmpfs -o size=64M,nr_inodes=512 tmpfs",
         };
         let mount = Mount(scratch.mkdir(at));
@@ -69,9 +74,10 @@ impl Drop for Mount {
     }
 }
 
-/// Runs `case` once for each filesystem, which is mounted at `volume`.
+/// Runs `case` once for each filesystem, which is mounted at `volume`. Those on loop devices
+/// run only with `LONG_TESTS=1`.
 fn on_each_filesystem(mut case: impl FnMut(&Scratch, &str)) {
-    for filesystem in FILESYSTEMS {
+    for filesystem in &FILESYSTEMS[..rounds(1, 3)] {
         println!("on {filesystem}");
         let scratch = Scratch::new();
         let _volume = Mount::new(&scratch, filesystem, "volume");
