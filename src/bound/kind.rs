@@ -1,16 +1,13 @@
-//! Tells logs from data, for files, streams and fields alike. Only a log is ever cut.
-
-use std::io;
-use std::ops::Range;
+//! Tells logs from data in a stream or a field, by reading its start.
+//!
+//! The user asked to have these bounded, so weak signs of a log are enough here. A file needs
+//! more: see [`super::file`]. The input must be held until the verdict, so the first 64 KiB decide
+//! wherever they can.
 
 use super::json::{Fault, Lexer};
-use super::signs::{self, Format, Tally};
+use super::signs::{self, Format, LOOKAHEAD, SignCounts};
 use super::{HEAD, Name, Notice};
 
-/// How far data behind a log's lines is followed, to see whether the log goes on.
-const LOOKAHEAD: usize = 4 << 20;
-/// So much of a file's end is looked at for what its head does not show.
-const END: u64 = 4096;
 /// The longest first record of JSON Lines. A longer one is taken for a document.
 const LONGEST_RECORD: usize = 16 << 20;
 /// A field up to this size is too short to tell by its content.
@@ -56,7 +53,9 @@ pub struct Classifier {
     checkpoint: usize,
     /// The input is JSON whose first line has not ended yet.
     in_first_record: bool,
-    tally: Option<Box<Tally>>,
+    counts: Box<SignCounts>,
+    /// How much of `head` is in `counts`. Lines are only read when they are needed.
+    counted: usize,
     kind: Option<Kind>,
 }
 
@@ -68,7 +67,8 @@ impl Classifier {
             seen: 0,
             checkpoint: name.head_size(),
             in_first_record: false,
-            tally: None,
+            counts: Box::new(SignCounts::new(name == Name::LikelyLog)),
+            counted: 0,
             kind: None,
         }
     }
@@ -83,10 +83,11 @@ impl Classifier {
                 self.in_first_record = false;
                 self.checkpoint = self.seen + end + HEAD;
             }
-            let (now, rest) = piece.split_at(piece.len().min(self.checkpoint - self.seen));
-            match &mut self.tally {
-                Some(tally) => tally.push(now),
-                None => self.head.extend_from_slice(now),
+            let (now, rest) = piece.split_at(piece.len().min(self.wanted()));
+            if self.seen < self.name.head_size() {
+                self.head.extend_from_slice(now);
+            } else {
+                self.counts.push(now);
             }
             self.seen += now.len();
             piece = rest;
@@ -104,81 +105,87 @@ impl Classifier {
         self.kind.expect("the end leaves no doubt")
     }
 
-    /// Reads as much of a file of `size` bytes as it needs.
-    pub fn read_file(
-        &mut self,
-        size: u64,
-        mut read: impl FnMut(Range<u64>) -> io::Result<Vec<u8>>,
-    ) -> io::Result<Kind> {
-        while self.kind.is_none() && (self.seen as u64) < size {
-            let upto = self.checkpoint.min(self.seen + HEAD);
-            let piece = read(self.seen as u64..size.min(upto as u64))?;
-            if piece.is_empty() {
-                break;
-            }
-            self.push(&piece);
-        }
-        let is_hole = !self.head.is_empty() && self.head.iter().all(|&byte| byte == 0);
-        let is_settled = self.name == Name::ForcedLog
-            || self.name == Name::Log && !is_hole
-            || Notice::leading(&self.head).is_some();
-        if self.finish() == Kind::Text && !is_settled {
-            // An archive behind a script ends so, and a file whose size was set in advance.
-            let end = read(size.saturating_sub(END)..size)?;
-            let text = end.iter().position(|&byte| byte != 0).filter(|_| is_hole);
-            if memchr::memchr_iter(0, &end[text.unwrap_or(0)..]).count() >= 4 {
-                self.kind = Some(Kind::Binary);
-            }
-        }
-        Ok(self.finish())
+    /// The kind, if more input cannot change it.
+    pub fn verdict(&self) -> Option<Kind> {
+        self.kind
     }
 
-    pub fn bytes_read(&self) -> u64 {
-        self.seen as u64
+    /// Whether the input so far looks like data. Until the verdict, more input can change that.
+    pub fn looks_like_data(&mut self) -> bool {
+        let start = &self.head[..self.head.len().min(4096)];
+        if let Some(kind) = self.kind.or_else(|| by_name_or_bytes(self.name, start)) {
+            return kind != Kind::Text;
+        }
+        // An answer in JSON need not end its line.
+        if self.head.ends_with(b"}") && !self.head.contains(&b'\n') && is_one_value(&self.head) {
+            return !signs::has_time_or_level(&String::from_utf8_lossy(start));
+        }
+        self.count_head();
+        self.counts.looks_like_data()
+    }
+
+    /// Whether what looks like data so far may well be quoted by a log.
+    pub fn is_in_doubt(&self) -> bool {
+        self.kind.is_none() && self.counts.is_in_doubt()
     }
 
     /// Whether it is a log only for lack of any sign of data, as the output of `seq` is.
-    pub fn is_guess(&self) -> bool {
-        self.kind == Some(Kind::Text) && self.tally.as_ref().is_some_and(|t| !t.has_log_signs())
+    pub(super) fn is_guess(&self) -> bool {
+        self.counted > 0 && !self.counts.has_log_signs()
+    }
+
+    /// How many more bytes it needs before it next tries to decide.
+    pub(super) fn wanted(&self) -> usize {
+        self.checkpoint - self.seen
+    }
+
+    pub(super) fn into_head(self) -> Vec<u8> {
+        self.head
+    }
+
+    fn count_head(&mut self) {
+        self.counts.push(&self.head[self.counted..]);
+        self.counted = self.head.len();
     }
 
     fn decide(&mut self, is_end: bool) -> Option<Kind> {
-        if self.tally.is_none() {
+        if self.seen <= self.name.head_size() {
             if let Some(kind) = by_name_or_bytes(self.name, &self.head) {
                 return Some(kind);
             }
             if is_one_value(&self.head) {
-                let is_record = unmarked(&self.head).starts_with(b"{")
-                    && memchr::memchr(b'\n', &self.head).is_none();
-                if is_end || !is_record {
+                let may_be_record =
+                    without_bom(&self.head).starts_with(b"{") && !self.head.contains(&b'\n');
+                if is_end || !may_be_record {
                     return Some(Kind::Json);
                 }
                 self.in_first_record = true;
                 self.checkpoint = LONGEST_RECORD;
             }
-            let mut tally = Box::new(Tally::new(self.name.suggests_log()));
-            tally.push(unmarked(&self.head));
-            self.tally = Some(tally);
+            self.count_head();
         }
         if self.in_first_record {
-            return (is_end || self.seen >= LONGEST_RECORD).then_some(Kind::Json);
+            if is_end || self.seen >= LONGEST_RECORD {
+                return Some(Kind::Json);
+            }
+            return None;
         }
-        let tally = self.tally.as_mut()?;
         if is_end {
-            tally.end_line();
+            self.counts.end_line();
         }
+        let counts = &self.counts;
         let is_json = self.name == Name::Json || opens_document(&self.head);
-        Some(match tally.format() {
+        Some(match counts.format() {
             // A stray NUL happens in a log, but only in one that is plainly a log.
-            None if self.head.contains(&0) && !tally.has_log_signs() => Kind::Binary,
-            None if self.name == Name::Json && !tally.has_log_signs() => Kind::Json,
-            None if is_json && !tally.is_more_than_a_record() => Kind::Json,
-            None if self.name == Name::Temporary && !tally.has_log_signs() => {
-                Kind::Data(Format::Temporary)
+            None if self.head.contains(&0) && !counts.has_log_signs() => Kind::Binary,
+            None if self.name == Name::Json && !counts.has_log_signs() => Kind::Json,
+            None if is_json && !counts.is_more_than_a_record() => Kind::Json,
+            None if self.name == Name::Temporary && !counts.has_log_signs() => {
+                Kind::Data(Format::Unproven)
             }
             None => Kind::Text,
             Some(_) if self.head.contains(&0) => Kind::Binary,
-            Some(_) if tally.is_in_doubt() && !is_end && self.seen < LOOKAHEAD => return None,
+            Some(_) if counts.is_in_doubt() && !is_end && self.seen < LOOKAHEAD => return None,
             Some(format) if is_json && format != Format::Yaml => Kind::Json,
             Some(format) => Kind::Data(format),
         })
@@ -202,13 +209,13 @@ fn has_lines(text: &[u8]) -> bool {
 
 /// Whether a string in any other field is a log. One line with no sign of a log is a value.
 pub fn is_field_a_log(key: &[u8], head: &[u8]) -> bool {
-    let name = Name::of(key);
+    let name = Name::of_field(key);
     head.len() > SHORT_FIELD
-        && (has_lines(head) || name.suggests_log() || Notice::leading(head).is_some())
+        && (has_lines(head) || name == Name::LikelyLog || Notice::leading(head).is_some())
         && Kind::of(name, head) == Kind::Text
 }
 
-/// What can be told without reading lines.
+/// The kind, if the name or the raw bytes decide it.
 fn by_name_or_bytes(name: Name, head: &[u8]) -> Option<Kind> {
     let is_cut = Notice::leading(head).is_some();
     Some(match name {
@@ -224,8 +231,7 @@ fn by_name_or_bytes(name: Name, head: &[u8]) -> Option<Kind> {
     })
 }
 
-/// Without a byte order mark.
-fn unmarked(head: &[u8]) -> &[u8] {
+fn without_bom(head: &[u8]) -> &[u8] {
     head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head)
 }
 
@@ -239,12 +245,12 @@ fn is_one_value(head: &[u8]) -> bool {
             Ok(()) => {}
         }
     }
-    (lexer.values() == 0 || lexer.is_at_rest()) && !unmarked(head).trim_ascii().is_empty()
+    (lexer.values() == 0 || lexer.is_at_rest()) && !without_bom(head).trim_ascii().is_empty()
 }
 
-/// Whether it sets out as a JSON document, as `[INFO]` and `{placeholder}` do not.
+/// Whether it begins like a JSON document. `[INFO]` and `{placeholder}` do not.
 pub fn opens_document(head: &[u8]) -> bool {
-    let mut marks = unmarked(head)
+    let mut marks = without_bom(head)
         .iter()
         .filter(|byte| !byte.is_ascii_whitespace());
     matches!(

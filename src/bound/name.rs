@@ -1,4 +1,7 @@
 //! What a file's name says about its content.
+//!
+//! Names that mean data are matched generously, and names that mean a log strictly: a wrong
+//! "data" only leaves a file large, while a wrong "log" destroys it.
 
 use super::Notice;
 
@@ -21,7 +24,7 @@ const DATA_NAMES: &str = "authorized_keys changelog containerfile copying copyri
 /// What tools add to the name of a file that they are about to rename, or of a copy.
 const TEMPORARY: &str = "tmp temp new part partial swp swap pending inprogress download crdownload";
 const COPY: &str = "bak backup old orig save prev dist";
-/// Words that suggest a log, but leave the last word to the content.
+/// Words in a JSON field's key that suggest a log. In a file's name they say nothing.
 const LOG_WORDS: &str = "log logs err stderr console syslog journal trace events audit nohup";
 
 /// What a name says, or a rule in its place.
@@ -29,13 +32,11 @@ const LOG_WORDS: &str = "log logs err stderr console syslog journal trace events
 pub enum Name {
     /// A log, unless it is binary.
     Log,
-    /// A log, unless it is data from its first line on.
+    /// A log, unless it is data from its first line on. No file's name says this.
     LikelyLog,
     Yaml,
     Json,
     JsonLines,
-    /// JSON Lines whose name also suggests a log.
-    JsonLog,
     /// Data in another format.
     Data,
     /// It says only that the file is about to get another name.
@@ -49,22 +50,28 @@ pub enum Name {
 
 impl Name {
     pub fn of(name: &[u8]) -> Name {
-        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-        let words = || name.split(|c: char| !c.is_ascii_alphabetic());
-        let suggests_log = words().any(|word| is_among(word, LOG_WORDS));
-        match by_extension(&name) {
-            Some(Name::JsonLines) if suggests_log => Name::JsonLog,
-            Some(Name::Json) if suggests_log => Name::LikelyLog,
+        match by_extension(&lower_case(name)) {
             Some(name) => name,
-            None if suggests_log => Name::LikelyLog,
-            None if is_temporary(name.as_bytes()) => Name::Temporary,
+            None if is_temporary(name) => Name::Temporary,
             None => Name::Other,
+        }
+    }
+
+    /// What the key of a string in a JSON document says. It may be a file's name.
+    pub(super) fn of_field(key: &[u8]) -> Name {
+        let name = Name::of(key);
+        let suggests_log = words(&lower_case(key)).any(|word| is_among(word, LOG_WORDS));
+        match name {
+            Name::Json | Name::JsonLines | Name::Temporary | Name::Other if suggests_log => {
+                Name::LikelyLog
+            }
+            _ => name,
         }
     }
 
     pub fn notice(self) -> Notice {
         match self {
-            Name::JsonLines | Name::JsonLog => Notice::JsonLines,
+            Name::JsonLines => Notice::JsonLines,
             _ => Notice::Text,
         }
     }
@@ -76,10 +83,37 @@ impl Name {
             _ => HEAD,
         }
     }
+}
 
-    pub(super) fn suggests_log(self) -> bool {
-        matches!(self, Name::LikelyLog | Name::JsonLog)
-    }
+/// Whether the name says that a program's stdout or stderr was sent to the file.
+pub fn is_stream_name(name: &[u8]) -> bool {
+    let name = lower_case(name);
+    matches!(name.as_str(), "stdout" | "stderr" | "nohup.out")
+        || [".stdout", ".stderr", ".err"]
+            .iter()
+            .any(|extension| name.ends_with(extension))
+}
+
+fn lower_case(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_ascii_lowercase()
+}
+
+/// The runs of letters in a name.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_ascii_alphabetic())
+        .filter(|word| !word.is_empty())
+}
+
+/// Whether only what a rotation adds follows the last `.log`: numbers, a date, or a word such as
+/// `old`. `t` and `z` are part of a time.
+fn is_log_or_rotation(name: &str) -> bool {
+    let is_added = |word| {
+        ["t z", TEMPORARY, COPY]
+            .iter()
+            .any(|list| is_among(word, list))
+    };
+    name.rsplit_once(".log")
+        .is_some_and(|(_, suffix)| words(suffix).all(is_added))
 }
 
 /// Whether `word` is in a list of words with spaces between them.
@@ -108,13 +142,11 @@ fn by_extension(name: &str) -> Option<Name> {
             _ if is_among(word, DATA) || is_last && is_among(word, DATA_AT_END) => {
                 return Some(Name::Data);
             }
-            "log" if is_last => return Some(Name::Log),
-            // It may be `app.log.INFO.1234`, or `app.log.summary`.
-            "log" => return Some(Name::LikelyLog),
+            "log" if is_log_or_rotation(name) => return Some(Name::Log),
             "yaml" | "yml" => return Some(Name::Yaml),
             "json" => return Some(Name::Json),
             "jsonl" | "ndjson" => return Some(Name::JsonLines),
-            "out" | "txt" | "text" | "err" | "stdout" | "stderr" | "output" | "logs" => {
+            "out" | "txt" | "text" | "err" | "stdout" | "stderr" | "output" | "log" | "logs" => {
                 return None;
             }
             _ if is_among(letters, DATA) => return Some(Name::Data),
@@ -138,14 +170,13 @@ fn is_suffix(part: &str) -> bool {
 /// Such as `notes.tmp`, mktemp's `tmp.k3Fq9ZbX1c`, `sedAb12Cd`, Perl's `XXab12Cd`, the bare digits
 /// of Go, and hidden names such as rsync's `.notes.Ab12Cd`.
 pub fn is_temporary(name: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+    let name = lower_case(name);
     let is_random = |part: &str| part.len() == 6 && part.bytes().all(|b| b.is_ascii_alphanumeric());
-    let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
     let mut suffixes = name.split('.').skip(1);
     name.strip_prefix('.')
         .is_some_and(|rest| !rest.bytes().all(|byte| byte.is_ascii_alphabetic()))
         || name.contains("tmp")
-        || words.any(|word| word == "temp")
+        || words(&name).any(|word| word == "temp")
         || suffixes.any(|suffix| is_among(suffix, TEMPORARY))
         || ["sed", "xx"]
             .iter()
@@ -164,20 +195,18 @@ mod tests {
                 Name::Log,
                 "a.log A.LOG a.log.1 a.log.2026-01-01 a.log-20260101 a.log.old a.log.tmp \
                  a.yaml.log \
-                 0.log.20260101-120000 a.log~",
-            ),
-            (
-                Name::LikelyLog,
-                "api.host.root.log.INFO.20260101-1.7 build-log.txt stderr a.err abc-log.json",
+                 0.log.20260101-120000 a.log~ a.log.2026-01-01T10:00:00Z",
             ),
             (
                 Name::Yaml,
                 "v.yaml v.yaml.tmp .v.yaml.Ab12Cd v.yaml123456 v.yml~ #v.yaml# v.yaml.42.part \
                  a.log.yaml",
             ),
-            (Name::Json, "a.json .a.json.swp a.json_tmp"),
-            (Name::JsonLines, "a.jsonl a.NDJSON a.jsonl.1"),
-            (Name::JsonLog, "events.jsonl a.log.ndjson"),
+            (Name::Json, "a.json .a.json.swp a.json_tmp abc-log.json"),
+            (
+                Name::JsonLines,
+                "a.jsonl a.NDJSON a.jsonl.1 events.jsonl a.log.ndjson",
+            ),
             (
                 Name::Data,
                 "a.csv log.csv go.sum run.sh.tmp main.go123 .env Makefile README.tmp a.sha256 \
@@ -189,7 +218,8 @@ mod tests {
             ),
             (
                 Name::Other,
-                "stdout a.out a.yaml.out deploy.sh.txt api.go.example template catalog a.c7f3 new",
+                "stdout a.out a.yaml.out deploy.sh.txt api.go.example template catalog a.c7f3 new \
+                 build-log.txt log a.log4j a.log-config a.log.summary",
             ),
         ] {
             for name in names.split_whitespace() {

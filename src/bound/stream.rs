@@ -1,11 +1,13 @@
-//! Bounds a stream whose kind is not known in advance: text keeps its tail, the rest passes whole.
+//! Bounds a stream whose kind is not known in advance: a log keeps its tail, and data passes whole.
 //!
-//! Text is held until it ends or outgrows its limit, because the notice must come first. Only live
-//! bytes and the awaited line pass sooner. All that is written counts against the one limit.
+//! A log is held until it ends or outgrows its limit, because the notice must come first. So its
+//! reader waits. Only the live bytes, the awaited line and what looks like data pass sooner. All
+//! that is written counts against the one limit, except manifests that do not fit into it.
 
 mod cut;
 mod early;
 mod first_line;
+mod manifests;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +15,7 @@ use std::io::{self, Write};
 
 use memchr::{memmem, memrchr};
 
-use super::{Budget, Classifier, HEAD, Kind, Name};
+use super::{Budget, Classifier, HEAD, Kind, Name, TrailingManifests};
 use cut::Cut;
 
 /// The most that is kept of a first line or an awaited line.
@@ -39,9 +41,11 @@ pub struct Stream {
     /// How much more of the awaited line may pass, until it ends.
     line_room: usize,
     state: State,
-    /// Follows an oversized input for as long as its kind is in doubt.
+    /// Follows the input while the state is [`State::Undecided`].
     classifier: Option<Box<Classifier>>,
-    /// The start of the input, as far as it passed live.
+    /// Follows the end of the input, unless its name or a rule says that it is a log.
+    manifests: TrailingManifests,
+    /// The start of the input, as far as it was written before the verdict.
     passed: Vec<u8>,
     /// Input that is neither written nor in a [`Cut`] yet.
     held: Vec<u8>,
@@ -49,6 +53,8 @@ pub struct Stream {
     overtaken: bool,
     /// The cost of what was written.
     spent: usize,
+    /// The part of `spent` that passed for data beyond half of the limit.
+    excess: usize,
     /// Whether what was written ends inside a line.
     mid_line: bool,
     /// `None` until something is cut.
@@ -72,10 +78,12 @@ impl Stream {
             line_room: 0,
             state: State::Undecided,
             classifier: None,
+            manifests: TrailingManifests::default(),
             passed: Vec::new(),
             held: Vec::new(),
             overtaken: false,
             spent: 0,
+            excess: 0,
             mid_line: false,
             dropped: None,
         }
@@ -107,20 +115,26 @@ impl Stream {
         self.dropped.take()
     }
 
-    /// Whether it has turned out not to be text, so that nothing will be dropped.
+    /// Whether it has turned out to be data, so that nothing was or will be dropped.
     pub fn passes_whole(&self) -> bool {
-        matches!(self.state, State::Whole(_))
+        matches!(self.state, State::Whole(_)) && self.dropped.is_none()
     }
 
     pub fn push(&mut self, piece: &[u8], out: &mut impl Write) -> io::Result<()> {
         let piece = self.pass_rest_of_line(piece, out)?;
-        match &mut self.state {
-            State::Whole(_) => return out.write_all(piece),
-            State::Cut(cut) if self.awaited.is_none() => {
-                cut.push(piece);
-                return Ok(());
+        if matches!(self.state, State::Whole(_)) {
+            if self.spent > self.budget.limit {
+                // The cost no longer matters, and can be slow to count.
+                return out.write_all(piece);
             }
-            _ => {}
+            return self.write(piece, out);
+        }
+        if !matches!(self.name, Name::Log | Name::ForcedLog) {
+            self.manifests.push(piece);
+        }
+        if matches!(self.state, State::Cut(_)) && self.awaited.is_none() {
+            self.feed_cut(piece);
+            return self.pass_endless_manifests(out);
         }
         let searched = self.held.len();
         self.held.extend_from_slice(piece);
@@ -131,80 +145,98 @@ impl Stream {
             }
         }
         self.pass_live(out)?;
-        let judged_at = self.budget.limit.max(HEAD);
-        if matches!(self.state, State::Undecided)
-            && self.spent + self.held.len() > judged_at
-            && !self.is_in_doubt(piece)
-        {
-            self.decide(out)?;
+        if matches!(self.state, State::Undecided) {
+            self.judge(piece, out)?;
         }
-        self.feed_cut();
-        Ok(())
+        self.feed_cut(&[]);
+        self.pass_endless_manifests(out)
     }
 
     /// Writes all that is held, and returns the kind of a stream that was passed on oversized.
-    /// What is pushed afterwards is bounded anew if this was text, and passes whole if not.
+    /// What is pushed afterwards is bounded anew if this was a log, and passes whole if not.
     pub fn flush(&mut self, out: &mut impl Write) -> io::Result<Option<Kind>> {
         self.awaited = None;
         self.line_room = 0;
-        self.classifier = None;
+        let manifests = self.manifests.finish().min(self.held.len());
         if matches!(self.state, State::Undecided) {
-            if self.fits(&[]) {
-                let kind = self.kind();
+            let kind = self.kind();
+            self.classifier = None;
+            if kind != Kind::Text {
+                self.pass_whole(kind, out)?;
+            } else if self.fits(&[]) {
                 self.write_held(out)?;
-                if kind != Kind::Text {
-                    self.state = State::Whole(kind);
-                }
                 self.passed.clear();
-                self.spent = 0;
-                return Ok(None);
+            } else {
+                self.cut_before_manifests(manifests, out)?;
             }
-            self.decide(out)?;
         }
-        if let State::Whole(kind) = self.state {
-            return Ok(Some(kind));
+        self.write_tail(usize::MAX, manifests, out)?;
+        self.manifests = TrailingManifests::default();
+        match self.state {
+            State::Whole(kind) if self.spent > self.budget.limit => Ok(Some(kind)),
+            State::Whole(_) => Ok(None),
+            _ => {
+                (self.spent, self.excess) = (0, 0);
+                Ok(None)
+            }
         }
-        self.write_tail(usize::MAX, out)?;
-        self.spent = 0;
-        Ok(None)
     }
 
     /// Writes what is held although more may come, since the writer is about to be killed.
     /// The limit still holds for the whole stream, so a tail leaves some of it for last words.
     pub fn release(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let manifests = self.confirmed_manifests();
         if matches!(self.state, State::Undecided) {
-            let has_room = self.budget.measure.cost(&self.held) <= self.spare();
-            if has_room && self.kind() == Kind::Text {
-                self.passed.extend_from_slice(&self.held);
-                self.write_held(out)?;
-            } else if !self.fits(&[]) || self.kind() != Kind::Text {
-                self.decide(out)?;
+            let kind = self.kind();
+            if kind != Kind::Text {
+                self.pass_whole(kind, out)?;
+            } else if self.budget.measure.cost(&self.held) <= self.spare() {
+                self.pass_held(out)?;
+            } else if !self.fits(&[]) {
+                self.cut_before_manifests(manifests, out)?;
             } else {
                 // Nearly full: the few bytes that a notice would need stay held.
                 self.live = self.spare();
                 self.pass_live(out)?;
             }
         }
-        self.write_tail(self.spare() / 4 * 3, out)?;
+        self.write_tail(self.spare() / 4 * 3, manifests, out)?;
         self.live = self.spare() / 2;
         Ok(())
     }
 
-    /// Whether the classifier needs more. `piece` is the latest, and is in `held` already.
-    fn is_in_doubt(&mut self, piece: &[u8]) -> bool {
-        if let Some(classifier) = &mut self.classifier {
-            return classifier.push(piece);
+    /// Acts on what the classifier says after `piece`, which is in `held` already.
+    fn judge(&mut self, piece: &[u8], out: &mut impl Write) -> io::Result<()> {
+        let classifier = match &mut self.classifier {
+            Some(classifier) => {
+                classifier.push(piece);
+                classifier
+            }
+            None => {
+                let classifier = self.classifier.insert(Box::new(Classifier::new(self.name)));
+                classifier.push(&self.passed);
+                classifier.push(&self.held);
+                classifier
+            }
+        };
+        match classifier.verdict() {
+            None => self.pass_likely_data(out),
+            Some(Kind::Text) => {
+                // If manifests follow a log that fits, nothing has to be cut.
+                let log = self.held.len().saturating_sub(self.manifests.held());
+                if self.spent + log > self.budget.limit.max(HEAD) {
+                    self.start_cut(out)?;
+                }
+                Ok(())
+            }
+            Some(kind) => self.pass_whole(kind, out),
         }
-        let classifier = self.classifier.insert(Box::new(Classifier::new(self.name)));
-        classifier.push(&self.passed) && classifier.push(&self.held)
     }
 
+    /// The kind, if the stream ended here.
     fn kind(&self) -> Kind {
-        if self.passed.is_empty() {
-            Kind::of(self.name, &self.held)
-        } else {
-            Kind::of(self.name, &[&self.passed[..], &self.held].concat())
-        }
+        let verdict = self.classifier.as_ref().and_then(|it| it.verdict());
+        verdict.unwrap_or_else(|| Kind::of(self.name, &[&self.passed[..], &self.held].concat()))
     }
 
     /// Whether all so far, and `more`, is within the limit.
@@ -255,15 +287,18 @@ impl Stream {
         self.write(&held, out)
     }
 
-    /// Nothing more can be held: text is cut, and anything else passes whole.
-    fn decide(&mut self, out: &mut impl Write) -> io::Result<()> {
-        match self.kind() {
-            Kind::Text => self.start_cut(out),
-            kind => {
-                self.state = State::Whole(kind);
-                self.write_held(out)
-            }
-        }
+    /// Writes what is held, though the stream may still be cut behind it.
+    fn pass_held(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.passed.extend_from_slice(&self.held);
+        self.write_held(out)
+    }
+
+    /// Writes what is held. All that follows passes at once.
+    fn pass_whole(&mut self, kind: Kind, out: &mut impl Write) -> io::Result<()> {
+        self.state = State::Whole(kind);
+        self.classifier = None;
+        self.passed = Vec::new();
+        self.write_held(out)
     }
 
     fn start_cut(&mut self, out: &mut impl Write) -> io::Result<()> {
@@ -271,6 +306,8 @@ impl Stream {
         self.live = 0;
         self.overtaken = false;
         self.dropped.get_or_insert(0);
+        // What passed for data must not leave the log without room for its end.
+        self.spent -= std::mem::take(&mut self.excess);
         let notice = self.budget.notice.bytes();
         let notice_cost = self.budget.measure.cost(notice);
         self.end_line(out)?;
@@ -290,27 +327,39 @@ impl Stream {
             ..self.budget
         };
         self.state = State::Cut(Box::new(Cut::new(budget, self.compact)));
-        self.feed_cut();
         Ok(())
     }
 
-    /// Moves `held` into the cut, but for a last line that may turn out to be the awaited one.
-    fn feed_cut(&mut self) {
+    /// Moves `held` and then `piece` into the cut. What may turn out to be manifests or the awaited
+    /// line stays in `held`. While a line is awaited, `piece` is empty.
+    fn feed_cut(&mut self, piece: &[u8]) {
         let State::Cut(cut) = &mut self.state else {
             return;
         };
-        let end = match &self.awaited {
-            None => self.held.len(),
-            Some(marker) => memrchr(b'\n', &self.held)
-                .map_or(0, |at| at + 1)
-                .max(self.held.len().saturating_sub(MAX_LINE + marker.len())),
-        };
-        cut.push(&self.held[..end]);
-        self.held = self.held[end..].to_vec();
+        let mut kept = self.manifests.held();
+        if let Some(marker) = &self.awaited {
+            let last_line = self.held.len() - memrchr(b'\n', &self.held).map_or(0, |at| at + 1);
+            kept = kept.max(last_line.min(MAX_LINE + marker.len()));
+        }
+        let moved = (self.held.len() + piece.len()).saturating_sub(kept);
+        let from_held = moved.min(self.held.len());
+        let (from_piece, rest) = piece.split_at(moved - from_held);
+        if from_held > 0 {
+            cut.push(&self.held[..from_held]);
+            self.held = self.held[from_held..].to_vec();
+        }
+        cut.push(from_piece);
+        self.held.extend_from_slice(rest);
     }
 
-    /// Ends a cut with a tail that costs at most `most`.
-    fn write_tail(&mut self, most: usize, out: &mut impl Write) -> io::Result<()> {
+    /// Ends a cut with a tail that costs at most `most`. The last `manifests` bytes of `held` follow
+    /// it whole.
+    fn write_tail(
+        &mut self,
+        most: usize,
+        manifests: usize,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         let mut cut = match std::mem::replace(&mut self.state, State::Undecided) {
             State::Cut(cut) => cut,
             other => {
@@ -318,14 +367,21 @@ impl Stream {
                 return Ok(());
             }
         };
-        cut.push(&std::mem::take(&mut self.held));
+        let held = std::mem::take(&mut self.held);
+        let (log, manifests) = held.split_at(held.len().saturating_sub(manifests));
+        cut.push(log);
         self.end_line(out)?;
         // What follows belongs to the same text, whatever it looks like.
         self.passed = self.budget.notice.bytes().to_vec();
-        let room = most.min(self.budget.limit.saturating_sub(self.spent));
+        let room = self.budget.limit.saturating_sub(self.spent);
+        // Manifests that fit share the limit with the tail. Larger ones come on top of it.
+        let room = room
+            .checked_sub(self.budget.measure.cost(manifests))
+            .unwrap_or(room);
         let seen = cut.seen;
-        let tail = cut.finish(room);
+        let tail = cut.finish(room.min(most));
         *self.dropped.get_or_insert(0) += seen.saturating_sub(tail.len() as u64);
-        self.write(&tail, out)
+        self.write(&tail, out)?;
+        self.write(manifests, out)
     }
 }

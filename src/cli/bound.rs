@@ -1,89 +1,142 @@
-//! `tailbound bound`: a bounded copy on stdout.
+//! `tailbound bound`: prints a bounded copy of a file or of stdin.
+//!
+//! A file is judged as the daemon would judge it, and stdin as a stream. So the same bytes can be
+//! cut on stdin and stay whole under a plain file name.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::input::{Seekable, Source};
-use crate::bound::{Budget, Classifier, Kind, Notice, Stream, TailBuffer};
+use crate::bound::{Budget, FileJudge, Format, Kind, Name, Notice, Stream, TailBuffer};
 use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum TreatAs {
+    Log,
+    Data,
+}
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The input is a status document
     #[arg(long)]
     pub json: bool,
+    /// What the input is, whatever its name and its content say
+    #[arg(long, value_name = "KIND", conflicts_with = "json")]
+    treat_as: Option<TreatAs>,
     /// Default: stdin
     file: Option<PathBuf>,
 }
 
 pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
-    let source = Source::open(settings, options.file.as_deref())?;
+    let mut source = Source::open(settings, options.file.as_deref())?;
     if options.json {
         super::print(source.document(settings)?.bytes)?;
-    } else if let Some(kind) = copy(settings, source)? {
-        let hint = match kind {
-            Kind::Json => " (--json shortens a status document)",
-            _ => "",
-        };
-        super::say(format!(
-            "tailbound: the input is oversized, but was copied whole: it is {}{hint}",
-            kind.describe()
-        ));
+        return Ok(ExitCode::SUCCESS);
+    }
+    source.name = match options.treat_as {
+        Some(TreatAs::Log) => Name::ForcedLog,
+        Some(TreatAs::Data) => Name::ForcedData,
+        None => source.name,
+    };
+    if let Some(kind) = copy(settings, source)?
+        && options.treat_as.is_none()
+    {
+        super::say(format!("tailbound: {}", why_oversized(kind)));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn why_oversized(kind: Kind) -> String {
+    let hint = match kind {
+        Kind::Data(Format::Manifests) => {
+            return "the input is oversized, but the manifests at its end were copied whole".into();
+        }
+        Kind::Data(Format::Yaml | Format::Ruled) | Kind::Binary => "",
+        Kind::Json => " (--json shortens a status document, and --treat-as log cuts a log)",
+        _ => " (if it is a log, --treat-as log cuts it)",
+    };
+    let what = kind.describe();
+    format!("the input is oversized, but was copied whole: it is {what}{hint}")
 }
 
 /// Returns the kind of an input that was copied oversized.
 fn copy(settings: &Settings, source: Source) -> Result<Option<Kind>> {
     let budget = settings.budget_under(&source.policy, source.notice);
-    let compact = source.policy.compact;
-    let mut stdout = io::stdout().lock();
-    if let Some(seekable) = &source.seekable
-        && seekable.interrupted.is_none()
-        && seekable.size > budget.limit as u64
-    {
-        let kind = Classifier::new(source.name)
-            .read_file(seekable.size, |range| seekable.file.read(range))
-            .context("read the file")?;
-        if kind != Kind::Text {
-            source.read(|piece| stdout.write_all(piece).map(|()| true).context(WRITE))?;
-            return stdout.flush().map(|()| Some(kind)).context(WRITE);
+    let Some(seekable) = source
+        .seekable
+        .as_ref()
+        .filter(|it| it.interrupted.is_none())
+    else {
+        return copy_stream(source.name, budget, source);
+    };
+    // A log whose size was set in advance ends in padding.
+    let size = seekable.file.text_end(seekable.size).context(READ)?;
+    let read = |range| seekable.file.read(range);
+    let kind = FileJudge::new(source.name, source.is_stream, size, read).kind();
+    match kind.context(READ)? {
+        // On stdin, the log before the manifests is bounded, as it would be in a pipe.
+        Kind::Data(Format::Manifests) if source.is_stdin => {
+            copy_stream(source.name, budget, source)
         }
-        if let Some(text) = bound_log(seekable, budget, compact).context("read the file")? {
-            return super::print(text).map(|()| None);
+        Kind::Text => {
+            if seekable.size > budget.limit as u64
+                && let Some(text) =
+                    bound_log(seekable, size, budget, source.policy.compact).context(READ)?
+            {
+                super::print(text)?;
+                return Ok(None);
+            }
+            copy_stream(Name::ForcedLog, budget, source)
+        }
+        kind => {
+            let oversized = copy_stream(Name::ForcedData, budget, source)?;
+            Ok(oversized.and(Some(kind)))
         }
     }
-    let mut stream = Stream::new(source.name, budget, compact, 0);
-    source.read(|piece| {
-        stream
-            .push(piece, &mut stdout)
-            .map(|()| true)
-            .context(WRITE)
-    })?;
-    let whole = stream.flush(&mut stdout).context(WRITE)?;
-    stdout.flush().map(|()| whole).context(WRITE)
 }
 
+fn copy_stream(name: Name, budget: Budget, source: Source) -> Result<Option<Kind>> {
+    let mut stream = Stream::new(name, budget, source.policy.compact, 0);
+    let mut stdout = io::stdout().lock();
+    source.read(|piece| {
+        stream.push(piece, &mut stdout).context(WRITE)?;
+        stdout.flush().context(WRITE)?;
+        Ok(true)
+    })?;
+    let oversized = stream.flush(&mut stdout).context(WRITE)?;
+    stdout.flush().context(WRITE)?;
+    Ok(oversized)
+}
+
+const READ: &str = "read the file";
 const WRITE: &str = "write to stdout";
 
-/// A plain tail needs only the file's end read. `None` if a writer has truncated it meanwhile.
+/// Bounds the first `size` bytes of a log. A plain tail needs only their end read. `None` if a
+/// writer has truncated the file meanwhile.
 fn bound_log(
-    Seekable { file, size, .. }: &Seekable,
+    Seekable { file, .. }: &Seekable,
+    size: u64,
     budget: Budget,
     compact: bool,
 ) -> io::Result<Option<Vec<u8>>> {
     let head = file.read(0..64)?;
-    if compact && !Notice::leads_a_hole(&head) {
-        let mut tail_buffer = TailBuffer::new(budget, true);
-        file.scan(0..*size, |piece| {
+    let limit = budget.limit as u64;
+    if size <= limit || compact && !Notice::leads_a_hole(&head) {
+        let mut tail_buffer = TailBuffer::new(budget, compact);
+        file.scan(0..size, |piece| {
             tail_buffer.push(piece);
             true
         })?;
         return Ok(Some(tail_buffer.finish()));
     }
-    let end = file.read(size - budget.limit as u64..*size)?;
-    Ok((end.len() == budget.limit)
-        .then(|| [budget.notice.bytes(), budget.tail_of_file(&head, &end)].concat()))
+    let end = file.read(size - limit..size)?;
+    if end.len() < budget.limit {
+        return Ok(None);
+    }
+    Ok(Some(
+        [budget.notice.bytes(), budget.tail_of_file(&head, &end)].concat(),
+    ))
 }

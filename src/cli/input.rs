@@ -1,24 +1,30 @@
-//! The file or stdin that `bound` and `submit` read.
+//! Opens and reads the file or stdin of `bound` and `submit`.
+//!
+//! A daemon may be cutting the same file. The reader holds a lock against that, so it may have to
+//! wait for the daemon, but it never sees half of a cut.
 
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::bound::{Fitted, Fitter, MAX_DOCUMENT, Name, Notice, Verdict};
+use crate::bound::{Fitted, Fitter, MAX_DOCUMENT, Name, Notice, Verdict, is_stream_name};
 use crate::config::{Policy, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::sys::{Dir, File, InodeLock, Interrupted, PathFd, Stat, Type, enlarge_pipe};
 
-const PIECE: usize = 256 << 10;
+const READ_SIZE: usize = 256 << 10;
 /// How long a daemon gets to finish with the file. It needs milliseconds, unless it is frozen.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Source {
     file: std::fs::File,
     label: String,
     pub name: Name,
+    pub is_stdin: bool,
+    /// It is stdin, or its name or `INCLUDE` says that it holds a program's output.
+    pub is_stream: bool,
     /// By its name alone: JSON Lines stay so when a rule says that they are a log.
     pub notice: Notice,
     pub policy: Policy,
@@ -30,7 +36,7 @@ pub struct Seekable {
     pub file: File,
     pub size: u64,
     pub interrupted: Option<Interrupted>,
-    /// Keeps a daemon from freeing the head under us.
+    /// Keeps a daemon from cutting the file while we read it.
     _lock: Option<InodeLock>,
 }
 
@@ -48,13 +54,17 @@ impl Source {
         let is_seekable = stat.kind == Type::File
             && stat.allocated > 0
             && file.stream_position().is_ok_and(|at| at == 0);
-        let seekable = is_seekable
-            .then(|| Seekable::new(&file, &stat))
-            .transpose()
-            .context(format!("read {label}"))?;
+        let mut seekable = None;
+        if is_seekable {
+            seekable = Some(Seekable::new(&file, &stat).context(format!("read {label}"))?);
+        }
         let policy = settings.policy_of_file(path.unwrap_or(Path::new("-")));
         let name = path.and_then(Path::file_name).unwrap_or_default();
+        let is_stream =
+            is_stdin(path) || policy.matches_include || is_stream_name(name.as_encoded_bytes());
         Ok(Source {
+            is_stream,
+            is_stdin: is_stdin(path),
             file,
             label,
             name: policy.name(name.as_encoded_bytes()),
@@ -64,7 +74,7 @@ impl Source {
         })
     }
 
-    /// Feeds all of it to `take`, until that says false.
+    /// Feeds the input to `take` in pieces, until `take` returns false.
     pub fn read(mut self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
         if let Some(found) = self
             .seekable
@@ -78,7 +88,7 @@ impl Source {
                 .context(format!("read {}", self.label))?;
         }
         enlarge_pipe(self.file.as_fd());
-        let mut buffer = vec![0; PIECE];
+        let mut buffer = vec![0; READ_SIZE];
         loop {
             match self.file.read(&mut buffer) {
                 Ok(count) if count == 0 || !take(&buffer[..count])? => return Ok(()),
@@ -107,6 +117,10 @@ impl Source {
     }
 }
 
+fn is_stdin(path: Option<&Path>) -> bool {
+    path.is_none_or(|path| path == Path::new("/dev/stdin") || path.starts_with("/dev/fd"))
+}
+
 pub fn one_document(fitter: &mut Fitter) -> Result<Fitted> {
     match fitter.finish() {
         Verdict::Document(fitted) => fitted,
@@ -125,11 +139,11 @@ impl Seekable {
         let dir: Option<Dir> = path
             .parent()
             .and_then(|parent| PathFd::at(parent).ok()?.open_dir().ok());
-        let claim = dir
+        let lock = dir
             .as_ref()
             .and_then(|dir| InodeLock::to_read(dir, stat.id).ok());
         let start = Instant::now();
-        while claim.as_ref().is_some_and(InodeLock::is_contested) && start.elapsed() < PATIENCE {
+        while lock.as_ref().is_some_and(InodeLock::is_contested) && start.elapsed() < LOCK_TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
         }
         let file = File::from(file.as_fd().try_clone_to_owned()?);
@@ -137,7 +151,7 @@ impl Seekable {
             size: file.stat()?.size,
             interrupted: Interrupted::read(&file, dir.as_ref())?,
             file,
-            _lock: claim,
+            _lock: lock,
         })
     }
 }

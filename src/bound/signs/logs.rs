@@ -3,7 +3,7 @@
 use super::{Sign, has_letter, is_number, starts_with_any};
 use crate::bound::name::is_among;
 
-const LEVELS: &str = "TRACE DEBUG INFO NOTICE WARN WARNING ERROR FATAL CRITICAL SEVERE PANIC \
+pub const LEVELS: &str = "TRACE DEBUG INFO NOTICE WARN WARNING ERROR FATAL CRITICAL SEVERE PANIC \
     DBG INF WRN ERR DEBU ERRO FATA";
 const DATE_WORDS: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec \
     Mon Tue Wed Thu Fri Sat Sun T I W E F M";
@@ -63,7 +63,7 @@ const MARKS: &[&str] = &[
 pub fn leading(line: &str) -> Option<Sign> {
     if is_warning(line) {
         Some(Sign::Warning)
-    } else if starts_with_time(line) || has_level(line) || points_at_source(line) {
+    } else if behind_leading_time(line).is_some() || has_level(line) || points_at_source(line) {
         Some(Sign::Stamped)
     } else {
         tells_of_work(line).then_some(Sign::Progress)
@@ -72,7 +72,7 @@ pub fn leading(line: &str) -> Option<Sign> {
 
 /// A sign further on in a line, which counts only if the line does not look like data.
 pub fn trailing(line: &str) -> Option<Sign> {
-    if clock(line, 80).is_some_and(|(_, rest)| has_letter(rest) && rest.contains(' ')) {
+    if split_at_clock(line, 80).is_some_and(|(_, rest)| has_letter(rest) && rest.contains(' ')) {
         return Some(Sign::Stamped);
     }
     let last = line.trim_end_matches('.').rsplit_once(' ')?.1;
@@ -100,7 +100,7 @@ fn is_warning(line: &str) -> bool {
 }
 
 /// What stands before and behind the first `hh:mm:ss` that begins within `within` bytes.
-fn clock(line: &str, within: usize) -> Option<(&str, &str)> {
+fn split_at_clock(line: &str, within: usize) -> Option<(&str, &str)> {
     let bytes = line.as_bytes();
     let is_digits = |range: std::ops::Range<usize>| {
         bytes
@@ -117,34 +117,46 @@ fn clock(line: &str, within: usize) -> Option<(&str, &str)> {
     Some((&line[..colon], &line[colon + 6..]))
 }
 
-/// A row of a table can start with a time too. There a delimiter or only numbers follow it.
-fn starts_with_time(line: &str) -> bool {
+/// The message of a line that begins with a time. A row of a table can begin with a time too, but
+/// there a delimiter or only numbers follow it.
+pub fn behind_leading_time(line: &str) -> Option<&str> {
     let is_tag = |tag: &str| tag.starts_with('[') && !tag.contains([' ', ':']);
-    let untagged = line.split_once("] ").filter(|(tag, _)| is_tag(tag));
-    let Some((date, rest)) = clock(untagged.map_or(line, |(_, rest)| rest), 36) else {
-        return false;
+    let untagged = match line.split_once("] ") {
+        Some((tag, rest)) if is_tag(tag) => rest,
+        _ => line,
     };
+    let (date, rest) = split_at_clock(untagged, 36)?;
     let mut words = date.split(|c: char| !c.is_alphabetic());
     if date.contains([',', ';', '\t', '"', '\''])
         || date.starts_with(['-', '|'])
         || !words.all(|word| word.is_empty() || is_among(word, DATE_WORDS))
     {
-        return false;
+        return None;
     }
     let rest = match rest.as_bytes() {
         [b',', _, _, b'0'..=b'9', b' ' | b']', ..] => &rest[4..],
         _ => rest.trim_start_matches(|c: char| c.is_ascii_digit() || ".:+-Z".contains(c)),
     };
-    match rest.as_bytes().first() {
-        None | Some(b',' | b';') => false,
-        Some(b'\t') => {
+    let is_level = |word: &str| is_among(&word.to_ascii_uppercase(), LEVELS);
+    let has_message = match rest.as_bytes().first()? {
+        // Windows writes `04:30:30, Info   CBS …`.
+        b',' => rest.starts_with(", ") && rest.split(' ').nth(1).is_some_and(is_level),
+        b';' => false,
+        b'\t' => {
             let mut fields = rest[1..].split('\t');
             let first = fields.next().unwrap_or_default();
-            is_among(&first.to_ascii_uppercase(), LEVELS)
-                || fields.next_back().unwrap_or(first).contains(' ')
+            is_level(first) || fields.next_back().unwrap_or(first).contains(' ')
         }
         _ => has_letter(rest),
-    }
+    };
+    if has_message { Some(rest) } else { None }
+}
+
+/// The message of a line that begins with the seconds since a start, as the kernel's `[  1.5]`.
+pub fn behind_uptime(line: &str) -> Option<&str> {
+    let (seconds, message) = line.strip_prefix('[')?.split_once("] ")?;
+    let is_time = seconds.contains('.') && seconds.trim().parse::<f64>().is_ok();
+    if is_time { Some(message) } else { None }
 }
 
 /// A level among the first words, with a message behind it; or logfmt.
@@ -268,14 +280,9 @@ fn is_tagged(line: &str) -> bool {
         inner.is_some_and(is_number)
     };
     let is_bracketed = tag.len() > 3 && tag.starts_with('[') && tag.ends_with(']');
-    let uptime = line
-        .strip_prefix('[')
-        .and_then(|rest| rest.split_once("] "));
-    let is_uptime =
-        uptime.is_some_and(|(it, _)| it.contains('.') && it.trim().parse::<f64>().is_ok());
     is_pid("==")
         || is_pid("--")
-        || is_uptime
+        || behind_uptime(line).is_some()
         || is_bracketed
             && !tag.contains(['"', '('])
             && message.trim_start().starts_with(char::is_alphanumeric)

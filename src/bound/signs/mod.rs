@@ -6,7 +6,10 @@
 mod binary;
 mod data;
 mod hints;
+mod lines;
 mod logs;
+mod manifests;
+mod proof;
 mod reader;
 mod record;
 mod source;
@@ -14,7 +17,11 @@ mod table;
 mod tally;
 
 pub use binary::is_binary;
-pub use tally::Tally;
+pub use lines::LineSplitter;
+pub use manifests::{LOOKAHEAD, TrailingManifests, end_of_last_log_lines};
+pub use proof::proves_log;
+pub use record::has_time_or_level;
+pub use tally::SignCounts;
 
 /// What sort of data something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +41,10 @@ pub enum Format {
     Comment,
     /// It has too few signs of either kind.
     Unknown,
-    /// It has a temporary name, and no sign of a log.
-    Temporary,
+    /// A file that may be a log, but neither its name nor its lines prove it.
+    Unproven,
+    /// Kubernetes objects behind the lines of a log.
+    Manifests,
     /// Its name says so.
     Named,
     /// A rule says so.
@@ -47,7 +56,7 @@ impl Format {
     pub fn may_hold_objects(self) -> bool {
         matches!(
             self,
-            Format::Yaml | Format::Json | Format::Comment | Format::Ruled
+            Format::Yaml | Format::Json | Format::Comment | Format::Ruled | Format::Manifests
         )
     }
 
@@ -66,7 +75,8 @@ impl Format {
             Format::List => "a list of names",
             Format::Prose => "a document",
             Format::Unknown => "text with too few signs of a log",
-            Format::Temporary => "a temporary file with no sign of a log",
+            Format::Unproven => "text that neither its name nor its lines prove to be a log",
+            Format::Manifests => "text that ends in manifests",
             Format::Named => "data by its name",
             Format::Ruled => "data by a rule",
         }

@@ -1,6 +1,6 @@
 //! Tells a JSON record of a log from one of a data set, by its keys.
 
-use super::{Format, Sign};
+use super::{Format, Sign, logs};
 use crate::bound::name::is_among;
 
 const TIMES: &str = "time ts timestamp t asctime date datetime eventtime timemillis instant \
@@ -60,6 +60,29 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
     } else {
         Sign::Data(Format::Json)
     }
+}
+
+pub fn has_time_or_level(line: &str) -> bool {
+    let is_stamp = |key: &str| is_among(key, TIMES) || is_among(key, LEVEL_KEYS);
+    members(line).iter().any(|(key, _)| is_stamp(key))
+}
+
+/// Whether a record has a time, a level and a message.
+pub fn proves_log(line: &str) -> bool {
+    let members = members(line);
+    let has = |keys: &str, is_valid: fn(&str) -> bool| {
+        members
+            .iter()
+            .any(|(key, value)| is_among(key, keys) && is_valid(value))
+    };
+    has(TIMES, |_| true) && has(LEVEL_KEYS, is_level) && has(MESSAGES, |it| it.starts_with('"'))
+}
+
+/// A level's name or first letter, or its number in Bunyan and pino. A finding's `"high"` is none.
+fn is_level(value: &str) -> bool {
+    let word = value.trim_start_matches('"').split(['"', ',', '}']).next();
+    let word = word.unwrap_or_default().trim().to_ascii_uppercase();
+    is_among(&word, logs::LEVELS) || is_among(&word, "INFORMATION D I W E F 10 20 30 40 50 60")
 }
 
 fn is_bare_number(value: &str) -> bool {

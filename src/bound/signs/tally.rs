@@ -1,12 +1,9 @@
 //! Splits text into lines, and weighs their signs.
 
-use std::borrow::Cow;
-
+use super::lines::LineSplitter;
 use super::reader::Reader;
-use super::{Format, Sign, data, hints};
+use super::{Format, Sign, data, hints, record};
 
-/// How much of a line is looked at.
-const LINE_START: usize = 4096;
 /// A long line of data weighs as much as one line for each so many bytes.
 const LINE_WEIGHT: usize = 128;
 /// So many lines may come before data, as when Helm fetches a chart's dependencies.
@@ -46,13 +43,12 @@ impl Counts {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct SignCounts {
     expects_log: bool,
     reader: Reader,
-    line: Vec<u8>,
-    /// The length of the current line so far.
-    length: usize,
-    follows_cr: bool,
+    splitter: LineSplitter,
+    /// A JSON record had a time or a level.
+    has_stamped_record: bool,
     opening: Option<Opening>,
     /// Only comments have come so far, beside warnings.
     in_heading: bool,
@@ -68,54 +64,37 @@ pub struct Tally {
     data: Vec<(Format, usize)>,
 }
 
-impl Tally {
+impl SignCounts {
     /// With `expects_log`, text is data only if it opens as data.
-    pub fn new(expects_log: bool) -> Tally {
-        Tally {
+    pub fn new(expects_log: bool) -> SignCounts {
+        SignCounts {
             expects_log,
             reader: Reader::new(expects_log),
             in_heading: true,
-            ..Tally::default()
+            ..SignCounts::default()
         }
     }
 
-    pub fn push(&mut self, mut piece: &[u8]) {
-        while let Some(end) = memchr::memchr2(b'\n', b'\r', piece) {
-            self.extend_line(&piece[..end]);
-            // The LF of a CRLF would count as a blank line.
-            if self.length > 0 || piece[end] == b'\r' || !self.follows_cr {
-                self.end_line();
-            }
-            self.follows_cr = piece[end] == b'\r';
-            piece = &piece[end + 1..];
-        }
-        self.extend_line(piece);
+    pub fn push(&mut self, piece: &[u8]) {
+        let mut splitter = std::mem::take(&mut self.splitter);
+        splitter.push(piece, |line, _| self.read_line(line));
+        self.splitter = splitter;
     }
 
-    fn extend_line(&mut self, part: &[u8]) {
-        let room = LINE_START.saturating_sub(self.length);
-        self.line.extend_from_slice(&part[..part.len().min(room)]);
-        self.length += part.len();
-        if room > 0 && self.length >= LINE_START {
-            self.read_line();
-        }
-    }
-
+    /// Reads a last line that has no line end.
     pub fn end_line(&mut self) {
-        if self.length < LINE_START {
-            self.read_line();
-        }
-        self.length = 0;
+        std::mem::take(&mut self.splitter).end_line(|line, _| self.read_line(line));
     }
 
-    fn read_line(&mut self) {
-        let bytes = std::mem::take(&mut self.line);
-        let text = String::from_utf8_lossy(&bytes);
-        let line = without_colours(&text);
-        if let Some(sign) = self.reader.sign(&line) {
-            self.note_opening(line.trim_ascii(), sign);
-            self.count(sign, bytes.len());
-            self.note_hint(line.trim_ascii(), sign);
+    fn read_line(&mut self, line: &str) {
+        let Some(sign) = self.reader.sign(line) else {
+            return;
+        };
+        self.note_opening(line.trim_ascii(), sign);
+        self.count(sign, line.len());
+        self.note_hint(line.trim_ascii(), sign);
+        if sign == Sign::Record && !self.has_stamped_record {
+            self.has_stamped_record = record::has_time_or_level(line);
         }
     }
 
@@ -215,6 +194,19 @@ impl Tally {
         (!self.is_like_a_log(all)).then_some(Format::Unknown)
     }
 
+    /// Whether the text so far has the shape of data, and does not just lack the signs of a log.
+    pub fn looks_like_data(&self) -> bool {
+        match self.format() {
+            Some(Format::Unknown | Format::Prose | Format::Comment) => false,
+            Some(_) => true,
+            // Many records such as `{"n":1}` make a log, but a few may be answers.
+            None => {
+                let other = self.other;
+                other.records > 0 && other.records == other.all() && !self.has_stamped_record
+            }
+        }
+    }
+
     /// A manual or a licence has lines that read like a log's, but also many different sentences.
     fn is_document(&self, all: usize) -> bool {
         let prose = self.data.iter().find(|known| known.0 == Format::Prose);
@@ -295,21 +287,4 @@ impl Tally {
         let first_is_data = usize::from(self.opens_as_json());
         self.other.records + first_is_data > 1 || self.other.all() > 10
     }
-}
-
-/// Without ANSI control sequences, with which `yq -C` and `git diff --color` print data too.
-fn without_colours(line: &str) -> Cow<'_, str> {
-    if !line.contains('\x1b') {
-        return line.into();
-    }
-    let mut parts = line.split("\x1b[");
-    let first = parts.next().unwrap_or_default();
-    let rest = parts.map(|part| {
-        part.split_once(|c: char| c.is_ascii_alphabetic())
-            .map_or("", |(_, text)| text)
-    });
-    std::iter::once(first)
-        .chain(rest)
-        .collect::<String>()
-        .into()
 }

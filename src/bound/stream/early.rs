@@ -1,4 +1,8 @@
-//! What passes before a stream ends: its live bytes, and the line that the caller waits for.
+//! What passes before a stream's kind is settled: its live bytes, the line that the caller waits
+//! for, and what looks like data.
+//!
+//! A caller that waits for an answer would hang without it. The price is that the notice is not
+//! the first line if the stream is cut later.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -6,8 +10,8 @@ use std::ops::Range;
 use memchr::{memchr, memrchr};
 
 use super::{State, Stream};
-use crate::bound::Kind;
 use crate::bound::measure::unfinished;
+use crate::bound::{Kind, TrailingManifests};
 
 impl Stream {
     /// Passes as much of `held` as the live bytes still allow.
@@ -33,6 +37,25 @@ impl Stream {
         self.write(&passing, out)
     }
 
+    /// Passes `held` if the stream looks like data so far.
+    pub(super) fn pass_likely_data(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let Some(classifier) = &mut self.classifier else {
+            return Ok(());
+        };
+        // The marker of an awaited line must be found whole in `held`.
+        if self.awaited.is_some() || !classifier.looks_like_data() {
+            return Ok(());
+        }
+        let half = self.budget.limit / 2;
+        if classifier.is_in_doubt() && self.spent + self.held.len() > half {
+            return Ok(());
+        }
+        let spent_before = self.spent;
+        self.pass_held(out)?;
+        self.excess += self.spent.saturating_sub(spent_before.max(half));
+        Ok(())
+    }
+
     /// The marker is at `marker` in `held`.
     pub(super) fn pass_awaited(
         &mut self,
@@ -40,9 +63,14 @@ impl Stream {
         out: &mut impl Write,
     ) -> io::Result<()> {
         self.awaited = None;
-        if matches!(self.state, State::Undecided) && self.kind() != Kind::Text {
-            return self.decide(out);
+        if matches!(self.state, State::Undecided) {
+            let kind = self.kind();
+            if kind != Kind::Text {
+                return self.pass_whole(kind, out);
+            }
         }
+        // The rest is pushed again below, and must not be read twice.
+        self.manifests = TrailingManifests::default();
         let mut start = memrchr(b'\n', &self.held[..marker.start]).map_or(0, |at| at + 1);
         if self.budget.measure.cost(&self.held[start..marker.end]) > self.line_limit() {
             start = marker.start;
@@ -52,7 +80,7 @@ impl Stream {
         if matches!(self.state, State::Undecided) && !self.fits(&rest[..marker.end - start]) {
             self.start_cut(out)?;
         }
-        self.feed_cut();
+        self.feed_cut(&[]);
         self.overtaken = !self.held.is_empty();
         if self.overtaken || matches!(self.state, State::Cut(_)) {
             self.live = 0;

@@ -1,11 +1,17 @@
-//! What a file on the volume is, and whether its place or its name spares it.
+//! Says what a file on the volume is, and whether git or a temporary name spares it.
+//!
+//! [`FileJudge`] weighs the name and the content. This module adds what only the volume knows. In
+//! doubt a file stays whole, and a warning gives the rule that would have it cut.
+
+mod rule;
 
 use std::io;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::job::{End, Job};
-use super::state::ChangeToken;
-use crate::bound::{Classifier, Kind, Name, Notice, is_temporary};
+use super::state::{ChangeToken, Outcomes};
+use crate::bound::{FileJudge, HEAD, Kind, Name, is_stream_name, is_temporary};
 use crate::display;
 use crate::error::{Error, Reason};
 use crate::git::{self, Claim};
@@ -15,19 +21,24 @@ use crate::sys::{File, Time};
 /// A file under a temporary name gets so long to be renamed, since its real name, a rule or git may
 /// say that it is data.
 const TIME_TO_RENAME: Duration = Duration::from_secs(2);
-/// Where a doubt leads further into a file than this, the next look has to wait.
-const LONG_DOUBT: u64 = 512 << 10;
 
-fn classify(job: &Job, file: &File) -> io::Result<(Kind, Classifier)> {
-    let mut classifier = Classifier::new(job.name);
-    let kind = classifier.read_file(file.stat()?.size, |range| file.read(range))?;
-    Ok((kind, classifier))
+fn judge<'a>(
+    job: &Job,
+    file: &'a File,
+) -> io::Result<FileJudge<impl FnMut(Range<u64>) -> io::Result<Vec<u8>> + use<'a>>> {
+    let is_stream = job.policy.matches_include || is_stream_name(job.entry.name.to_bytes());
+    let size = file.text_end(file.stat()?.size)?;
+    Ok(FileJudge::new(job.name, is_stream, size, |range| {
+        file.read(range)
+    }))
 }
 
 pub fn kind(job: &mut Job, file: &File) -> io::Result<Kind> {
     let start = Instant::now();
-    let (kind, classifier) = classify(job, file)?;
-    if kind != Kind::Text && classifier.bytes_read() > LONG_DOUBT {
+    let mut judge = judge(job, file)?;
+    let kind = judge.kind()?;
+    // Data that is still being written must not be read this far after each write.
+    if kind != Kind::Text && judge.bytes_read() > HEAD as u64 {
         job.rest(start.elapsed());
     }
     Ok(kind)
@@ -44,25 +55,12 @@ pub fn is_resting(job: &Job) -> bool {
 pub fn is_still_log(job: &Job, file: &File) -> io::Result<bool> {
     let now = file.stat()?;
     let is_same = job.is_quiet && ChangeToken::of(&now) == ChangeToken::of(&job.stat);
-    Ok(is_same || now.size >= job.stat.size && classify(job, file)?.0 == Kind::Text)
+    Ok(is_same || now.size >= job.stat.size && judge(job, file)?.kind()? == Kind::Text)
 }
 
-/// Whether it is a log on good evidence, and not only for lack of any sign of data. Only such a
-/// file is removed whole.
+/// Whether the file is so surely a log that it may be removed whole.
 pub fn is_surely_log(job: &Job, file: &File) -> io::Result<bool> {
-    // A name counts for less here than for a cut, which only large files meet: `log-level` is no
-    // log, and `render.log` may hold a manifest.
-    let mut classifier = Classifier::new(match job.name {
-        Name::Log => Name::LikelyLog,
-        Name::LikelyLog | Name::JsonLog => Name::Other,
-        name => name,
-    });
-    let kind = classifier.read_file(file.stat()?.size, |range| file.read(range))?;
-    let is_named = matches!(job.name, Name::Log | Name::ForcedLog);
-    let was_cut = Notice::leading(&file.read(0..64)?).is_some();
-    Ok(kind == Kind::Text
-        && (is_named || was_cut || !classifier.is_guess())
-        && git_claim(job).is_none())
+    Ok(judge(job, file)?.is_removable_log()? && git_claim(job).is_none())
 }
 
 /// A rule can overrule that a file is tracked, but not that it is one of git's own.
@@ -76,42 +74,73 @@ pub fn git_claim(job: &Job) -> Option<Claim> {
     }
 }
 
-/// How the look ends if the file is not to be cut now, whatever it holds.
+/// How the look ends if the file must not be cut now, whatever it holds.
 pub fn spare(job: &mut Job) -> Option<End> {
-    let born = job.stat.born.filter(|&born| born <= Time::now());
-    let youth = born.and_then(|born| TIME_TO_RENAME.checked_sub(Time::now().since(born)));
-    let is_named_for_now = || is_temporary(job.entry.name.to_bytes());
-    if let Some(youth) = youth.filter(|_| job.name != Name::ForcedLog && is_named_for_now()) {
-        return Some(End::Again(youth));
+    if let Some(wait) = time_to_rename(job) {
+        return Some(End::Again(wait));
     }
-    git_claim(job).map(|claim| left_to_git(job, claim))
+    let claim = git_claim(job)?;
+    Some(left_to_git(job, claim))
+}
+
+/// How much longer a new file with a temporary name may take to get its real name.
+fn time_to_rename(job: &Job) -> Option<Duration> {
+    let (born, now) = (job.stat.born?, Time::now());
+    if born > now || job.name == Name::ForcedLog || !is_temporary(job.entry.name.to_bytes()) {
+        return None;
+    }
+    TIME_TO_RENAME.checked_sub(now.since(born))
 }
 
 fn left_to_git(job: &mut Job, claim: Claim) -> End {
-    // These can end while the file stays as it is, so the verdict must not be remembered.
+    // The other claims can end while the file stays as it is, so they must not be remembered.
     job.is_quiet &= matches!(claim, Claim::GitDir | Claim::Tracked);
-    let note = left_whole(job, claim.describe()).map(|error| error.with_cure(NO_CURE));
-    End::Verdict(Vec::from_iter(
-        note.map(|it| (String::new(), OutcomeKind::Note(it))),
-    ))
+    End::Verdict(note(job, claim.describe()))
 }
 
-/// For what is surely no log, where the usual cure's rule would destroy it.
-pub const NO_CURE: &str = "nothing if its size is expected; tailbound cannot make it smaller";
+/// The note for an oversized file that is surely no log. It offers no rule, because a cut would
+/// destroy the file. `what` completes "it is …".
+pub fn note(job: &Job, what: &str) -> Outcomes {
+    let Some(error) = left_whole(job, what) else {
+        return Vec::new();
+    };
+    let cure = "nothing if its size is expected; tailbound cannot make it smaller";
+    vec![(String::new(), OutcomeKind::Note(error.with_cure(cure)))]
+}
 
-/// `None` unless it is oversized. `what` completes "it is …".
-pub fn left_whole(job: &Job, what: &str) -> Option<Error> {
-    let size = display::size(job.stat.size);
-    let why = format!("it is {what}, so its {size} are left whole");
-    (job.stat.size > job.budget.limit as u64).then(|| Error::new(Reason::Oversized, why))
+/// The warning for an oversized file that may be a log after all. `what` completes "it is …".
+pub fn warning(job: &Job, what: &str) -> Outcomes {
+    let Some(error) = left_whole(job, what) else {
+        return Vec::new();
+    };
+    vec![(String::new(), OutcomeKind::Warning(with_rule(job, error)))]
 }
 
 pub fn binary(job: &mut Job) -> End {
     let Some(error) = left_whole(job, Kind::Binary.describe()) else {
         return End::Verdict(Vec::new());
     };
-    match git_claim(job) {
-        Some(claim) => left_to_git(job, claim),
-        None => End::Verdict(vec![(String::new(), OutcomeKind::Finding(error))]),
+    if let Some(claim) = git_claim(job) {
+        return left_to_git(job, claim);
     }
+    let finding = OutcomeKind::Finding(with_rule(job, error));
+    End::Verdict(vec![(String::new(), finding)])
+}
+
+/// `None` if the file is within its limit.
+fn left_whole(job: &Job, what: &str) -> Option<Error> {
+    if job.stat.size <= job.budget.limit as u64 {
+        return None;
+    }
+    let size = display::size(job.stat.size);
+    let why = format!("it is {what}, so its {size} are left whole");
+    Some(Error::new(Reason::Oversized, why))
+}
+
+fn with_rule(job: &Job, error: Error) -> Error {
+    error.with_cure(rule::cure(
+        job.entry.path,
+        &job.policy,
+        job.cx.scope.settings,
+    ))
 }

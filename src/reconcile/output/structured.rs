@@ -21,6 +21,12 @@ const MANIFEST: &str = "a manifest";
 pub fn data(job: &mut Job, file: File, format: Format) -> Result<End> {
     let is_read = format.may_hold_objects();
     if let Some(end) = await_whole(job, &file, is_read && job.stat.allocated > LONG_READ) {
+        // The writer of a log may never close it, so the warning cannot wait for that.
+        if !is_read && job.state.held_for().is_some_and(|held| held > SLOW) {
+            for (subject, kind) in report_whole(job, format) {
+                job.cx.reporter.record(job.entry.path, &subject, kind);
+            }
+        }
         return Ok(end);
     }
     let small = job
@@ -38,11 +44,11 @@ pub fn data(job: &mut Job, file: File, format: Format) -> Result<End> {
     }
     let is_manifest = sizes.has_objects();
     let mut outcomes = verdicts(job, &sizes.finish(), "");
-    outcomes.extend(match format {
-        _ if is_manifest => note(job, MANIFEST, false),
-        Format::Yaml | Format::Ruled => note(job, format.describe(), false),
-        _ => note(job, format.describe(), true),
-    });
+    if is_manifest {
+        outcomes.extend(classify::note(job, MANIFEST));
+    } else {
+        outcomes.extend(report_whole(job, format));
+    }
     Ok(End::Verdict(outcomes))
 }
 
@@ -64,7 +70,7 @@ pub fn json(job: &mut Job, file: File) -> Result<End> {
     let refused = |error| vec![(String::new(), OutcomeKind::Finding(error))];
     Ok(End::Verdict(match fitter.finish() {
         Verdict::Manifest(objects) => {
-            [verdicts(job, &objects, ""), note(job, MANIFEST, false)].concat()
+            [verdicts(job, &objects, ""), classify::note(job, MANIFEST)].concat()
         }
         Verdict::Trailer if job.name == Name::Json => refused(Fitter::trailer()),
         Verdict::Several | Verdict::Trailer => return data(job, file, Format::Json),
@@ -74,11 +80,9 @@ pub fn json(job: &mut Job, file: File) -> Result<End> {
             if is_small { Vec::new() } else { refused(error) }
         }
         Verdict::Document(_) if !fitter.is_for_a_cluster() && !is_large => Vec::new(),
-        Verdict::Document(_) if !fitter.is_for_a_cluster() => note(
-            job,
-            "JSON that is no Kubernetes object, status or result",
-            false,
-        ),
+        Verdict::Document(_) if !fitter.is_for_a_cluster() => {
+            classify::note(job, "JSON that is no Kubernetes object, status or result")
+        }
         Verdict::Document(_) if is_huge => refused(Fitter::beyond_limit()),
         Verdict::Document(Ok(fitted)) if fitted.changed => return shorten(job, file, &fitted),
         // The budget leaves room for what a patch lacks. A whole object is held to the real limits.
@@ -164,11 +168,17 @@ fn verdicts(job: &Job, objects: &[Object], detail: &str) -> Outcomes {
     objects.iter().filter_map(verdict).collect()
 }
 
-/// Says that an oversized file stays whole. Only one that `may_be_log` is offered a rule as a cure.
-fn note(job: &Job, what: &str, may_be_log: bool) -> Outcomes {
-    let error = classify::left_whole(job, what).map(|error| match may_be_log {
-        true => error,
-        false => error.with_cure(classify::NO_CURE),
-    });
-    Vec::from_iter(error.map(|error| (String::new(), OutcomeKind::Note(error))))
+/// Says that an oversized file stays whole. Only one that may be a log is offered a rule.
+fn report_whole(job: &Job, format: Format) -> Outcomes {
+    let is_surely_data =
+        matches!(job.name, Name::Yaml | Name::ForcedData) || format == Format::Manifests;
+    if is_surely_data {
+        return classify::note(job, format.describe());
+    }
+    if job.stat.size > job.budget.limit as u64
+        && let Some(claim) = classify::git_claim(job)
+    {
+        return classify::note(job, claim.describe());
+    }
+    classify::warning(job, format.describe())
 }

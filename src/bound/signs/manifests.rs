@@ -1,0 +1,254 @@
+//! Finds the Kubernetes manifests, in YAML or JSON, with which a text ends.
+//!
+//! A cut manifest can still parse, and a deployer would then prune live resources. So the test is
+//! generous: it reads the shape of each line and parses nothing. It may take a few log lines for
+//! part of a manifest, and then only keeps too much.
+
+use super::lines::{LineSplitter, line_text};
+use super::{Sign, data, logs, record};
+
+/// How far manifests are followed to see whether a log goes on behind them.
+pub const LOOKAHEAD: usize = 4 << 20;
+/// How many log lines in a row may stand between or behind manifests, as warnings do under `2>&1`.
+const MAX_STRAYS_IN_A_ROW: usize = 5;
+/// Beyond those, one such line is allowed for every 50 lines of manifests.
+const LINES_PER_STRAY: usize = 50;
+/// No object has more keys at its top level.
+const MAX_KEYS: usize = 64;
+
+/// What a line is, judged alone.
+#[derive(PartialEq, Eq)]
+enum Shape<'a> {
+    Blank,
+    Indented,
+    Comment,
+    /// `---`, or a bracket of indented JSON.
+    Separator,
+    /// An entry at the top level, with its key and its value.
+    Entry(&'a str, &'a str),
+    /// An item of a list at the top level.
+    Item,
+    /// A whole object, as JSON on one line.
+    JsonObject,
+    /// No manifest has such a line.
+    Foreign,
+}
+
+/// Follows a text that arrives in pieces, in constant memory.
+#[derive(Default)]
+pub struct TrailingManifests {
+    lines: LineSplitter,
+    section: Option<Section>,
+}
+
+/// The lines at the end of the text that may be manifests.
+#[derive(Default)]
+struct Section {
+    /// The offset of its first line.
+    start: u64,
+    lines: usize,
+    api_versions: usize,
+    kinds: usize,
+    /// Lines that are no part of a manifest.
+    strays: usize,
+    strays_in_a_row: usize,
+    /// The top-level keys of the current object.
+    keys: Vec<String>,
+    /// The last line was a key without a value, so a list may follow.
+    follows_open_key: bool,
+    is_in_list: bool,
+}
+
+impl TrailingManifests {
+    /// For a text whose start was not read, and which may begin inside an object.
+    pub fn inside_an_object() -> TrailingManifests {
+        let section = Section {
+            is_in_list: true,
+            ..Section::default()
+        };
+        TrailingManifests {
+            lines: LineSplitter::default(),
+            section: Some(section),
+        }
+    }
+
+    pub fn push(&mut self, mut piece: &[u8]) {
+        // In a plain log this skips all but the last line, so the test costs almost nothing.
+        if !self.is_confirmed()
+            && let Some(offset) = end_of_last_log_lines(piece)
+        {
+            *self = TrailingManifests::default();
+            piece = &piece[offset..];
+        }
+        let section = &mut self.section;
+        self.lines
+            .push(piece, |line, start| read_line(section, line, start));
+        // Other YAML is not worth the memory.
+        if !self.is_confirmed() && self.held() > 2 * LOOKAHEAD {
+            self.section = None;
+        }
+    }
+
+    /// How many bytes at the end of the text are manifests, or may turn out to be.
+    pub fn held(&self) -> usize {
+        match &self.section {
+            Some(section) => (self.lines.position() - section.start) as usize,
+            None => self.lines.pending(),
+        }
+    }
+
+    /// Whether the held bytes have at least one object.
+    pub fn is_confirmed(&self) -> bool {
+        self.section.as_ref().is_some_and(|it| it.objects() > 0)
+    }
+
+    /// How many bytes of manifests the text ends with, if it ends here.
+    pub fn finish(&mut self) -> usize {
+        let section = &mut self.section;
+        self.lines
+            .end_line(|line, start| read_line(section, line, start));
+        // One object with a log line behind it is a quotation.
+        let is_output = |it: &Section| it.objects() > usize::from(it.strays_in_a_row > 0);
+        if self.section.as_ref().is_some_and(is_output) {
+            self.held()
+        } else {
+            0
+        }
+    }
+}
+
+/// The offset behind the last stretch of log lines that is too long to stand among manifests.
+pub fn end_of_last_log_lines(text: &[u8]) -> Option<usize> {
+    let mut line_ends = memchr::memrchr_iter(b'\n', text);
+    let mut end = line_ends.next()?;
+    let (mut in_a_row, mut stretch_end) = (0, 0);
+    // The first and the last line may be incomplete, so they are not judged.
+    for previous_end in line_ends {
+        match shape(line_text(&text[previous_end + 1..end]).trim_end()) {
+            Shape::Foreign if in_a_row == MAX_STRAYS_IN_A_ROW => return Some(stretch_end),
+            Shape::Foreign if in_a_row == 0 => (in_a_row, stretch_end) = (1, end + 1),
+            Shape::Foreign => in_a_row += 1,
+            Shape::Blank => {}
+            _ => in_a_row = 0,
+        }
+        end = previous_end;
+    }
+    None
+}
+
+fn read_line(section: &mut Option<Section>, line: &str, start: u64) {
+    let shape = shape(line.trim_end());
+    if shape == Shape::Blank || section.is_none() && shape == Shape::Indented {
+        return;
+    }
+    let current = section.get_or_insert_with(|| Section {
+        start,
+        ..Section::default()
+    });
+    if current.accepts(&shape, line.trim()) {
+        current.count(&shape, line.trim());
+        return;
+    }
+    current.strays += 1;
+    current.strays_in_a_row += 1;
+    if current.objects() == 0
+        || current.strays_in_a_row > MAX_STRAYS_IN_A_ROW
+        || current.strays > MAX_STRAYS_IN_A_ROW + current.lines / LINES_PER_STRAY
+    {
+        *section = None;
+    }
+}
+
+impl Section {
+    fn objects(&self) -> usize {
+        self.api_versions.min(self.kinds)
+    }
+
+    /// Whether a trimmed line can go on with the manifests.
+    fn accepts(&self, shape: &Shape, line: &str) -> bool {
+        match shape {
+            Shape::Foreign => false,
+            // Below a log line, a stack trace is indented too.
+            Shape::Indented => self.strays_in_a_row == 0 || key_of(line).is_some(),
+            Shape::Item => self.follows_open_key || self.is_in_list || names_type(key_of(line)),
+            // A mapping has each key once, while a log repeats its labels.
+            Shape::Entry(key, _) => {
+                let is_known = self.keys.iter().any(|known| known == key);
+                names_type(Some(key)) || !is_known && self.keys.len() < MAX_KEYS
+            }
+            _ => true,
+        }
+    }
+
+    fn count(&mut self, shape: &Shape, line: &str) {
+        self.lines += 1;
+        self.strays_in_a_row = 0;
+        let is_object = *shape == Shape::JsonObject;
+        self.api_versions += usize::from(is_object || key_of(line) == Some("apiVersion"));
+        self.kinds += usize::from(is_object || key_of(line) == Some("kind"));
+        match shape {
+            Shape::Entry(key, value) => {
+                if self.keys.iter().any(|known| known == key) {
+                    // The next object has begun without a `---`.
+                    self.keys.clear();
+                }
+                self.keys.push((*key).into());
+                (self.follows_open_key, self.is_in_list) = (value.is_empty(), false);
+            }
+            Shape::Separator => {
+                self.keys.clear();
+                (self.follows_open_key, self.is_in_list) = (false, false);
+            }
+            Shape::Item => self.is_in_list = true,
+            Shape::Indented => self.follows_open_key = false,
+            _ => {}
+        }
+    }
+}
+
+fn shape(line: &str) -> Shape<'_> {
+    match line.as_bytes() {
+        [] => Shape::Blank,
+        [b' ' | b'\t', ..] => Shape::Indented,
+        [b'#', ..] if !logs::is_step(line) => Shape::Comment,
+        b"---" | b"..." | b"{" | b"}" | b"[" | b"]" | b"}," => Shape::Separator,
+        [b'-', b'-', b'-', b' ', b'#', ..] => Shape::Separator,
+        b"-" | [b'-', b' ', ..] => Shape::Item,
+        [b'{' | b'[', ..] if is_json_object(line) => Shape::JsonObject,
+        _ => match data::yaml_entry(line) {
+            Some((key, value)) if is_field_name(key) && !data::is_chain(value) => {
+                Shape::Entry(key.trim_matches(['"', '\'']), value)
+            }
+            _ => Shape::Foreign,
+        },
+    }
+}
+
+fn is_field_name(key: &str) -> bool {
+    let key = key.trim_matches(['"', '\'']);
+    key.starts_with(|c: char| c.is_ascii_lowercase())
+        && key
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+        && !logs::is_label(key)
+}
+
+/// A log record may have the keys `apiVersion` and `kind` too, as an audit event does.
+fn is_json_object(line: &str) -> bool {
+    let object = line.trim_start_matches('[');
+    let has_type = object.starts_with("{\"apiVersion\"")
+        || object.starts_with('{')
+            && object.contains("\"apiVersion\"")
+            && line.contains("\"kind\"");
+    has_type && record::sign(object, false) != Sign::Record
+}
+
+/// The key of an entry at any depth, in YAML or in indented JSON.
+fn key_of(line: &str) -> Option<&str> {
+    let (key, _) = data::yaml_entry(line.trim_start_matches(['-', ' ']))?;
+    Some(key.trim_matches(['"', '\'']))
+}
+
+fn names_type(key: Option<&str>) -> bool {
+    matches!(key, Some("apiVersion" | "kind"))
+}
