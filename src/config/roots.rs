@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::presets::CACHES;
 use super::rule_file;
-use super::rules::{PathRules, Role, RootRule};
+use super::rules::{LazyRules, PathRules, Role, RootRule, lazy};
 use super::source::{Origin, Resolver};
 use super::table::PREFIX;
 use super::units::{self, Parsed};
@@ -23,7 +23,7 @@ pub struct RootSpec {
     pub mode: Option<u32>,
     /// If it is missing, it is neither created nor reported.
     pub optional: bool,
-    pub(super) rules: PathRules,
+    pub(super) rules: LazyRules,
 }
 
 impl RootSpec {
@@ -99,8 +99,8 @@ pub fn read(resolver: &mut Resolver, declared: Vec<RootRule>, cwd: &Path) -> Vec
 
 fn plain(path: PathBuf, role: Role) -> RootSpec {
     let rules = match role {
-        Role::Cache => rule_file::built_in("the known caches", CACHES).paths,
-        Role::Output | Role::Work => PathRules::default(),
+        Role::Cache => lazy(|| rule_file::built_in("the known caches", CACHES).paths),
+        Role::Output | Role::Work => lazy(PathRules::default),
     };
     RootSpec {
         path,

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::keys::Keys;
 use super::matcher::{FileType, MAX_COMPILE_MEMORY, Pattern};
 use super::rules::{
-    PathRule, PathRules, ProgramRule, Role, RootRule, Rules, Steps, TreatAs, Treatment,
+    LazyRules, PathRule, PathRules, ProgramRule, Role, RootRule, Rules, Steps, TreatAs, Treatment,
+    lazy,
 };
 use super::table::SPECS;
 use super::units::{self, Parsed};
@@ -38,22 +39,38 @@ const PROGRAM_KEYS: &[&str] = &[
 ];
 const ROOT_KEYS: &[&str] = &["root", "volume", "role", "mode", "optional", "rules"];
 
-/// Reads an operator's rules. `source` names them in messages.
-pub fn parse(source: &str, text: &str) -> Parsed<Rules> {
-    let rules = read_list(source, &list_in(text)?)?;
+/// Where a list of rules comes from.
+#[derive(Clone)]
+struct Source {
+    /// What messages call it, such as "RULES" or "the argocd preset".
+    name: String,
+    is_built_in: bool,
+}
+
+/// Reads an operator's rules. Messages call them `name`.
+pub fn parse(name: &str, text: &str) -> Parsed<Rules> {
+    let source = Source {
+        name: name.to_owned(),
+        is_built_in: false,
+    };
+    let rules = read_list(&source, &list_in(text)?)?;
     check_patterns(&rules)?;
     Ok(rules)
 }
 
 /// Reads a file that is built into this binary. A test checks its patterns, so no shim has to.
-pub fn built_in(source: &str, json: &str) -> Rules {
+pub fn built_in(name: &str, json: &str) -> Rules {
+    let source = Source {
+        name: name.to_owned(),
+        is_built_in: true,
+    };
     let list = serde_json::from_str(json).expect("JSON from the build");
-    read_list(source, &list).expect("a valid built-in file")
+    read_list(&source, &list).expect("a valid built-in file")
 }
 
 /// Checks that each pattern is valid, and that all of them together are not too large.
 pub fn check_patterns(rules: &Rules) -> Parsed<()> {
-    let of_roots = rules.roots.iter().map(|root| &root.rules);
+    let of_roots = rules.roots.iter().map(|root| &**root.rules);
     let lists = of_roots.chain([&rules.paths]);
     let mut memory = 0;
     for (pattern, rule) in lists.flat_map(PathRules::with_patterns) {
@@ -105,7 +122,7 @@ fn list_in(text: &str) -> Parsed<Value> {
     Ok(Value::Array(all))
 }
 
-fn read_list(source: &str, list: &Value) -> Parsed<Rules> {
+fn read_list(source: &Source, list: &Value) -> Parsed<Rules> {
     let mut rules = Rules::default();
     for keys in items("rule", list)? {
         if keys.has("program") {
@@ -142,7 +159,7 @@ fn treat_as(value: &str) -> Parsed<TreatAs> {
     units::choice(value, &[("log", TreatAs::Log), ("data", TreatAs::Data)])
 }
 
-fn path_rule(source: &str, keys: &Keys) -> Parsed<(Pattern, PathRule)> {
+fn path_rule(source: &Source, keys: &Keys) -> Parsed<(Pattern, PathRule)> {
     if !keys.has("match") && !keys.has("regex") {
         let any = [PATH_KEYS, PROGRAM_KEYS, ROOT_KEYS, &["defaults", "timeout"]];
         keys.allow_only(&any.concat())?;
@@ -170,7 +187,13 @@ fn path_rule(source: &str, keys: &Keys) -> Parsed<(Pattern, PathRule)> {
     let only = keys.get("type", |value| units::choice(value, &types))?;
     pattern.only = only.or(pattern.only);
     let rule = PathRule {
-        label: format!("{} of {source} ({key}: {})", keys.place, keys.raw(key)),
+        label: format!(
+            "{} of {} ({key}: {})",
+            keys.place,
+            source.name,
+            keys.raw(key)
+        ),
+        is_built_in: source.is_built_in,
         glob: keys.raw("match").as_str().map(str::to_owned),
         max_bytes: keys.get("maxBytes", units::limit)?,
         compact: keys.get("compact", units::switch)?,
@@ -239,7 +262,7 @@ fn path_in_volume(text: &str) -> Parsed<PathBuf> {
     Ok(path)
 }
 
-fn root_rule(source: &str, keys: &Keys) -> Parsed<RootRule> {
+fn root_rule(source: &Source, keys: &Keys) -> Parsed<RootRule> {
     keys.allow_only(ROOT_KEYS)?;
     let within = keys.get("root", path_in_volume)?;
     // A bare 0300 is octal in YAML 1.1 and decimal in YAML 1.2.
@@ -250,11 +273,7 @@ fn root_rule(source: &str, keys: &Keys) -> Parsed<RootRule> {
     let roles = [Role::Work, Role::Cache].map(|role| (role.name(), role));
     let volume = keys.get("volume", |value| units::choice(value, &volumes))?;
     let role = keys.get("role", |value| units::choice(value, &roles))?;
-    let mut rules = PathRules::default();
-    for nested in items(&format!("{}, rule", keys.place), keys.raw("rules"))? {
-        let (pattern, rule) = path_rule(source, &nested)?;
-        rules.push(pattern, rule);
-    }
+    let rules = rules_of_root(source, keys)?;
     Ok(RootRule {
         volume: volume.unwrap_or("ROOT"),
         within: within.unwrap_or_default(),
@@ -263,6 +282,31 @@ fn root_rule(source: &str, keys: &Keys) -> Parsed<RootRule> {
         optional: keys.get("optional", units::switch)?.unwrap_or(false),
         rules,
     })
+}
+
+fn rules_of_root(source: &Source, keys: &Keys) -> Parsed<LazyRules> {
+    let place = format!("{}, rule", keys.place);
+    // In a built-in file, the build script has turned the list into a string of JSON.
+    if source.is_built_in
+        && let Value::String(json) = keys.raw("rules")
+    {
+        let (source, json) = (source.clone(), json.clone());
+        return Ok(lazy(move || {
+            let list = serde_json::from_str(&json).expect("JSON from the build");
+            path_rules(&source, &place, &list).expect("a valid built-in file")
+        }));
+    }
+    let rules = path_rules(source, &place, keys.raw("rules"))?;
+    Ok(lazy(move || rules))
+}
+
+fn path_rules(source: &Source, place: &str, list: &Value) -> Parsed<PathRules> {
+    let mut rules = PathRules::default();
+    for keys in items(place, list)? {
+        let (pattern, rule) = path_rule(source, &keys)?;
+        rules.push(pattern, rule);
+    }
+    Ok(rules)
 }
 
 fn defaults(keys: &Keys) -> Parsed<Vec<(String, String)>> {
@@ -285,8 +329,11 @@ mod tests {
 
     #[test]
     fn the_built_in_files_pass_an_operators_checks() {
-        for (name, text) in PRESETS.into_iter().chain([("caches", CACHES)]) {
-            parse(name, text).unwrap();
+        let presets = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/config/presets");
+        for (name, json) in PRESETS.into_iter().chain([("caches", CACHES)]) {
+            let yaml = std::fs::read_to_string(presets.join(format!("{name}.yaml"))).unwrap();
+            parse(name, &yaml).unwrap();
+            check_patterns(&built_in(name, json)).unwrap();
         }
     }
 }

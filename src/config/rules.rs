@@ -4,6 +4,7 @@
 //! exception is `entry: false`: a wider rule above it must not cancel that protection.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,8 @@ pub enum Steps {
 pub struct PathRule {
     /// Names the rule in messages, such as `rule 2 of RULES (match: "*.log")`.
     pub label: String,
+    /// It is part of this binary, and not written by the operator.
+    pub is_built_in: bool,
     /// Its `match`, as it was written.
     pub glob: Option<String>,
     pub max_bytes: Option<usize>,
@@ -94,7 +97,14 @@ pub struct RootRule {
     pub role: Role,
     pub mode: u32,
     pub optional: bool,
-    pub rules: PathRules,
+    pub rules: LazyRules,
+}
+
+/// The rules of one root. Built-in ones are parsed on first use, because most shims never use them.
+pub type LazyRules = Arc<LazyLock<PathRules, Box<dyn FnOnce() -> PathRules + Send>>>;
+
+pub fn lazy(make: impl FnOnce() -> PathRules + Send + 'static) -> LazyRules {
+    Arc::new(LazyLock::new(Box::new(make)))
 }
 
 /// Rules for paths, in order of precedence.

@@ -110,10 +110,12 @@ impl Settings {
         let lists = self
             .roots
             .iter()
-            .map(|root| &root.rules)
+            .map(|root| &**root.rules)
             .chain([&self.rules.paths]);
         for rule in lists.flat_map(|rules| rules.list()) {
-            if let Some(age) = rule.stale_after {
+            if let Some(age) = rule.stale_after
+                && !rule.is_built_in
+            {
                 ages.push((format!("staleAfter in {}", rule.label), age));
             }
         }

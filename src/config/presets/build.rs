@@ -16,8 +16,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         let name = PathBuf::from(entry.file_name());
         if name.extension().is_some_and(|it| it == "yaml") {
             let text = fs::read_to_string(entry.path())?;
-            let rules: serde_json::Value = serde_saphyr::from_str(&text)
+            let mut rules: serde_json::Value = serde_saphyr::from_str(&text)
                 .map_err(|error| format!("{}: {error}", name.display()))?;
+            // The rules of a root become a string, which is parsed only if it is needed.
+            for rule in rules.as_array_mut().into_iter().flatten() {
+                if let Some(nested) = rule.get_mut("rules") {
+                    *nested = nested.to_string().into();
+                }
+            }
             fs::write(out.join(name.with_extension("json")), rules.to_string())?;
         }
     }
