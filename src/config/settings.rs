@@ -182,6 +182,16 @@ impl Settings {
             .is_some_and(|set| set.origin < Origin::Preset)
     }
 
+    /// How long a run of the generator can last, if a preset or a rule says so. `LOCK_STALE_AFTER` is
+    /// documented to lie above the generator's timeout, so an operator who sets it raises this too.
+    pub fn longest_run(&self) -> Option<Duration> {
+        let timeout = self.rules.timeout.or(self.preset.timeout)?;
+        if self.is_set("LOCK_STALE_AFTER") {
+            return Some(timeout.max(self.lock_stale_after));
+        }
+        Some(timeout)
+    }
+
     /// The programs that the rules and the preset name.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         let rules = self.rules.programs.iter().chain(&self.preset.programs);
