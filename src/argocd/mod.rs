@@ -1,6 +1,6 @@
 //! All of Argo CD's ways: the sidecar's duties, and what the shims do around its tools.
 
-mod git;
+pub mod git;
 pub mod render;
 pub mod sidecar;
 
@@ -12,7 +12,7 @@ use crate::sys::Stat;
 
 pub fn steps<'a>(settings: &'a Settings, call: &Call) -> Option<Box<dyn Steps + 'a>> {
     match call.name.as_str() {
-        "git" => Some(Box::new(git::Healer::new(settings, call)?)),
+        "git" => None,
         _ => Some(Box::new(render::Mover::new(settings, call)?)),
     }
 }

@@ -106,11 +106,6 @@ pub fn debris(path: &Path, stat: &Stat) -> Option<Debris> {
     classify(path.as_os_str().as_bytes(), stat.kind, stat.size)
 }
 
-/// As [`debris`], for a caller that has only listed the directory. It finds no empty index.
-pub fn debris_by_name(path: &Path, kind: Type) -> Option<Debris> {
-    classify(path.as_os_str().as_bytes(), kind, 1)
-}
-
 fn classify(path: &[u8], kind: Type, size: u64) -> Option<Debris> {
     if let Some(locked) = path.strip_suffix(b"~pid.lock") {
         return classify(&[locked, b".lock"].concat(), kind, size);

@@ -11,7 +11,7 @@ mod tracked;
 
 pub use basics::{Lack, is_head, lack, lack_in};
 pub use checkout::checked_out;
-pub use debris::{Debris, debris, debris_by_name, may_be_debris};
+pub use debris::{Debris, debris, may_be_debris};
 #[cfg(any(test, fuzzing))]
 pub use index::find as find_in_index;
 pub use origin::{origin, origin_in, without_credentials};

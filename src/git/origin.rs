@@ -1,4 +1,6 @@
 //! The URL that a clone was made from.
+//!
+//! It is read without git, which the sidecar's image lacks, so includes and `insteadOf` are not applied.
 
 use super::read_small;
 use crate::sys::Dir;
@@ -48,25 +50,42 @@ pub fn without_credentials(url: &str) -> String {
     if scheme == "file://" || url.starts_with('/') {
         return url.to_owned();
     }
-    // People paste passwords with `/`, `?` and `@` unescaped, so all up to the last `@` counts.
-    let rest = match rest.rsplit_once('@') {
-        Some((user, _)) if matches!(scheme, "" | "ssh://") && !user.contains(':') => rest,
-        // An `@` in a query: what follows it may be the rest of a token.
-        Some((before, _)) if is_before_query(before) => before.rsplit('@').next().unwrap_or(before),
-        Some((_, address)) => address,
-        None => rest,
+    let (user, address) = rest.split_at(address_start(rest, scheme.is_empty()));
+    let is_ssh = matches!(scheme, "" | "ssh://");
+    let user = if is_ssh && !user.contains(':') {
+        user
+    } else {
+        ""
     };
-    let address = rest.split(['?', '#']).next().unwrap_or(rest);
-    format!("{scheme}{address}")
+    let address = address.split(['?', '#']).next().unwrap_or(address);
+    format!("{scheme}{user}{address}")
 }
 
-/// Whether this reads as `host/path?…`, perhaps after a user, and not as `user:password`.
-fn is_before_query(text: &str) -> bool {
-    let text = text.rsplit('@').next().unwrap_or(text);
-    text.split_once('/').is_some_and(|(host, path)| {
-        let port = host.split_once(':').map_or("0", |(_, port)| port);
-        path.contains('?') && port.parse::<u16>().is_ok()
-    })
+/// Where the host begins in a URL without its scheme. `is_scp` is for the form `host:path`.
+///
+/// By the standard, that is after the last `@` before the first `/`, and a later `@` belongs to the
+/// path. But people paste passwords with `/`, `?` and `@` unescaped. So if what stands there is no
+/// host, or a later `@` has a likelier one behind it, the host is looked for further on.
+fn address_start(text: &str, is_scp: bool) -> usize {
+    let after_last_at = |text: &str| text.rfind('@').map_or(0, |at| at + 1);
+    let authority = text.split(['/', '?', '#']).next().unwrap_or(text);
+    let (start, last) = (after_last_at(authority), after_last_at(text));
+    if start == last {
+        return start;
+    }
+    let (host, port) = match authority[start..].rsplit_once(':') {
+        Some((host, port)) if !port.ends_with(']') => (host, port),
+        _ => (&authority[start..], "0"),
+    };
+    let has_user_or_dot = start > 0 || host.contains('.');
+    let is_host = port.parse::<u16>().is_ok() || (is_scp && has_user_or_dot);
+    let later_host = text[last..].split_once(['/', ':']).map(|(host, _)| host);
+    let is_later_likelier = later_host.is_some_and(|it| it.contains('.')) && !host.contains('.');
+    if is_host && !is_later_likelier {
+        start
+    } else {
+        last
+    }
 }
 
 #[cfg(test)]
@@ -88,6 +107,8 @@ mod tests {
             "https://user:secret@example.com/a.git",
             "https://secret@example.com/a.git",
             "https://user:se/c?r@et@example.com/a.git",
+            "https://user:123/secret@example.com/a.git",
+            "https://user:se@cr/et@example.com/a.git",
             "https://example.com/a.git?token=secret",
             "https://user:secret@example.com/a.git?token=sec@ret",
         ] {
@@ -101,8 +122,18 @@ mod tests {
             "git@example.com:a/b.git",
             "ssh://git@example.com:22/a",
             "file:///srv/a@b",
+            "https://example.com/@team/a.git",
+            "https://example.com/team/a@v1.2/b.git",
+            "http://gitea:3000/team/a@b.git",
+            "http://[::1]/a@b",
+            "git@example.com:team/a@b.git",
+            "ssh://git@example.com:22/a@b",
         ] {
             assert_eq!(without_credentials(url), url);
         }
+        assert_eq!(
+            without_credentials("https://user:secret@example.com/a@b.git"),
+            "https://example.com/a@b.git"
+        );
     }
 }

@@ -1,39 +1,35 @@
-//! What a git command line is about to do to its repository.
+//! Recognises the git commands of an Argo CD request.
+//!
+//! Only the forms that Argo CD uses are known, because only those are known to be safe to run
+//! twice. Any other command is left to git.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verb {
-    Fetch,
-    Checkout,
+    /// `cat-file -t`, with which Argo CD asks whether it must fetch.
+    CatFile {
+        revision: String,
+    },
+    Fetch {
+        revision: Option<String>,
+        depth: Option<u32>,
+    },
+    Checkout {
+        revision: String,
+    },
+    LfsCheckout,
     SubmoduleSync,
     SubmoduleUpdate,
     Clean,
-    Lfs,
-    /// It reads history that no checkout needs, so it may be the only one to meet some damage.
-    Inspect,
-    /// It writes, but Argo CD does not run it, so it is not known to be safe to run twice.
-    Other,
+    /// `rev-parse HEAD` or `ls-files`, with which a request starts to use the working tree.
+    ReadTree,
+    Diff {
+        from: String,
+        to: String,
+    },
 }
-
-const OTHER_WRITERS: &[&str] = &[
-    "add",
-    "commit",
-    "gc",
-    "merge",
-    "pack-refs",
-    "pull",
-    "repack",
-    "reset",
-    "restore",
-    "submodule",
-    "switch",
-    "update-ref",
-];
-
-/// With one of these a command reads stdin.
-const INTERACTIVE: &[&str] = &["--interactive", "--patch", "--stdin", "-i", "-p"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Command {
@@ -42,74 +38,85 @@ pub struct Command {
     /// Where `-C` leads from the working directory.
     pub dir: PathBuf,
     /// The `-c` and `--config-env` options, which may carry credentials.
-    pub options: Vec<OsString>,
-    /// What is to be fetched or checked out.
-    pub revision: Option<String>,
-    pub depth: Option<u32>,
-    pub is_forced: bool,
+    pub options: Vec<String>,
+    /// The name, and all that follows it.
+    pub words: Vec<String>,
 }
 
 impl Command {
-    /// `None` for most commands that only read, and if an option may name another repository.
     pub fn parse(arguments: &[OsString]) -> Option<Command> {
-        let mut words = arguments.iter();
+        let arguments: Option<Vec<&str>> = arguments.iter().map(|word| word.to_str()).collect();
+        let mut words = &arguments?[..];
         let mut dir = PathBuf::new();
         let mut options = Vec::new();
-        let name = loop {
-            let word = words.next()?;
-            match word.to_str()? {
-                "-C" => dir.push(words.next()?),
-                "-c" | "--config-env" => options.extend([word.clone(), words.next()?.clone()]),
-                option if option.starts_with("--config-env=") => options.push(word.clone()),
-                "--no-pager" => {}
-                name => break name,
-            }
-        };
-        let rest: Vec<&str> = words.map(|word| word.to_str()).collect::<Option<_>>()?;
-        let mut operands = Vec::new();
-        let mut depth = None;
-        let mut words = rest.iter().copied();
-        while let Some(word) = words.next() {
-            match word.strip_prefix("--depth") {
-                Some("") => depth = words.next()?.parse().ok(),
-                Some(value) => depth = value.strip_prefix('=')?.parse().ok(),
-                None if word.starts_with('-') => {}
-                None => operands.push(word),
+        loop {
+            let length = match words {
+                ["-C" | "-c" | "--config-env", _, ..] => 2,
+                [option, ..] if option.starts_with("--config-env=") => 1,
+                _ => break,
+            };
+            match words.split_off(..length)? {
+                ["-C", path] => dir.push(path),
+                option => options.extend(option.iter().map(ToString::to_string)),
             }
         }
-        let has = |flags: &[&str]| rest.iter().any(|word| flags.contains(word));
-        let (verb, revision) = match (name, &operands[..]) {
-            ("fetch", [] | ["origin"]) => (Verb::Fetch, None),
-            ("fetch", ["origin", revision]) => (Verb::Fetch, Some(revision)),
-            ("checkout", [revision]) => (Verb::Checkout, Some(revision)),
-            ("submodule", ["sync", ..]) => (Verb::SubmoduleSync, None),
-            ("submodule", ["update", ..]) => (Verb::SubmoduleUpdate, None),
-            ("clean", _) => (Verb::Clean, None),
-            ("lfs", ["fetch" | "checkout" | "pull", ..]) => (Verb::Lfs, None),
-            ("diff", [_]) if has(&["--name-only"]) => (Verb::Inspect, None),
-            ("tag", [_]) if has(&["--points-at"]) => (Verb::Inspect, None),
-            ("fetch" | "checkout", _) => (Verb::Other, None),
-            _ if OTHER_WRITERS.contains(&name) => (Verb::Other, None),
-            _ => return None,
-        };
         Some(Command {
-            verb: if has(INTERACTIVE) { Verb::Other } else { verb },
-            name: name.into(),
+            verb: verb(words)?,
+            name: words[0].into(),
             dir,
             options,
-            revision: revision.map(|revision| revision.to_string()),
-            depth,
-            is_forced: has(&["--force", "-f"]),
+            words: words.iter().map(ToString::to_string).collect(),
         })
     }
+}
 
-    /// Whether other requests may be rendering from the working tree meanwhile.
-    pub fn is_shared(&self) -> bool {
-        matches!(
-            self.verb,
-            Verb::Fetch | Verb::Lfs | Verb::Inspect | Verb::Other
-        )
+fn verb(words: &[&str]) -> Option<Verb> {
+    let are_all = |flags: &[&str], known: &[&str]| flags.iter().all(|flag| known.contains(flag));
+    match *words {
+        ["cat-file", "-t", revision] => Some(Verb::CatFile {
+            revision: revision.into(),
+        }),
+        ["fetch", ref rest @ ..] => fetch(rest),
+        ["checkout", "--force" | "-f", revision] if !revision.starts_with('-') => {
+            let revision = revision.into();
+            Some(Verb::Checkout { revision })
+        }
+        ["lfs", "checkout"] => Some(Verb::LfsCheckout),
+        ["submodule", "sync", "--recursive"] => Some(Verb::SubmoduleSync),
+        ["submodule", "update", ref flags @ ..]
+            if flags.contains(&"--init") && are_all(flags, &["--init", "--recursive"]) =>
+        {
+            Some(Verb::SubmoduleUpdate)
+        }
+        ["clean", "-ffdx" | "-fdx"] => Some(Verb::Clean),
+        ["rev-parse", "HEAD"] | ["ls-files", "--full-name", ..] => Some(Verb::ReadTree),
+        ["diff", "--name-only", range] => {
+            let (from, to) = range.split_once("..")?;
+            let (from, to) = (from.into(), to.into());
+            Some(Verb::Diff { from, to })
+        }
+        _ => None,
     }
+}
+
+fn fetch(words: &[&str]) -> Option<Verb> {
+    let mut operands = Vec::new();
+    let mut depth = None;
+    let mut words = words.iter().copied();
+    while let Some(word) = words.next() {
+        match word {
+            "--depth" => depth = Some(words.next()?.parse().ok()?),
+            "--tags" | "--force" | "--prune" => {}
+            flag if flag.starts_with('-') => return None,
+            operand => operands.push(operand),
+        }
+    }
+    let revision = match operands[..] {
+        [] | ["origin"] => None,
+        ["origin", revision] => Some(revision.into()),
+        _ => return None,
+    };
+    Some(Verb::Fetch { revision, depth })
 }
 
 #[cfg(test)]
@@ -123,34 +130,32 @@ mod tests {
     #[test]
     fn a_fetch_keeps_its_credentials_revision_and_depth() {
         let line = "--config-env http.extraHeader=AUTH -C a fetch origin abc --depth 3 --force";
-        let expected = Command {
-            verb: Verb::Fetch,
-            name: "fetch".into(),
-            dir: "a".into(),
-            options: vec!["--config-env".into(), "http.extraHeader=AUTH".into()],
-            revision: Some("abc".into()),
-            depth: Some(3),
-            is_forced: true,
-        };
-        assert_eq!(parse(line), Some(expected));
+        let command = parse(line).unwrap();
+        let (revision, depth) = (Some("abc".into()), Some(3));
+        assert_eq!(command.verb, Verb::Fetch { revision, depth });
+        assert_eq!(command.dir, PathBuf::from("a"));
+        assert_eq!(command.options, ["--config-env", "http.extraHeader=AUTH"]);
+        assert_eq!(
+            command.words.join(" "),
+            "fetch origin abc --depth 3 --force"
+        );
     }
 
     #[test]
-    fn only_what_argo_cd_runs_is_run_twice() {
-        for (line, verb) in [
-            ("checkout --force FETCH_HEAD", Some(Verb::Checkout)),
-            ("submodule update --init", Some(Verb::SubmoduleUpdate)),
-            ("lfs fetch --all", Some(Verb::Lfs)),
-            ("diff --name-only a..b", Some(Verb::Inspect)),
-            ("checkout -p main", Some(Verb::Other)),
-            ("fetch fork main", Some(Verb::Other)),
-            ("commit -m fetch", Some(Verb::Other)),
-            ("lfs ls-files -n", None),
-            ("cat-file -t checkout", None),
-            ("--git-dir=elsewhere fetch", None),
-            ("-c", None),
+    fn what_argo_cd_does_not_run_is_left_to_git() {
+        for line in [
+            "checkout -p main",
+            "checkout main",
+            "checkout --force --detach",
+            "fetch fork main",
+            "fetch origin --stdin",
+            "commit -m fetch",
+            "submodule update --init --remote",
+            "lfs ls-files -n",
+            "--git-dir=elsewhere fetch",
+            "-c",
         ] {
-            assert_eq!(parse(line).map(|command| command.verb), verb, "{line}");
+            assert_eq!(parse(line), None, "{line}");
         }
     }
 }

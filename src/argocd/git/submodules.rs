@@ -1,178 +1,223 @@
-//! Mends submodules. A damaged one is removed, since `submodule update` then clones it again.
+//! Makes the submodules exactly those of the commit, and downloads one again that git cannot use.
+//!
+//! git takes a submodule for up to date if its `HEAD` is, whatever its files are. So every update
+//! is forced, which costs a look at each file of each submodule.
 
-use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path};
+use std::path::{Path, PathBuf};
 
 use super::clone::GitClone;
-use super::command::Verb;
-use super::objects::{self, Checker};
-use super::repository::Repository;
-use super::{rebuild, refs};
+use super::memo::Memo;
+use super::runner::{Abort, Git};
+use super::tidy::{lock_and_tidy, restore_access};
+use super::tree::{ALL_SUBMODULES, TreeState};
 use crate::report::ActionKind;
 
-/// Completes the checkouts that a kill cut short.
-pub fn finish(clone: &GitClone) -> io::Result<()> {
-    each_below(&clone.repository(), &|submodule| {
-        let is_begun = clone.stat(&submodule.git_dir).is_ok();
-        if is_begun && clone.stat(submodule.path("index")).is_err() {
-            mend_one(submodule, &|_| Ok(false))?;
-        }
-        Ok(())
-    })
+/// Where a submodule waits while a new copy of it is tried.
+const ASIDE: &str = ".git/.tailbound-aside";
+const SYNC: [&str; 3] = ["submodule", "sync", "--recursive"];
+const UPDATE: [&str; 5] = ["submodule", "update", "--init", "--recursive", "--force"];
+
+/// Whether the repo-server, whose environment we have, checks out submodules.
+pub fn are_enabled() -> bool {
+    let setting = std::env::var_os("ARGOCD_GIT_MODULES_ENABLED");
+    !setting.is_some_and(|it| it.eq_ignore_ascii_case("false"))
 }
 
-pub fn mend(clone: &GitClone, checker: &Checker) -> io::Result<()> {
-    // A fault that a new download has too must not cost one at every failure.
-    let is_allowed = rebuild::is_allowed(clone);
-    let found = Cell::new(false);
-    let has_bad_objects = |submodule: &Repository| {
-        let is_damaged = is_allowed && checker.finds_damage(submodule)?;
-        if is_damaged && !found.replace(true) {
-            rebuild::count(clone)?;
+pub fn will_be_updated(clone: &GitClone) -> bool {
+    are_enabled() && clone.has(".gitmodules")
+}
+
+pub fn sync(git: &Git) -> Result<bool, Abort> {
+    Ok(git.run_for_caller(&[])? || (repair(git)? && git.retry(&[])?))
+}
+
+pub fn update(git: &Git) -> Result<bool, Abort> {
+    let clone = git.clone;
+    let mut state = TreeState::read(clone);
+    empty_stale(git, &mut state)?;
+    if !git.run_for_caller(&["--force"])? {
+        state.needs_submodules = true;
+        state.write(clone);
+        if !repair(git)? || !git.retry(&["--force"])? {
+            return Ok(false);
         }
-        Ok(is_damaged)
+    }
+    if (state.needs_submodules || state.commit.is_none()) && !clean(git, &mut state)? {
+        return Err(Abort::Other("a submodule could not be cleaned".into()));
+    }
+    if TreeState::read(clone) != state {
+        state.write(clone);
+    }
+    clone.record_error(ASIDE, "what a killed shim left", clone.remove(ASIDE));
+    Ok(true)
+}
+
+/// Does what Argo CD has left out, as far as that is possible without credentials.
+pub fn finish(git: &Git, state: &mut TreeState) -> Result<bool, Abort> {
+    empty_stale(git, state)?;
+    Ok(git.ask(&SYNC)?.succeeded && git.ask(&UPDATE)?.succeeded && clean(git, state)?)
+}
+
+/// Removes untracked files, which Argo CD's own `clean` does not do inside a submodule.
+fn clean(git: &Git, state: &mut TreeState) -> Result<bool, Abort> {
+    let each = ["submodule", "foreach", "--recursive", "git clean -ffdxq"];
+    if !git.ask(&each)?.succeeded {
+        state.stale_submodules = vec![ALL_SUBMODULES.into()];
+        empty_stale(git, state)?;
+        if !git.ask(&UPDATE)?.succeeded {
+            return Ok(false);
+        }
+    }
+    state.needs_submodules = false;
+    Ok(true)
+}
+
+/// Empties the submodules that have changed, so that nothing of their last commit is left. Each
+/// keeps the link to its repository, from which git fills it without a download.
+pub fn empty_stale(git: &Git, state: &mut TreeState) -> Result<(), Abort> {
+    if state.stale_submodules.is_empty() {
+        return Ok(());
+    }
+    for path in paths(git)? {
+        let is_stale = state.stale_submodules.iter().any(|it| path.starts_with(it));
+        if is_stale && let Some(dir) = git.clone.stat(&path).ok().filter(|it| it.is_dir()) {
+            restore_access(git.clone, &path, &dir);
+            git.clone.empty(&path)?;
+        }
+    }
+    state.stale_submodules.clear();
+    Ok(())
+}
+
+/// Where the index has submodules.
+fn paths(git: &Git) -> Result<Vec<PathBuf>, Abort> {
+    let index = git.ask(&["ls-files", "--stage", "-z"])?;
+    if !index.succeeded {
+        return Err(Abort::Other("the index cannot be read".into()));
+    }
+    // Each entry is "MODE ID STAGE", a tab, and the path.
+    let submodule = |entry: &[u8]| {
+        let mut parts = entry.strip_prefix(b"160000 ")?.splitn(2, |&it| it == b'\t');
+        Some(OsStr::from_bytes(parts.nth(1)?).into())
     };
-    each_below(&clone.repository(), &|it| mend_one(it, &has_bad_objects))
+    let entries = index.stdout.split(|&byte| byte == 0);
+    Ok(entries.filter_map(submodule).collect())
 }
 
-fn mend_one(
-    submodule: &Repository,
-    has_bad_objects: &dyn Fn(&Repository) -> io::Result<bool>,
-) -> io::Result<()> {
-    let clone = submodule.clone;
-    let link = submodule.work_tree.join(".git");
-    if clone.stat(&link).is_ok_and(|stat| stat.is_dir()) {
-        // A repository of its own, which `submodule update` did not make.
-        return Ok(());
-    }
-    if clone.stat(&submodule.git_dir).is_ok()
-        && (is_unusable(submodule)? || has_bad_objects(submodule)?)
-    {
-        clone.discard(&submodule.git_dir, "a damaged submodule")?;
-    }
-    if clone.stat(&link).is_ok() && !is_linked(submodule) {
-        clone.discard(&link, "a link to no submodule")?;
-    }
-    let is_populated = clone.stat(&link).is_ok();
-    let has_files = clone.list(&submodule.work_tree).next().is_some();
-    match (is_populated, has_files) {
-        (false, true) if clone.command.is_shared() => stop_recursing(clone),
-        (false, true) => {
-            clone.discard(&submodule.work_tree, "the files of a lost submodule")?;
-            clone.make_dir(&submodule.work_tree)
-        }
-        (true, _) if !clone.command.is_shared() => reset_if_dirty(submodule),
-        _ => Ok(()),
-    }
-}
-
-/// A fetch fails at a submodule that has files but no repository, and those files may be in use.
-/// It need not go there: `submodule update` fetches what it needs by itself.
-fn stop_recursing(clone: &GitClone) -> io::Result<()> {
-    const KEY: &str = "fetch.recurseSubmodules";
-    let repository = clone.repository();
-    if !repository.succeeds(&["config", "--local", KEY])?
-        && repository.succeeds(&["config", KEY, "false"])?
-    {
-        let reason = "a lost submodule was in the way of a fetch";
-        clone.mended(ActionKind::Git, ".git/config", reason, 0);
-    }
-    Ok(())
-}
-
-fn is_unusable(submodule: &Repository) -> io::Result<bool> {
-    if !submodule.opens()? {
-        return Ok(true);
-    }
-    objects::remove_empty(submodule)?;
-    refs::mend(submodule)?;
-    Ok(!submodule.succeeds(&["cat-file", "-e", "HEAD^{tree}"])? || !submodule.has_sound_index()?)
-}
-
-/// Whether the file `.git` in its working tree leads to its git directory.
-fn is_linked(submodule: &Repository) -> bool {
-    let clone = submodule.clone;
-    let link = (clone.read(submodule.work_tree.join(".git"))).unwrap_or_default();
-    link.strip_prefix(b"gitdir: ").is_some_and(|target| {
-        let target = OsStr::from_bytes(target.trim_ascii_end());
-        let target = clone.path.join(&submodule.work_tree).join(target);
-        (target.canonicalize()).is_ok_and(|target| target == clone.path.join(&submodule.git_dir))
-    })
-}
-
-/// Argo CD forces its own checkout, but not that of a submodule.
-fn reset_if_dirty(submodule: &Repository) -> io::Result<()> {
-    let clone = submodule.clone;
-    if !matches!(clone.command.verb, Verb::SubmoduleUpdate) {
-        return Ok(());
-    }
-    let status = ["status", "--porcelain", "--ignore-submodules"];
-    let is_clean = submodule.ask(&status)?.is_some_and(|it| it.is_empty());
-    if is_clean && clone.stat(submodule.path("index")).is_ok() {
-        return Ok(());
-    }
-    if submodule.succeeds(&["reset", "--hard"])? && submodule.succeeds(&["clean", "-ffdx"])? {
-        let reason = "a submodule with changed files";
-        clone.mended(ActionKind::Git, &submodule.work_tree, reason, 0);
-    }
-    Ok(())
-}
-
-/// Visits a submodule before those that it holds.
-fn each_below(
-    parent: &Repository,
-    visit: &dyn Fn(&Repository) -> io::Result<()>,
-) -> io::Result<()> {
-    for submodule in submodules_of(parent)? {
-        visit(&submodule)?;
-        if is_linked(&submodule) {
-            each_below(&submodule, visit)?;
-        }
-    }
-    Ok(())
-}
-
-/// `.gitmodules` is the repository's to write, so it counts only where the index agrees, and
-/// never for a path that leaves the clone.
-fn submodules_of<'a>(parent: &Repository<'a>) -> io::Result<Vec<Repository<'a>>> {
-    let clone = parent.clone;
-    if clone.stat(parent.work_tree.join(".gitmodules")).is_err() {
-        return Ok(Vec::new());
-    }
-    let index = (parent.ask(&["ls-files", "--stage", "-z"])?).unwrap_or_default();
-    let links: Vec<&[u8]> = (index.split(|&byte| byte == 0))
-        .filter(|entry| entry.starts_with(b"160000 "))
-        .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1))
-        .collect();
-    let paths = [
+/// Updates the submodules one by one, so that only one that fails is downloaded again.
+fn repair(git: &Git) -> Result<bool, Abort> {
+    let _lock = lock_and_tidy(git.clone)?;
+    let names = git.ask(&[
         "config",
         "-z",
-        "-f",
+        "--file",
         ".gitmodules",
         "--get-regexp",
         r"\.path$",
-    ];
-    let paths = parent.ask(&paths)?.unwrap_or_default();
-    let submodule = |entry: &[u8]| {
-        let (key, path) = entry.split_at(memchr::memchr(b'\n', entry)?);
-        let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
-        let path = links.iter().find(|link| **link == &path[1..])?;
-        let work_tree = parent.work_tree.join(plain(path)?);
-        let git_dir = parent.path("modules").join(plain(name)?);
-        let is_there = clone.stat(&work_tree).is_ok_and(|stat| stat.is_dir());
-        is_there.then(|| Repository::new(clone, work_tree, git_dir))
-    };
-    Ok(paths
-        .split(|&byte| byte == 0)
-        .filter_map(submodule)
-        .collect())
+    ])?;
+    let names = String::from_utf8_lossy(&names.stdout);
+    for path in paths(git)? {
+        if update_one(git, &path)? {
+            continue;
+        }
+        // Of several sections for one path, git goes by the last.
+        let mut sections = names.rsplit('\0').filter_map(|it| it.split_once('\n'));
+        let section = sections.find(|(_, value)| path == Path::new(value));
+        let name =
+            section.and_then(|(key, _)| key.strip_prefix("submodule.")?.strip_suffix(".path"));
+        let Some(name) = name else {
+            return Ok(false);
+        };
+        let submodule = Submodule::new(git.clone, name, path);
+        if !submodule.replace(git)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
-fn plain(path: &[u8]) -> Option<&Path> {
-    let path = Path::new(OsStr::from_bytes(path));
-    let is_plain = (path.components()).all(|part| matches!(part, Component::Normal(_)));
-    (is_plain && !path.as_os_str().is_empty()).then_some(path)
+fn update_one(git: &Git, path: &Path) -> Result<bool, Abort> {
+    let run = |words: &[&str]| {
+        let mut command = git.build(words);
+        command
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .arg("--")
+            .arg(path);
+        git.answer(&mut command).map(|answer| answer.succeeded)
+    };
+    // `sync` passes over a submodule that is not yet in the configuration.
+    Ok(run(&["submodule", "init"])? && run(&SYNC)? && run(&UPDATE)?)
+}
+
+struct Submodule<'a> {
+    clone: &'a GitClone<'a>,
+    /// Its working tree and its repository.
+    places: [PathBuf; 2],
+    /// Where each of the two waits.
+    asides: [PathBuf; 2],
+}
+
+impl<'a> Submodule<'a> {
+    fn new(clone: &'a GitClone<'a>, name: &str, path: PathBuf) -> Submodule<'a> {
+        let flat_name = name.replace('%', "%25").replace('/', "%2F");
+        Submodule {
+            clone,
+            places: [path, format!(".git/modules/{name}").into()],
+            asides: ["tree", "git"].map(|part| format!("{ASIDE}/{flat_name}.{part}").into()),
+        }
+    }
+
+    /// Tries a new copy in its place. If that fails too, as in an outage, the old one comes back.
+    fn replace(&self, git: &Git) -> Result<bool, Abort> {
+        let (clone, [path, repository]) = (self.clone, &self.places);
+        // A shim was killed here, and the old copy may be all that an outage lets us have.
+        if clone.has(&self.asides[1]) {
+            self.put_back()?;
+            if update_one(git, path)? {
+                return Ok(true);
+            }
+        }
+        Memo::read(clone).submodule_downloads.check_limit()?;
+        Memo::update(clone, |memo| memo.submodule_downloads.begin());
+        let reason = "a submodule that git cannot update was made anew";
+        if let Err(error) = self.set_aside() {
+            clone.record(ActionKind::Git, path, reason, Err(error))?;
+        }
+        let updated = update_one(git, path);
+        if matches!(updated, Ok(true)) {
+            clone.record(ActionKind::Git, path, reason, clone.remove(ASIDE))?;
+            return updated;
+        }
+        // git removes a clone that it could not finish.
+        if !clone.has(repository) && !matches!(updated, Err(Abort::Stopped(_))) {
+            Memo::update(clone, |memo| memo.submodule_downloads.cancel());
+        }
+        clone.record_error(path, "a submodule is put back", self.put_back());
+        updated
+    }
+
+    fn set_aside(&self) -> io::Result<()> {
+        self.clone.remove(ASIDE)?;
+        self.clone.make_dir(ASIDE)?;
+        for (place, aside) in self.places.iter().zip(&self.asides) {
+            if let Ok(stat) = self.clone.stat(place) {
+                restore_access(self.clone, place, &stat);
+            }
+            self.clone.rename(place, aside)?;
+        }
+        Ok(())
+    }
+
+    fn put_back(&self) -> io::Result<()> {
+        for (place, aside) in self.places.iter().zip(&self.asides) {
+            if self.clone.has(aside) {
+                self.clone.remove(place)?;
+                self.clone.rename(aside, place)?;
+            }
+        }
+        self.clone.remove(ASIDE).map(drop)
+    }
 }

@@ -14,6 +14,10 @@
     # What helm, kustomize and `git verify-commit` make themselves.
     - {regex: '(helm-|helm-plugin-(.+-)?|kustomize-(helm-)?|kust-plugin-config-)[0-9]+', entry: true}
     - {regex: '\.git_vtag_tmp[A-Za-z0-9]{6}', type: file, entry: true}
+    # A shim's temporary directory. Its run holds a lock on it, so one without a lock is dead.
+    - {regex: 'tailbound-run-[A-Za-z0-9]{6}', type: dir, entry: true, staleAfter: 5s}
+    # One that was kept, because the run's output names a file in it, and the link to it.
+    - {regex: 'tailbound-run-[A-Za-z0-9]{6}(-kept)?', entry: true}
 
 - root: _argocd-repo
   role: cache

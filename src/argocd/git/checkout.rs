@@ -1,0 +1,202 @@
+//! The commands that make the working tree: after them it is the commit's, and nothing else.
+//!
+//! Argo CD usually cleans the tree itself, and to clean it twice would double that cost. So a
+//! checkout only notes what is owed, and whichever command comes next settles it.
+
+use super::memo::Memo;
+use super::runner::{Abort, Git, Lookup};
+use super::submodules;
+use super::tidy::lock_and_tidy;
+use super::tree::{self, ALL_SUBMODULES, INDEX, TreeState};
+
+const GITLINK_MODE: &str = "160000";
+
+pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
+    let clone = git.clone;
+    let saved = TreeState::read(clone);
+    let mut state = saved.clone();
+    // Someone has checked out without us.
+    if state.commit.is_some() && state.commit != clone.head() {
+        state.commit = None;
+    }
+    if state.commit.as_deref() != Some(revision) {
+        TreeState::default().write(clone);
+    }
+    if saved.is_stuck || saved.has_tampered_index(clone) {
+        state = TreeState::default();
+        state.write(clone);
+        let _lock = lock_and_tidy(clone)?;
+        tree::throw_away(clone, "a working tree or index that cannot be trusted")?;
+    }
+    let had_index = clone.has(INDEX);
+
+    if !git.run_for_caller(&[])? {
+        // That is how Argo CD learns that a pull request's commit needs a fetch of its own.
+        if git.find(revision)? == Lookup::Absent {
+            state.write(clone);
+            return Err(Abort::NotFetched("the commit is"));
+        }
+        state = TreeState::default();
+        repair(git, revision)?;
+    }
+
+    let head = clone.head();
+    if head.is_none() || head != state.commit {
+        note_changes(git, &mut state, head.as_deref(), had_index)?;
+    }
+    if !submodules::will_be_updated(clone) {
+        submodules::empty_stale(git, &mut state)?;
+        state.needs_submodules = false;
+    }
+    // From 3.4 on, Argo CD skips its own `clean` if submodules are switched off. And for a branch
+    // there is no commit under which we could note that one is owed.
+    if state.needs_clean && (!submodules::are_enabled() || head.is_none()) {
+        if !git.ask(&["clean", "-ffdxq"])?.succeeded {
+            start_again(git, "a working tree that cannot be cleaned")?;
+        }
+        state.needs_clean = false;
+    }
+    if let Some(head) = &head {
+        Memo::unmark(clone, head);
+    }
+    state.commit = head;
+    state.is_second_try = revision == "FETCH_HEAD";
+    state.note_index(clone);
+    state.write(clone);
+    Ok(true)
+}
+
+/// Makes a checkout succeed that has failed on a commit that is there, or marks the clone.
+fn repair(git: &Git, revision: &str) -> Result<(), Abort> {
+    let clone = git.clone;
+    let _lock = lock_and_tidy(clone)?;
+    TreeState::default().write(clone);
+    if git.retry(&[])? {
+        return Ok(());
+    }
+    // If git fails everywhere, as with a bad option or system configuration, that proves nothing.
+    let mut elsewhere = git.build(&["hash-object", "--stdin"]);
+    if !git.answer(elsewhere.env("GIT_DIR", "/dev/null"))?.succeeded {
+        return Err(Abort::Other("git fails outside the clone too".into()));
+    }
+    let commit = match git.find(revision)? {
+        Lookup::Commit(commit) => commit,
+        Lookup::Absent => return Err(Abort::NotFetched("the commit is")),
+        Lookup::Unreadable => return Err(Memo::mark(clone, revision)),
+    };
+    tree::throw_away(clone, "a working tree in which a checkout fails")?;
+    if git.retry(&[])? {
+        return Ok(());
+    }
+    Err(Memo::mark(clone, &commit))
+}
+
+/// Notes what the move to another commit has left to do.
+fn note_changes(
+    git: &Git,
+    state: &mut TreeState,
+    head: Option<&str>,
+    had_index: bool,
+) -> Result<(), Abort> {
+    state.needs_clean = true;
+    state.needs_submodules = true;
+    let (Some(from), Some(to)) = (&state.commit, head) else {
+        if had_index || git.clone.has(".git/modules") {
+            state.stale_submodules = vec![ALL_SUBMODULES.into()];
+        }
+        return Ok(());
+    };
+    // This reads only the directories that differ.
+    let diff = git.ask(&["diff-tree", "-r", "-z", "--no-renames", from, to])?;
+    if !diff.succeeded {
+        state.stale_submodules = vec![ALL_SUBMODULES.into()];
+        return Ok(());
+    }
+    let mut has_new_attributes = false;
+    let mut fields = diff.stdout.split(|&byte| byte == 0).map(str::from_utf8);
+    // Each change is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS", and then its path.
+    while let (Some(Ok(change)), Some(path)) = (fields.next(), fields.next()) {
+        let path = path.unwrap_or(ALL_SUBMODULES);
+        if path == ".gitmodules" {
+            state.stale_submodules.push(ALL_SUBMODULES.into());
+        } else if change.split(' ').nth(1) == Some(GITLINK_MODE) {
+            state.stale_submodules.push(path.into());
+        }
+        has_new_attributes |= path.rsplit('/').next() == Some(".gitattributes");
+    }
+    state.stale_submodules.sort();
+    state.stale_submodules.dedup();
+    // Attributes change how files are written, but git writes only files that differ themselves.
+    // Without an index, all do.
+    if has_new_attributes {
+        git.clone.remove(INDEX)?;
+        if !git.retry(&[])? {
+            repair(git, to)?;
+        }
+    }
+    Ok(())
+}
+
+fn start_again(git: &Git, reason: &str) -> Result<(), Abort> {
+    let _lock = lock_and_tidy(git.clone)?;
+    tree::throw_away(git.clone, reason)?;
+    if git.retry(&[])? {
+        return Ok(());
+    }
+    Err(Abort::Other(
+        "the working tree could not be made again".into(),
+    ))
+}
+
+/// Argo CD fetches large files only together with a commit. If that step was lost, git-lfs leaves
+/// pointers in place of the files, and succeeds. So we fail, which has Argo CD fetch them.
+pub fn lfs_checkout(git: &Git) -> Result<bool, Abort> {
+    let (mut succeeded, mut said) = git.run_for_caller_and_listen()?;
+    if !succeeded {
+        let _lock = lock_and_tidy(git.clone)?;
+        (succeeded, said) = git.run_for_caller_and_listen()?;
+    }
+    if said.contains("content not local") && !TreeState::read(git.clone).is_second_try {
+        return Err(Abort::NotFetched("some large files are"));
+    }
+    Ok(succeeded)
+}
+
+/// If it fails, the tree cannot be thrown away here: large files and submodules would stay missing.
+/// That is left to the checkout with which Argo CD answers the failure.
+pub fn clean(git: &Git) -> Result<bool, Abort> {
+    let succeeded = git.run_for_caller(&[])?;
+    let mut state = TreeState::read(git.clone);
+    if succeeded {
+        if state.needs_clean {
+            state.needs_clean = false;
+            state.write(git.clone);
+        }
+        return Ok(true);
+    }
+    state.is_stuck = !git.retry(&[])?;
+    state.write(git.clone);
+    Ok(!state.is_stuck)
+}
+
+/// To compare two commits, Argo CD checks one out without its submodules and without a `clean`. A
+/// render of that commit may then share the tree as it is. Each begins with a command that comes
+/// here, so none is reading the tree yet, and the first one finishes it.
+pub fn finish_for_reader(git: &Git) -> Result<bool, Abort> {
+    let lock = git.clone.lock_patiently()?;
+    let mut state = TreeState::read(git.clone);
+    if state.is_unfinished() && state.commit == git.clone.head() {
+        if state.needs_submodules && !submodules::finish(git, &mut state)? {
+            let why = "the submodules of this commit are not checked out yet: try again";
+            return Err(Abort::Other(why.into()));
+        }
+        if state.needs_clean && !git.ask(&["clean", "-ffdxq"])?.succeeded {
+            let why = "the files of the last commit could not be removed: try again";
+            return Err(Abort::Other(why.into()));
+        }
+        state.needs_clean = false;
+        state.write(git.clone);
+    }
+    drop(lock);
+    git.run_for_caller(&[])
+}
