@@ -35,7 +35,7 @@ fn has_git_at_work(clone: &GitClone) -> io::Result<bool> {
         // Another shim is called git too. The git that it has started counts by itself.
         let is_shim = || program(&process.pid.to_string()).is_ok_and(|stat| stat.id == shim);
         let is_git = name == b"git" || name.starts_with(b"git-");
-        if is_git && !is_shim() && !is_transport(process) && works_in(process, clone) {
+        if is_git && !is_shim() && !is_transport(process)? && works_in(process, clone)? {
             return Ok(true);
         }
     }
@@ -43,25 +43,30 @@ fn has_git_at_work(clone: &GitClone) -> io::Result<bool> {
 }
 
 /// `git remote-https` takes no lock, and outlives a killed fetch for as long as its server hangs.
-fn is_transport(git: Process) -> bool {
+fn is_transport(git: Process) -> io::Result<bool> {
     let is_helper = |word: &OsString| word.as_bytes().starts_with(b"remote-");
-    git.name().starts_with(b"git-remote-") || git.arguments().get(1).is_some_and(is_helper)
+    Ok(git.name().starts_with(b"git-remote-") || git.arguments()?.get(1).is_some_and(is_helper))
 }
 
 /// Whether its working directory, `GIT_DIR` or an argument leads into the clone, wherever its
 /// container mounts the volume. For a git that we cannot look into, the clone's name is enough.
-fn works_in(git: Process, clone: &GitClone) -> bool {
+fn works_in(git: Process, clone: &GitClone) -> io::Result<bool> {
     let name = clone.path.file_name().unwrap_or_default();
     let cwd = git.cwd().ok();
-    let leads_there = |word: &OsString| {
-        let word = word.as_bytes();
-        let path = OsStr::from_bytes(word.strip_prefix(b"--git-dir=").unwrap_or(word));
-        let is_named = memchr::memmem::find(word, name.as_bytes()).is_some();
-        let is_inside = |cwd: &Path| git.finds_within(&cwd.join(path), clone.dir.id);
-        is_named && cwd.as_deref().is_none_or(is_inside)
-    };
-    let mut words = git.arguments();
-    words.extend(git.variable("GIT_DIR"));
+    let mut words = git.arguments()?;
+    words.extend(git.variable("GIT_DIR")?);
     words.extend(cwd.clone().map(Into::into));
-    words.iter().any(leads_there)
+    for word in words.iter().map(|word| word.as_bytes()) {
+        if memchr::memmem::find(word, name.as_bytes()).is_none() {
+            continue;
+        }
+        let Some(cwd) = &cwd else {
+            return Ok(true);
+        };
+        let path = OsStr::from_bytes(word.strip_prefix(b"--git-dir=").unwrap_or(word));
+        if git.is_within(&cwd.join(path), clone.dir.id)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -35,6 +35,8 @@
   optional: true
   rules:
     - {regex: '[A-Za-z0-9+-]{27}=-(index\.yaml|charts\.txt)', type: file, entry: true}
+    # The index of a dependency's repository that has no name.
+    - {regex: 'helm-manager-[0-9a-f]{64}-(index\.yaml|charts\.txt)', type: file, entry: true}
     # Any index that was still being written.
     - {regex: '[^/]+-(index\.yaml|charts\.txt)[0-9]+', type: file, entry: true}
 
