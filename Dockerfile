@@ -41,7 +41,7 @@ RUN touch src/lib.rs src/config/presets/build.rs && cargo build --release --lock
     cp target/*/release/tailbound /tailbound
 
 FROM scratch
-ARG VERSION=0.1.0
+ARG VERSION=0.2.0
 ARG REVISION=""
 ARG SOURCE=""
 LABEL org.opencontainers.image.title="tailbound" \

@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: tailbound
-          image: tailbound:0.1.0
+          image: tailbound:0.2.0
           restartPolicy: Always
           env:
             - {name: TAILBOUND_OUTPUT_DIRS, value: /data/output}
@@ -41,7 +41,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
         - name: tailbound-install
-          image: tailbound:0.1.0
+          image: tailbound:0.2.0
           args: [install, /opt/tailbound]
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound}

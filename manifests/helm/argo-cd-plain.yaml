@@ -1,4 +1,4 @@
-# Instead of argo-cd.yaml on clusters before 1.29. Put your own image in place of `tailbound:0.1.0`.
+# Instead of argo-cd.yaml on clusters before 1.29. Put your own image in place of `tailbound:0.2.0`.
 # Helm replaces lists: if your values already set repoServer.initContainers or extraContainers,
 # add these entries to yours.
 repoServer:
@@ -6,7 +6,7 @@ repoServer:
     tailbound: argocd
   initContainers:
     - name: tailbound-once
-      image: &image tailbound:0.1.0
+      image: &image tailbound:0.2.0
       args: [once]
       env: &env
         - {name: TAILBOUND_PRESET, value: argocd}

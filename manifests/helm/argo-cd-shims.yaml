@@ -1,12 +1,12 @@
 # Values for the community argo-cd chart: the sidecar and the shims, in place of argo-cd.yaml.
-# Put your own image in place of `tailbound:0.1.0`. Helm replaces lists: if your values already set
+# Put your own image in place of `tailbound:0.2.0`. Helm replaces lists: if your values already set
 # repoServer.initContainers, env, volumeMounts or volumes, add these entries to yours.
 repoServer:
   podLabels:
     tailbound: argocd
   initContainers:
     - name: tailbound
-      image: &image tailbound:0.1.0
+      image: &image tailbound:0.2.0
       restartPolicy: Always
       env:
         - {name: TAILBOUND_PRESET, value: argocd}

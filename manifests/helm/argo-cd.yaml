@@ -1,4 +1,4 @@
-# Values for the community argo-cd chart. Put your own image in place of `tailbound:0.1.0`.
+# Values for the community argo-cd chart. Put your own image in place of `tailbound:0.2.0`.
 # Helm replaces lists: if your values already set repoServer.initContainers,
 # add these entries to yours.
 repoServer:
@@ -6,7 +6,7 @@ repoServer:
     tailbound: argocd
   initContainers:
     - name: tailbound
-      image: tailbound:0.1.0
+      image: tailbound:0.2.0
       restartPolicy: Always
       env:
         - {name: TAILBOUND_PRESET, value: argocd}

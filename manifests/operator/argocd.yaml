@@ -1,12 +1,12 @@
 # For argocd-operator, which reverts any patch of its Deployments: merge this into your ArgoCD.
-# Put your own image in place of `tailbound:0.1.0`. On OpenShift, remove runAsUser and runAsGroup.
+# Put your own image in place of `tailbound:0.2.0`. On OpenShift, remove runAsUser and runAsGroup.
 spec:
   repo:
     labels:
       tailbound: argocd
     initContainers:
       - name: tailbound
-        image: &image tailbound:0.1.0
+        image: &image tailbound:0.2.0
         restartPolicy: Always
         env:
           - {name: TAILBOUND_PRESET, value: argocd}

@@ -1,12 +1,61 @@
-//! `tailbound launch`: a program with the shims first on its `PATH`.
+//! `tailbound launch`: puts the shims first on `PATH`, and becomes a program.
+//!
+//! A pod can only replace its image's `PATH`. This command extends it, at the price of a change to
+//! the container's command. No process stays behind, so signals and PID 1 are as without it.
 
-use std::process::ExitCode;
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::process::{Command, ExitCode};
 
-use crate::error::{Error, Reason, Result};
+use super::print::say;
+use crate::config::{Origin, PREFIX, Settings};
+use crate::display;
+use crate::error::{ErrorContext, Result};
+use crate::sys::child;
+
+/// What a container runtime gives to an image that has no `PATH`.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Debug, clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// A program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    words: Vec<OsString>,
+}
 
-pub fn run(_: &Options) -> Result<ExitCode> {
-    Err(Error::new(Reason::BadRequest, "launch is not built yet"))
+pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
+    let (program, arguments) = options.words.split_first().expect("a required argument");
+    let path = path_with_shims().context("put tailbound's directory on PATH")?;
+    let mut command = Command::new(program);
+    command.args(arguments).env("PATH", path);
+    // The shims read only variables, so flags are passed on as those.
+    for (name, setting) in &settings.effective {
+        if setting.origin == Origin::Flag {
+            command.env(format!("{PREFIX}{name}"), &setting.value);
+        }
+    }
+
+    let error = child::replace_with(&mut command);
+    let program = display::name(program);
+    say(format!("tailbound: cannot run {program}: {error}"));
+    // These are a shell's exit codes.
+    if error.kind() == ErrorKind::NotFound {
+        return Ok(ExitCode::from(127));
+    }
+    Ok(ExitCode::from(126))
+}
+
+fn path_with_shims() -> io::Result<OsString> {
+    let mut shims = env::current_exe()?;
+    shims.pop();
+    let mut path = env::var_os("PATH").unwrap_or_default();
+    if path.is_empty() {
+        path = DEFAULT_PATH.into();
+    }
+    let mut directories = Vec::from_iter(env::split_paths(&path));
+    if directories.first() != Some(&shims) {
+        directories.insert(0, shims);
+    }
+    env::join_paths(directories).map_err(io::Error::other)
 }

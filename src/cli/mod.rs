@@ -114,8 +114,8 @@ fn run(command: &Command, settings: Settings) -> Result<ExitCode> {
         Command::Cat { file } => cat::run(&settings, file),
         Command::Exec(options) => Ok(exec::run(&settings, options)),
         Command::Runs(options) => runs::run(&settings, options),
-        Command::Launch(options) => launch::run(options),
-        Command::Inject(options) => inject::run(options),
+        Command::Launch(options) => launch::run(&settings, options),
+        Command::Inject(options) => inject::run(&settings, options),
         Command::Install { dir, shims } => install::run(&settings, dir, shims),
         Command::Submit { file, words } => submit::run(&settings, file, words),
     }

@@ -9,7 +9,7 @@ spec:
         # Named so that it stays the first, where `plain-container` looks for it.
         - name: tailbound
         - name: tailbound-install
-          image: tailbound:0.1.0
+          image: tailbound:0.2.0
           args: [install, /opt/tailbound, --shim=git, --shim=helm, --shim=kustomize]
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound}

@@ -12,7 +12,7 @@ spec:
     spec:
       initContainers:
         - name: tailbound
-          image: tailbound:0.1.0
+          image: tailbound:0.2.0
           restartPolicy: Always
           env:
             - {name: TAILBOUND_PRESET, value: flux}

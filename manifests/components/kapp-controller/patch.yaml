@@ -12,7 +12,7 @@ spec:
     spec:
       initContainers:
         - name: tailbound
-          image: tailbound:0.1.0
+          image: tailbound:0.2.0
           restartPolicy: Always
           env:
             - {name: TAILBOUND_PRESET, value: kapp-controller}
@@ -37,7 +37,7 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
         - name: tailbound-install
-          image: tailbound:0.1.0
+          image: tailbound:0.2.0
           args:
             - install
             - /opt/tailbound
