@@ -5,6 +5,8 @@ ARG BUILDER=rust:1.94-slim-bookworm
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
 ARG TARGETARCH
 WORKDIR /build
+# Without relocations, the start of a shim has a quarter fewer page faults. The code then has a fixed
+# address; the stack and the heap stay randomised.
 RUN set -eu; \
     case "$TARGETARCH" in \
       amd64) cpu=x86_64 ;; \
@@ -22,7 +24,9 @@ RUN set -eu; \
     printf '%s\n' \
       "build.target = '$target'" \
       "target.$target.linker = '$linker'" \
-      "target.$target.rustflags = ['-Ctarget-feature=+crt-static']" >.cargo/config.toml
+      "target.$target.rustflags = ['-Ctarget-feature=+crt-static', '-Crelocation-model=static']" \
+      >.cargo/config.toml; \
+    { rustc --version; getconf GNU_LIBC_VERSION; } >/toolchain.txt
 
 # The archive uses none of zstd's slower strategies, which are half of its size.
 ENV CFLAGS="-DZSTD_EXCLUDE_GREEDY_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_LAZY_BLOCK_COMPRESSOR \
@@ -31,14 +35,18 @@ ENV CFLAGS="-DZSTD_EXCLUDE_GREEDY_BLOCK_COMPRESSOR -DZSTD_EXCLUDE_LAZY_BLOCK_COM
 -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT"
 
 # The dependencies get a layer of their own, which a change in src/ does not rebuild.
-COPY Cargo.toml Cargo.lock ./
-COPY src/config/presets/build.rs src/config/presets/
-RUN touch src/lib.rs && cargo build --release --locked --lib
+COPY Cargo.toml Cargo.lock build.rs ./
+RUN mkdir -p src/config/presets && touch src/lib.rs src/layout.ld && \
+    cargo build --release --locked --lib
 
 # COPY keeps file times, so without `touch` Cargo would take that empty build for the newer one.
 COPY src src
-RUN touch src/lib.rs src/config/presets/build.rs && cargo build --release --locked && \
+RUN touch src/lib.rs build.rs && cargo build --release --locked && \
     cp target/*/release/tailbound /tailbound
+
+# For the SBOM of `.ci/release`: the versions of what is linked in beside the crates.
+FROM scratch AS toolchain
+COPY --from=build /toolchain.txt /
 
 FROM scratch
 ARG VERSION=0.2.0

@@ -1,9 +1,8 @@
-//! Builds images with buildah, into a store below the target directory. Nothing is pulled.
+//! Builds the release and the images that pods need, with buildah. Nothing is pulled.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 
 use crate::support::{Run, privileged};
 
@@ -17,114 +16,141 @@ pub fn installed(relative: &str) -> PathBuf {
     Path::new(&std::env::var_os("E2E_TOOLS").expect("tests/e2e/run sets E2E_TOOLS")).join(relative)
 }
 
-/// Waits until no other process of the suite uses the store, and keeps it until this one ends.
-fn store() -> PathBuf {
-    static LOCK: OnceLock<File> = OnceLock::new();
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("images");
-    LOCK.get_or_init(|| {
-        let file = privileged(|| File::create(path.with_extension("lock"))).unwrap();
-        file.lock().unwrap();
-        file
+/// A directory that the first test to ask fills with `make`. Each test is a process of its own, so
+/// the others wait on a lock.
+fn built_once(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
+    let all = std::env::var_os("E2E_BUILT").expect("tests/e2e/run sets E2E_BUILT");
+    let directory = Path::new(&all).join(name);
+    privileged(|| {
+        let lock = File::create(directory.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
+        let done = directory.with_extension("done");
+        if !done.exists() {
+            let _ = fs::remove_dir_all(&directory);
+            fs::create_dir(&directory).unwrap();
+            make(&directory);
+            File::create(done).unwrap();
+        }
     });
-    path
+    directory
 }
 
-pub fn buildah() -> Command {
-    let mut command = Command::new("buildah");
-    command.args(["--storage-driver", "vfs"]);
-    command.arg("--root").arg(store().join("root"));
-    command.arg("--runroot").arg(store().join("run"));
+/// Outlasts a run of the suite, so that a later one has the layers.
+fn store() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("images")
+}
+
+/// A command in which buildah uses our store.
+fn with_store(program: impl AsRef<Path>) -> Command {
+    let settings = built_once("store", |directory| {
+        let (root, run) = (store().join("root"), store().join("run"));
+        let text = format!("[storage]\ndriver = 'vfs'\ngraphroot = {root:?}\nrunroot = {run:?}\n");
+        fs::write(directory.join("storage.conf"), text).unwrap();
+    });
+    let mut command = Command::new(program.as_ref());
+    command.env("CONTAINERS_STORAGE_CONF", settings.join("storage.conf"));
     command
 }
 
-fn build(tag: &str) -> Command {
+pub fn buildah() -> Command {
+    with_store("buildah")
+}
+
+/// The flags of `buildah build` that let it work in the suite's namespaces.
+fn offline_flags() -> Vec<String> {
+    vec![
+        "--pull-never".into(),
+        "--isolation=chroot".into(),
+        "--ulimit=nofile=1024:1024".into(),
+        "--ulimit=nproc=4096:4096".into(),
+        format!("--cni-config-dir={}", store().join("cni").display()),
+    ]
+}
+
+pub fn build(tag: &str) -> Command {
     let mut command = buildah();
-    command.args(["build", "--pull-never", "--isolation=chroot"]);
-    command.args(["--ulimit=nofile=1024:1024", "--ulimit=nproc=4096:4096"]);
-    command.arg("--cni-config-dir").arg(store().join("cni"));
+    command.arg("build").args(offline_flags());
     command.args(["--tag", tag]);
     command
 }
 
-/// Runs a fixture's `assemble` in an empty directory, which is then the context for its Dockerfile.
-fn assemble(fixture: &str) -> PathBuf {
-    let (source, context) = (Path::new(FIXTURES).join(fixture), store().join(fixture));
-    privileged(|| {
-        let _ = fs::remove_dir_all(&context);
-        fs::create_dir_all(&context).unwrap();
-        fs::copy(source.join("Dockerfile"), context.join("Dockerfile")).unwrap();
-        let mut script = Command::new(source.join("assemble"));
-        script.current_dir(&context).ok();
-    });
+/// Runs a fixture's `assemble` in a new directory, which is then the context for its Dockerfile.
+fn assemble(fixture: &str, parent: &Path, arguments: &[&str]) -> PathBuf {
+    let (source, context) = (Path::new(FIXTURES).join(fixture), parent.join("context"));
+    fs::create_dir(&context).unwrap();
+    fs::copy(source.join("Dockerfile"), context.join("Dockerfile")).unwrap();
+    let mut script = Command::new(source.join("assemble"));
+    script.args(arguments).current_dir(&context).ok();
     context
 }
 
-/// Builds the real Dockerfile in `context` with the stand-in builder, and returns the build's log.
-pub fn build_tailbound(context: &Path, architecture: &str, tag: &str) -> String {
-    static VENDOR: OnceLock<PathBuf> = OnceLock::new();
-    let vendor = VENDOR.get_or_init(|| {
-        build("builder")
-            .arg("--layers")
-            .arg(assemble("builder"))
-            .ok();
-        let vendor = store().join("vendor");
+/// The flags with which the real Dockerfile uses the stand-in for the Rust image.
+pub fn builder_flags() -> Vec<String> {
+    let vendor = store().join("vendor");
+    built_once("builder", |directory| {
+        let context = assemble("builder", directory, &[]);
+        build("builder").arg("--layers").arg(context).ok();
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["vendor", "--locked", "--offline"]).arg(&vendor);
-        privileged(|| cargo.current_dir(CHECKOUT).ok());
-        vendor
+        cargo.current_dir(CHECKOUT).ok();
     });
-    let output = build(tag)
-        .arg(format!("--platform=linux/{architecture}"))
-        // Debian 12's buildah does not set this for a FROM line.
-        .arg("--build-arg=BUILDPLATFORM=linux/amd64")
-        // Two builds at once would each store the first steps, and a later one could take either.
-        .arg(format!("--layers={}", architecture == "amd64"))
-        .args(["--build-arg=BUILDER=builder", "--volume=/usr:/usr:ro"])
-        .arg(format!(
-            "--volume={}:/opt/rust:ro",
-            installed("rust").display()
-        ))
-        .arg(format!("--volume={}:/vendor:ro", vendor.display()))
-        .arg(context)
-        .feed("");
-    let log = crate::support::text(&[output.stdout, output.stderr].concat());
-    assert!(output.status.success(), "{log}");
-    log
+    vec![
+        "--build-arg=BUILDER=builder".into(),
+        "--volume=/usr:/usr:ro".into(),
+        format!("--volume={}:/opt/rust:ro", installed("rust").display()),
+        format!("--volume={}:/vendor:ro", vendor.display()),
+    ]
 }
 
-/// Saves an image under the name that a pod would pull it by.
-pub fn archive(image: &str) -> PathBuf {
-    let path = store().join(image.replace(':', "-") + ".tar");
-    let _ = privileged(|| fs::remove_file(&path));
-    let destination = format!("docker-archive:{}:{image}", path.display());
+/// The directory that `.ci/release` fills.
+pub fn release() -> PathBuf {
+    built_once("release", |directory| {
+        let mut script = with_store(Path::new(CHECKOUT).join(".ci/release"));
+        script.arg(directory).env("CARGO_NET_OFFLINE", "true");
+        script.args(offline_flags()).args(builder_flags()).ok();
+    })
+}
+
+/// Saves an image of the store under the name that a pod would pull it by.
+fn save(image: &str, name: &str, directory: &Path) {
+    let path = directory.join(name.replace(':', "-") + ".tar");
+    let destination = format!("docker-archive:{}:{name}", path.display());
     buildah().args(["push", image, &destination]).ok();
-    path
 }
 
-/// The archive of this checkout's image, built once for all tests.
-pub fn tailbound() -> &'static Path {
-    static ARCHIVE: OnceLock<PathBuf> = OnceLock::new();
-    ARCHIVE.get_or_init(|| {
-        build_tailbound(CHECKOUT.as_ref(), "amd64", IMAGE);
-        archive(IMAGE)
-    })
+fn archives_in(directory: &Path) -> Vec<PathBuf> {
+    let entries = privileged(|| Vec::from_iter(fs::read_dir(directory).unwrap()));
+    let paths = entries.into_iter().map(|entry| entry.unwrap().path());
+    Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|it| it == "tar")))
 }
 
-/// The archives of every other image that the tests' pods name.
-pub fn stand_ins() -> &'static [PathBuf] {
-    static ARCHIVES: OnceLock<[PathBuf; 4]> = OnceLock::new();
-    ARCHIVES.get_or_init(|| {
-        let context = assemble("generator");
-        [
-            ("busybox:1.37", 0),
-            ("generator:999", 999),
-            ("generator:1000", 1000),
-            ("generator:65534", 65534),
-        ]
-        .map(|(image, uid)| {
-            let user = format!("--build-arg=UID={uid}");
-            build(image).arg(user).arg(&context).ok();
-            archive(image)
-        })
-    })
+/// The archives of the release's image, and of every other image that the tests' pods name.
+pub fn for_pods() -> Vec<PathBuf> {
+    let tailbound = built_once("tailbound", |directory| {
+        release();
+        save(&format!("{IMAGE}-amd64"), IMAGE, directory);
+    });
+    let stand_ins = built_once("stand-ins", |directory| {
+        let context = assemble("generator", directory, &[]);
+        for (image, stage) in [
+            ("busybox:1.37", "busybox"),
+            ("argocd:stand-in", "argocd"),
+            ("kapp-controller:stand-in", "kapp-controller"),
+            ("kustomize-controller:stand-in", "flux"),
+        ] {
+            build(image).args(["--target", stage]).arg(&context).ok();
+            save(image, image, directory);
+        }
+    });
+    [archives_in(&tailbound), archives_in(&stand_ins)].concat()
+}
+
+/// The archive of `tailbound:0.1.0`, built from git's history without optimisation.
+pub fn first_release() -> Vec<PathBuf> {
+    archives_in(&built_once("first-release", |directory| {
+        let binary = installed("tailbound-0.1.0/bin/tailbound");
+        let context = assemble("first-release", directory, &[binary.to_str().unwrap()]);
+        build("tailbound:0.1.0").arg(context).ok();
+        save("tailbound:0.1.0", "tailbound:0.1.0", directory);
+    }))
 }

@@ -25,7 +25,7 @@ pub struct Node {
 
 impl Node {
     pub fn run(mut workload: Value) -> Node {
-        let (image, stand_ins) = (images::tailbound(), images::stand_ins());
+        let images = images::for_pods();
         let (cluster, files) = (Cluster::start(), Scratch::new());
         let registration = json!({
             "apiVersion": "v1", "kind": "Node", "metadata": {"name": "localhost"},
@@ -42,8 +42,7 @@ impl Node {
         let node = privileged(|| {
             Command::new(format!("{FIXTURES}/node/run"))
                 .arg(cluster.kubeconfig())
-                .arg(image)
-                .args(stand_ins)
+                .args(images)
                 .current_dir(files.path(""))
                 .stdout(log.try_clone().unwrap())
                 .stderr(log)
