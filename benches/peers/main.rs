@@ -10,6 +10,7 @@ mod files;
 mod footprint;
 mod scale;
 mod streams;
+mod summary;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -20,6 +21,7 @@ const CASES: &[(&str, fn())] = &[
     ("pipe", streams::pipe),
     ("compact", compaction::compaction),
     ("shim", streams::shim),
+    ("summary", summary::writer),
     ("pass", files::pass),
     ("idle", footprint::idle),
     ("storm", footprint::file_storm),

@@ -1,4 +1,7 @@
 //! All of Argo CD's ways: the sidecar's duties, and what the shims do around its tools.
+//!
+//! It relies on how the repo-server works, which is no promised interface. The end-to-end suite
+//! checks that against real releases.
 
 pub mod git;
 pub mod render;
@@ -7,15 +10,7 @@ pub mod sidecar;
 use std::path::Path;
 
 use crate::config::{RootSpec, Settings};
-use crate::shim::steps::{Call, Steps};
 use crate::sys::Stat;
-
-pub fn steps<'a>(settings: &'a Settings, call: &Call) -> Option<Box<dyn Steps + 'a>> {
-    match call.name.as_str() {
-        "git" => None,
-        _ => Some(Box::new(render::Mover::new(settings, call)?)),
-    }
-}
 
 /// The root of clones that `dir` is, by whatever path it was reached.
 fn clone_root<'a>(settings: &'a Settings, dir: &Path) -> Option<&'a RootSpec> {

@@ -1,17 +1,27 @@
 //! `tailbound exec` and the shims: a program with bounded stdout and stderr.
+//!
+//! The exit code is the program's, so our own failures cannot have the usual codes. They have those
+//! of a shell.
 
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::bound::TreatAs;
 use super::print::say;
-use crate::config::Settings;
+use crate::config::{Settings, Treatment};
 use crate::display;
-use crate::shim::{self, Failure, find};
+use crate::shim::{self, Failure, Flags, find};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
+    /// Say what the program's stdout is, so that it is not judged by its content
+    #[arg(long, value_enum, value_name = "KIND")]
+    treat_as: Option<TreatAs>,
+    /// Pass both streams on whole, and keep their compacted end in FILE
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
     /// A program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     words: Vec<OsString>,
@@ -19,21 +29,30 @@ pub struct Options {
 
 pub fn run(settings: &Settings, options: &Options) -> ExitCode {
     let (program, arguments) = options.words.split_first().expect("a required argument");
-    launch(settings, find::program(program), program, arguments)
+    let flags = Flags {
+        stdout: options.treat_as.map(|kind| match kind {
+            TreatAs::Log => Treatment::Log,
+            TreatAs::Data => Treatment::Pass,
+        }),
+        summary: options.summary.as_deref(),
+    };
+    start(settings, &flags, find::program(program), program, arguments)
 }
 
 pub fn shim(settings: &Settings, name: &OsStr, arguments: &[OsString]) -> ExitCode {
-    launch(settings, find::behind_shim(name), name, arguments)
+    let real = find::behind_shim(name);
+    start(settings, &Flags::default(), real, name, arguments)
 }
 
-/// A program that cannot be started gives the exit codes of a shell.
-fn launch(
+fn start(
     settings: &Settings,
+    flags: &Flags,
     real: Option<PathBuf>,
     program: &OsStr,
     arguments: &[OsString],
 ) -> ExitCode {
-    let (code, why) = match real.map(|real| shim::run(settings, real, program, arguments)) {
+    let result = real.map(|real| shim::run(settings, flags, real, program, arguments));
+    let (code, why) = match result {
         Some(Ok(code)) => return code,
         None => (127, "it is not on PATH, other than as a shim".into()),
         Some(Err(Failure::Start(error))) if error.kind() == ErrorKind::NotFound => {

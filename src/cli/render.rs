@@ -1,14 +1,16 @@
-//! A status as a person reads it.
+//! Lays out the parts of a status for a person.
+//!
+//! The layout may change between releases. Scripts read the JSON.
 
 use crate::display;
 use crate::report::{ActionRecord, Directory, Finding, Status};
 
 pub fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     let lines = Vec::from_iter(lines);
-    match lines.is_empty() {
-        true => format!("\n{title}\n  (nothing)\n"),
-        false => format!("\n{title}\n  {}\n", lines.join("\n  ")),
+    if lines.is_empty() {
+        return format!("\n{title}\n  (nothing)\n");
     }
+    format!("\n{title}\n  {}\n", lines.join("\n  "))
 }
 
 /// A path, with the repository that it belongs to.
@@ -32,7 +34,10 @@ pub fn action(record: &ActionRecord) -> String {
 }
 
 fn more(count: usize) -> Option<String> {
-    (count > 0).then(|| format!("and {count} more"))
+    if count == 0 {
+        return None;
+    }
+    Some(format!("and {count} more"))
 }
 
 pub fn planned(status: &Status) -> String {
@@ -50,7 +55,8 @@ pub fn findings_and_notes(status: &Status) -> String {
 }
 
 pub fn warnings(status: &Status) -> impl Iterator<Item = String> {
-    (status.warnings.iter()).map(|warning| format!("warning: {warning}"))
+    let warnings = status.warnings.iter();
+    warnings.map(|warning| format!("warning: {warning}"))
 }
 
 /// `suffix` goes at the end of its first line. Its cache entries follow.
@@ -62,14 +68,14 @@ pub fn directory(directory: &Directory, suffix: &str) -> String {
     ];
     let [allocated, free, size] = sizes.map(display::size);
     let (path, role) = (&directory.path, directory.role.name());
-    let first = format!("{path} ({role}): {allocated} allocated; {free} of {size} free{suffix}");
-    let entries = directory.entries.iter().map(|entry| {
-        let (size, name) = (
-            display::size(entry.bytes),
-            place(&entry.name, &entry.repository),
-        );
-        format!("{size:>11}  last used {}  {name}", entry.last_used)
-    });
-    let more = more(directory.unlisted_entries);
-    Vec::from_iter([first].into_iter().chain(entries).chain(more)).join("\n    ")
+    let mut lines = vec![format!(
+        "{path} ({role}): {allocated} allocated; {free} of {size} free{suffix}"
+    )];
+    for entry in &directory.entries {
+        let size = display::size(entry.bytes);
+        let name = place(&entry.name, &entry.repository);
+        lines.push(format!("{size:>11}  last used {}  {name}", entry.last_used));
+    }
+    lines.extend(more(directory.unlisted_entries));
+    lines.join("\n    ")
 }

@@ -1,4 +1,6 @@
 //! `tailbound status`: what the running daemon knows.
+//!
+//! It reads nothing but the daemon's answer, so it is quick, and as old as the last sweep.
 
 use std::process::ExitCode;
 
@@ -7,9 +9,10 @@ use super::print::print;
 use super::render::{self, section};
 use crate::config::Settings;
 use crate::error::Result;
+use crate::report::ActionRecord;
 
 /// So many of the last actions are shown to a person.
-const ACTIONS: usize = 20;
+const SHOWN_ACTIONS: usize = 20;
 
 pub fn run(settings: &Settings, json: bool) -> Result<ExitCode> {
     if json {
@@ -18,10 +21,12 @@ pub fn run(settings: &Settings, json: bool) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let status = client::status(settings.listen, client::TIMEOUT)?;
-    let state = match (status.ready, status.dry_run) {
-        (Some(false), _) => "in its first pass",
-        (_, true) => "ready, in a dry run",
-        (_, false) => "ready",
+    let state = if status.ready == Some(false) {
+        "in its first pass"
+    } else if status.dry_run {
+        "ready, in a dry run"
+    } else {
+        "ready"
     };
     let mut text = format!("The daemon is {state}.\n");
     text.extend(render::warnings(&status).map(|warning| warning + "\n"));
@@ -31,13 +36,13 @@ pub fn run(settings: &Settings, json: bool) -> Result<ExitCode> {
         directories.map(|it| render::directory(it, "")),
     );
     text += &render::findings_and_notes(&status);
-    let last = &status.actions[status.actions.len().saturating_sub(ACTIONS)..];
-    let last = last
-        .iter()
-        .map(|it| format!("{}  {}", it.time, render::action(it)));
-    text += &match status.dry_run {
-        true => render::planned(&status),
-        false => section("Last actions", last),
-    };
-    print(text).map(|()| ExitCode::SUCCESS)
+    if status.dry_run {
+        text += &render::planned(&status);
+    } else {
+        let older = status.actions.len().saturating_sub(SHOWN_ACTIONS);
+        let line = |record: &ActionRecord| format!("{}  {}", record.time, render::action(record));
+        text += &section("Last actions", status.actions[older..].iter().map(line));
+    }
+    print(text)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,7 @@
 //! Serves HTTP on a bounded number of connections.
+//!
+//! When connections run short the oldest is closed. That may cut off a slow client, but idle ones
+//! can never shut out the kubelet's probe.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -51,16 +54,14 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     .context(format!("listen on {address}"))
 }
 
-/// Serves for ever. When connections run short the oldest goes, so idle ones cannot shut a probe
-/// out.
+/// Serves for ever.
 pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
     // The file work needs descriptors too.
-    let room = getrlimit(Resource::RLIMIT_NOFILE).map_or(MAX_CONNECTIONS, |(soft, _)| {
-        (soft / 4).clamp(2, MAX_CONNECTIONS)
-    }) as usize;
+    let open_files = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
+    let max_connections = (open_files / 4).clamp(2, MAX_CONNECTIONS) as usize;
     let routes = Arc::new(Routes {
         daemon,
-        waiters: Semaphore::new(room / 2),
+        waiters: Semaphore::new(max_connections / 2),
     });
     let mut connections: VecDeque<Connection> = VecDeque::new();
     loop {
@@ -70,7 +71,7 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
             continue;
         };
         connections.retain(|connection| !connection.task.is_finished());
-        if connections.len() >= room {
+        if connections.len() >= max_connections {
             close_oldest(&mut connections);
         }
         let is_waiting = Arc::new(AtomicBool::new(false));
@@ -83,7 +84,7 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
 
 struct Connection {
     task: JoinHandle<()>,
-    /// For the barrier. At most half of them are.
+    /// Its request waits for a worker, so it is not closed. At most half of all connections do.
     is_waiting: Arc<AtomicBool>,
 }
 
@@ -91,9 +92,9 @@ fn close_oldest(connections: &mut VecDeque<Connection>) {
     let oldest = connections
         .iter()
         .position(|connection| !connection.is_waiting.load(Relaxed));
-    oldest
-        .and_then(|index| connections.remove(index))
-        .inspect(|oldest| oldest.task.abort());
+    if let Some(oldest) = oldest.and_then(|index| connections.remove(index)) {
+        oldest.task.abort();
+    }
 }
 
 async fn connection(

@@ -48,7 +48,7 @@ pub fn run(settings: Settings, supervisor: Supervisor) -> Result<()> {
         let workers = start(&daemon)?;
         tokio::select! {
             () = http::serve(listener, daemon.clone()) => {}
-            () = shims::serve(reports, &daemon.reconciler) => {}
+            () = shims::serve(reports, &daemon) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

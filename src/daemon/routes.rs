@@ -1,4 +1,7 @@
-//! Metrics, probes, the barrier, the status page and eviction on request.
+//! Answers HTTP requests: metrics, probes, the barrier, the status, the runs and eviction.
+//!
+//! There is no authentication. Instead, whatever names a path or changes something is served on
+//! loopback only.
 
 use std::sync::Arc;
 
@@ -8,6 +11,7 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use super::state::Daemon;
+use crate::Locked;
 use crate::error::{Error, Reason, Result};
 use crate::report::Status;
 
@@ -17,7 +21,7 @@ const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Routes {
     pub daemon: Arc<Daemon>,
-    /// Places for requests that wait for a worker.
+    /// Limits how many requests may wait for a worker at once.
     pub waiters: Semaphore,
 }
 
@@ -36,20 +40,21 @@ impl Routes {
         let refuse = |reason, why: &str| Err(Error::new(reason, why));
         let is_get = matches!(*method, Method::GET | Method::HEAD);
         let ok = || Ok(reply(TEXT, "ok\n".into()));
-        let place = || {
+        let waiting_permit = || {
             let crowded = |_| Error::new(Reason::TooManyRequests, "too many are waiting");
             self.waiters.try_acquire().map_err(crowded)
         };
         match path {
             "/settle" if method == Method::POST || is_get => {}
             "/evict" if method == Method::POST => {}
-            "/metrics" | "/healthz" | "/readyz" | "/status" if is_get => {}
+            "/metrics" | "/healthz" | "/readyz" | "/runs" | "/status" if is_get => {}
             "/evict" => return refuse(Reason::MethodNotAllowed, "use POST"),
-            "/metrics" | "/healthz" | "/readyz" | "/settle" | "/status" => {
+            "/metrics" | "/healthz" | "/readyz" | "/runs" | "/settle" | "/status" => {
                 return refuse(Reason::MethodNotAllowed, "use GET");
             }
             _ => {
-                let why = "the paths are /metrics, /healthz, /readyz, /settle, /status and /evict";
+                let why =
+                    "the paths are /metrics, /healthz, /readyz, /settle, /status, /runs and /evict";
                 return refuse(Reason::NotFound, why);
             }
         }
@@ -63,7 +68,7 @@ impl Routes {
             "/readyz" => refuse(Reason::ServiceUnavailable, "the first pass has not ended"),
             _ if !is_local => refuse(Reason::Forbidden, "this path is served on loopback only"),
             "/settle" => {
-                let _place = place()?;
+                let _permit = waiting_permit()?;
                 daemon.settle().await;
                 ok()
             }
@@ -71,12 +76,13 @@ impl Routes {
                 ready: Some(daemon.is_ready()),
                 ..daemon.reconciler.report.status()
             })),
+            "/runs" => Ok(json(&daemon.runs.locked().list())),
             // A page in a browser can reach loopback too, for one through a port-forward.
             _ if request.headers().contains_key(ORIGIN) => {
                 refuse(Reason::Forbidden, "this path is not served to a browser")
             }
             _ => {
-                let _place = place()?;
+                let _permit = waiting_permit()?;
                 self.evict(request.uri().query().unwrap_or_default()).await
             }
         }
@@ -108,7 +114,8 @@ fn json(value: &impl Serialize) -> Response<String> {
 
 fn reply(content_type: &'static str, body: String) -> Response<String> {
     let mut response = Response::new(body);
-    (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -122,7 +129,8 @@ fn refusal(error: &Error, path: &str) -> Response<String> {
         } else {
             "GET, HEAD"
         };
-        (response.headers_mut()).insert(ALLOW, HeaderValue::from_static(allowed));
+        let headers = response.headers_mut();
+        headers.insert(ALLOW, HeaderValue::from_static(allowed));
     }
     response
 }

@@ -1,20 +1,27 @@
-//! Takes the reports of shims, and counts and logs them.
+//! Takes the reports of shims: counts them, logs what went wrong, and remembers the runs.
+//!
+//! Any process in the pod can send a report. So all that is kept of one is bounded, and a report
+//! never removes anything: at most it asks for a sweep.
 
-use std::collections::BTreeSet;
+mod counts;
+mod log;
+
 use std::net::SocketAddr;
-use std::path::Path;
+use std::time::Duration;
 
 use tokio::net::UdpSocket;
+use tokio::time::{Instant, timeout_at};
 
-use crate::display;
-use crate::error::{Error, Reason};
-use crate::reconcile::Reconciler;
-use crate::report::shims::{self, MAX_DATAGRAM, ShimReport};
-use crate::report::{Action, ActionKind, Outcome, OutcomeKind};
+use super::state::Daemon;
+use crate::Locked;
+use crate::report::shims::{self, MAX_DATAGRAM, Run, RunOutcome, ShimReport};
+use counts::Counts;
 
-/// So many programs that no rule names get a label of their own. Further ones count as `other`.
-const MAX_UNNAMED: usize = 32;
-const MAX_NAME: usize = 64;
+/// A run that is under way is checked at a tenth of its age, within these limits.
+const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// By then the presets take the temporary directory of a lost run for stale.
+const SWEEP_DELAY: Duration = Duration::from_millis(5500);
 
 /// `None` if the port is taken. The volume matters more than the counts, so the daemon goes on.
 pub async fn listen(http: SocketAddr) -> Option<UdpSocket> {
@@ -24,92 +31,94 @@ pub async fn listen(http: SocketAddr) -> Option<UdpSocket> {
 }
 
 /// Serves for ever.
-pub async fn serve(socket: Option<UdpSocket>, reconciler: &Reconciler) {
+pub async fn serve(socket: Option<UdpSocket>, daemon: &Daemon) {
     let Some(socket) = socket else {
         return std::future::pending().await;
     };
-    let mut labels = Labels::new(reconciler);
+    let mut receiver = Receiver {
+        daemon,
+        counts: Counts::new(&daemon.reconciler),
+        check_at: None,
+        sweep_at: None,
+    };
     let mut datagram = vec![0; MAX_DATAGRAM];
     loop {
-        if let Ok(length) = socket.recv(&mut datagram).await
-            && let Some(report) = ShimReport::decode(&datagram[..length])
-        {
-            count(reconciler, &labels.of(&report.program), &report);
-            record(reconciler, &report);
-            if let Some(result) = &report.clone {
-                reconciler.shim_ended(result);
+        let receive = socket.recv_from(&mut datagram);
+        // A report that waits is taken before any deadline, so that its run is not taken for lost.
+        let received = match receiver.deadline() {
+            Some(deadline) => timeout_at(deadline, receive).await,
+            None => Ok(receive.await),
+        };
+        match received {
+            Ok(Ok((length, sender))) => receiver.take(&datagram[..length], sender),
+            Ok(Err(error)) => tracing::debug!("cannot receive a report: {error}"),
+            Err(_) => receiver.meet_deadlines(),
+        }
+    }
+}
+
+struct Receiver<'a> {
+    daemon: &'a Daemon,
+    counts: Counts<'a>,
+    /// When to look for lost runs. `None` while no run is under way.
+    check_at: Option<Instant>,
+    /// When to sweep for what lost runs left.
+    sweep_at: Option<Instant>,
+}
+
+impl Receiver<'_> {
+    fn deadline(&self) -> Option<Instant> {
+        self.check_at.into_iter().chain(self.sweep_at).min()
+    }
+
+    fn take(&mut self, datagram: &[u8], sender: SocketAddr) {
+        let Some(report) = ShimReport::decode(datagram) else {
+            return;
+        };
+        let reconciler = &self.daemon.reconciler;
+        self.counts.add_report(&report);
+        log::outcomes(reconciler, &report);
+        if let Some(reported) = &report.run {
+            let run = Run::new(&report.program, reported);
+            if run.outcome == RunOutcome::Running {
+                self.check_within(Duration::from_micros(reported.micros));
+            } else {
+                self.counts.add_end(&run);
+                log::failed_run(&reconciler.settings, &run, Some(reported));
+            }
+            let mut runs = self.daemon.runs.locked();
+            runs.record(sender, reported.started, run);
+        }
+        reconciler.shim_reported(&report);
+    }
+
+    /// Plans a check that is soon enough for a run of this age.
+    fn check_within(&mut self, age: Duration) {
+        let due = Instant::now() + (age / 10).clamp(MIN_CHECK_INTERVAL, MAX_CHECK_INTERVAL);
+        self.check_at = Some(self.check_at.map_or(due, |planned| planned.min(due)));
+    }
+
+    fn meet_deadlines(&mut self) {
+        let now = Instant::now();
+        if self.check_at.take_if(|at| *at <= now).is_some() {
+            self.find_lost_runs();
+        }
+        if self.sweep_at.take_if(|at| *at <= now).is_some() {
+            for root in 0..self.daemon.reconciler.roots.len() {
+                self.daemon.work_queues.request_sweep(root);
             }
         }
     }
-}
 
-struct Labels {
-    known: BTreeSet<String>,
-    room: usize,
-}
-
-impl Labels {
-    fn new(reconciler: &Reconciler) -> Labels {
-        let known = BTreeSet::from_iter(reconciler.settings.programs().map(str::to_owned));
-        for program in &known {
-            count(reconciler, program, &ShimReport::default());
+    fn find_lost_runs(&mut self) {
+        let mut runs = self.daemon.runs.locked();
+        for run in runs.find_lost(shims::is_sender_alive) {
+            self.counts.add_end(&run);
+            log::failed_run(&self.daemon.reconciler.settings, &run, None);
+            self.sweep_at.get_or_insert(Instant::now() + SWEEP_DELAY);
         }
-        let room = known.len() + MAX_UNNAMED;
-        Labels { known, room }
-    }
-
-    fn of(&mut self, program: &str) -> String {
-        let name = display::name(program);
-        if self.known.len() < self.room && name.len() <= MAX_NAME {
-            self.known.insert(name.clone());
+        if let Some(age) = runs.youngest_running() {
+            self.check_within(age);
         }
-        match self.known.contains(&name) {
-            true => name,
-            false => "other".into(),
-        }
-    }
-}
-
-fn count(reconciler: &Reconciler, program: &str, report: &ShimReport) {
-    let metrics = &reconciler.report.metrics;
-    let [runs, cuts] = [&metrics.shim_runs, &metrics.shim_truncations];
-    runs.with_label_values(&[program]).inc_by(report.ran.into());
-    cuts.with_label_values(&[program])
-        .inc_by(report.cuts.into());
-    metrics.dropped_bytes.inc_by(report.dropped_bytes);
-    metrics.archived_bytes.inc_by(report.archived_bytes);
-    metrics.archive_gap_bytes.inc_by(report.gap_bytes);
-}
-
-fn record(reconciler: &Reconciler, report: &ShimReport) {
-    let program = display::name(&report.program);
-    let repository = report.clone.as_ref().and_then(|it| it.repository.as_ref());
-    let record = |path: &Path, subject: &str, kind| {
-        reconciler.report.record(Outcome {
-            repository: repository.map(display::name),
-            subject: subject.into(),
-            ..Outcome::new(None, path.into(), kind)
-        });
-    };
-    for repair in &report.repairs {
-        let mut kinds = ActionKind::REPAIRS.into_iter();
-        if let Some(kind) = kinds.find(|kind| kind.name() == repair.kind) {
-            let why = format!("{}, by the {program} shim", display::name(&repair.reason));
-            let action = Action::new(kind, repair.bytes, why);
-            record(&repair.path, "", OutcomeKind::Done(action));
-        }
-    }
-    for bypass in &report.bypassed {
-        let why = display::name(bypass.message(&report.program));
-        let finding = OutcomeKind::Finding(Error::new(Reason::ShimBypassed, why));
-        record(Path::new(&bypass.program), &program, finding);
-    }
-    if report.gap_bytes > 0 {
-        // The shim has settings of its own, so it may have an archive where the daemon has none.
-        let archive = reconciler.settings.archive.as_ref();
-        let path = archive.map_or(Path::new(&report.program), |archive| &archive.dir);
-        let why = format!("output of {program} was dropped without reaching the archive");
-        let finding = OutcomeKind::Finding(Error::new(Reason::ArchiveGap, why));
-        record(path, &program, finding);
     }
 }

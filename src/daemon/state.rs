@@ -1,12 +1,13 @@
 //! What the daemon's threads share.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 use super::watch::Watches;
 use super::work_queues::WorkQueues;
 use crate::config::Settings;
 use crate::reconcile::Reconciler;
+use crate::report::shims::Runs;
 use crate::supervisor::Supervisor;
 
 const RECENT_ACTIONS: usize = 100;
@@ -16,6 +17,7 @@ pub struct Daemon {
     pub work_queues: Arc<WorkQueues>,
     pub watches: Watches,
     pub supervisor: Supervisor,
+    pub runs: Mutex<Runs>,
     /// The number of the last barrier that was passed. `None` until the first pass has ended.
     pub settled: tokio::sync::watch::Sender<Option<u64>>,
     pub is_stopping: AtomicBool,
@@ -32,6 +34,7 @@ impl Daemon {
             reconciler,
             work_queues,
             supervisor,
+            runs: Mutex::default(),
             settled: tokio::sync::watch::Sender::new(None),
             is_stopping: AtomicBool::new(false),
             memory_to_release: AtomicBool::new(false),

@@ -1,10 +1,13 @@
-//! The Prometheus metrics. Every series exists from the start.
+//! The Prometheus metrics.
+//!
+//! Every series that can be foreseen exists from the start. That costs some memory, but `increase`
+//! misses the first event of a series that appears with it.
 
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TextEncoder,
+    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
 use super::outcome::ActionKind;
@@ -29,6 +32,9 @@ pub struct Metrics {
     pub archive_gap_bytes: IntCounter,
     pub shim_runs: IntCounterVec,
     pub shim_truncations: IntCounterVec,
+    pub shim_failures: IntCounterVec,
+    pub shim_run_seconds: HistogramVec,
+    pub shim_peak_bytes: HistogramVec,
     pub(super) log_lines_dropped: IntCounter,
     pub reaction: Histogram,
     pub sweep_duration: Histogram,
@@ -42,6 +48,10 @@ fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::
         .register(Box::new(metric.clone()))
         .expect("a name of its own");
     metric
+}
+
+fn mebibytes(count: u32) -> f64 {
+    f64::from(count) * 1024.0 * 1024.0
 }
 
 impl Metrics {
@@ -59,7 +69,10 @@ impl Metrics {
                 Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.into())),
             )
         };
-
+        let histogram_by_program = |name, help, buckets: &[f64]| {
+            let options = HistogramOpts::new(name, help).buckets(buckets.into());
+            add(&registry, HistogramVec::new(options, &["program"]))
+        };
         let for_each_root = |name, help| {
             let gauges = gauges(name, help, &["dir"]);
             let of = |root: &RootSpec| gauges.with_label_values(&[display::name(&root.path)]);
@@ -126,6 +139,23 @@ impl Metrics {
                 "shim_truncations_total",
                 "Streams that shims cut.",
                 &["program"],
+            ),
+            shim_failures: counters(
+                "shim_failures_total",
+                "Runs of shims that did not succeed.",
+                &["program", "outcome"],
+            ),
+            shim_run_seconds: histogram_by_program(
+                "shim_run_seconds",
+                "Length of a run of a shim.",
+                &[
+                    0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 90.0, 300.0, 900.0,
+                ],
+            ),
+            shim_peak_bytes: histogram_by_program(
+                "shim_peak_bytes",
+                "The most memory that one process of a run had resident.",
+                &[16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192].map(mebibytes),
             ),
             log_lines_dropped: counter(
                 "log_lines_dropped_total",

@@ -1,30 +1,39 @@
-//! What a shim tells the daemon: one UDP datagram of JSON, to the port of `LISTEN` on loopback.
+//! What a shim tells the daemon: UDP datagrams of JSON, to the port of `LISTEN` on loopback.
 //!
 //! UDP never waits, so a missing or stalled daemon costs a shim nothing but its report. Shims and
 //! daemon may be of different releases: unknown keys are ignored, and missing ones have defaults.
 
+mod run;
+mod runs;
+
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use run::{RunOutcome, RunReport, Subject};
+pub use runs::{Run, Runs};
 
 use super::outcome::ActionKind;
 
 /// No report is longer. Loopback carries it in one packet.
 pub const MAX_DATAGRAM: usize = 32 << 10;
-/// How often a program that bypasses its shims says so again.
-pub const REPEAT_BYPASS: Duration = Duration::from_secs(20);
+/// Of a program's name.
+const MAX_NAME: usize = 100;
 /// Of a reason, a message or a URL.
 const MAX_TEXT: usize = 512;
+const MAX_PATH: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ShimReport {
     /// The program's bare name.
     pub program: String,
-    /// False for a report that adds to an earlier one, or only carries `bypassed`.
+    /// True in exactly one report of each run: the one at its end, or before a plain `exec`.
     pub ran: bool,
+    /// `None` if the program takes the place of the shim, which then cannot see its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunReport>,
     /// How many of its streams were cut.
     pub cuts: u8,
     pub dropped_bytes: u64,
@@ -60,6 +69,8 @@ pub struct CloneResult {
     pub failure: Option<String>,
     /// What the shim knows of the cause of a failure.
     pub cause: FailureCause,
+    /// The command was a checkout or a submodule update, so no render shares the clone.
+    pub in_checkout: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,7 +107,7 @@ impl ShimReport {
     /// The report of one run.
     pub fn of_run(program: &str) -> ShimReport {
         ShimReport {
-            program: clip(program),
+            program: program.into(),
             ran: true,
             ..ShimReport::default()
         }
@@ -114,8 +125,8 @@ impl ShimReport {
     pub fn repaired(&mut self, kind: ActionKind, path: &Path, reason: &str, bytes: u64) {
         self.repairs.push(Repair {
             kind: kind.name().into(),
-            path: lossy(path),
-            reason: clip(reason),
+            path: path.into(),
+            reason: reason.into(),
             bytes,
             error: None,
         });
@@ -132,10 +143,10 @@ impl ShimReport {
         // Failures come first, because the last repairs are left out of a report that is too long.
         let repair = Repair {
             kind: kind.name().into(),
-            path: lossy(path),
-            reason: clip(reason),
+            path: path.into(),
+            reason: reason.into(),
             bytes: 0,
-            error: Some(clip(&error.to_string())),
+            error: Some(error.to_string()),
         };
         self.repairs.insert(0, repair);
     }
@@ -149,10 +160,11 @@ impl ShimReport {
         cause: FailureCause,
     ) {
         self.clone = Some(CloneResult {
-            path: lossy(path),
-            repository: repository.map(clip),
-            failure: Some(clip(failure)),
+            path: path.into(),
+            repository: repository.map(Into::into),
+            failure: Some(failure.into()),
             cause,
+            in_checkout: false,
         });
     }
 
@@ -160,39 +172,94 @@ impl ShimReport {
     /// The caller removes credentials from `repository` and from `failure`.
     pub fn ended_in_clone(&mut self, path: &Path, repository: Option<&str>, failure: Option<&str>) {
         self.clone = Some(CloneResult {
-            path: lossy(path),
-            repository: repository.map(clip),
-            failure: failure.map(clip),
+            path: path.into(),
+            repository: repository.map(Into::into),
+            failure: failure.map(Into::into),
             cause: FailureCause::Other,
+            in_checkout: false,
         });
     }
 
-    /// Sends it without waiting. Port 0 names no daemon, so nothing is sent there.
-    pub fn send(&self, listen: SocketAddr) {
-        let daemon = address(listen);
-        if daemon.port() != 0
-            && let Ok(socket) = UdpSocket::bind((daemon.ip(), 0))
-            && socket.set_nonblocking(true).is_ok()
-        {
-            let _ = socket.send_to(&self.encode(), daemon);
-        }
+    /// Any process in the pod may have sent the datagram, so each text is cut to its limit.
+    pub fn decode(datagram: &[u8]) -> Option<ShimReport> {
+        let mut report: ShimReport = serde_json::from_slice(datagram).ok()?;
+        report.shorten_texts();
+        Some(report)
     }
 
-    pub fn decode(datagram: &[u8]) -> Option<ShimReport> {
-        serde_json::from_slice(datagram).ok()
+    fn shorten_texts(&mut self) {
+        shorten(&mut self.program, MAX_NAME);
+        for bypass in &mut self.bypassed {
+            shorten(&mut bypass.program, MAX_NAME);
+            shorten(&mut bypass.found, MAX_TEXT / 2);
+        }
+        let mut texts = Vec::new();
+        for repair in &mut self.repairs {
+            shorten(&mut repair.kind, MAX_NAME);
+            repair.path = lossy(&repair.path);
+            texts.push(&mut repair.reason);
+            texts.extend(&mut repair.error);
+        }
+        if let Some(clone) = &mut self.clone {
+            clone.path = lossy(&clone.path);
+            texts.extend(&mut clone.repository);
+            texts.extend(&mut clone.failure);
+        }
+        if let Some(run) = &mut self.run {
+            texts.extend(run.subject.texts_mut());
+        }
+        for text in texts {
+            shorten(text, MAX_TEXT);
+        }
     }
 
     /// Leaves out the last repairs if they do not all fit.
-    fn encode(&self) -> Vec<u8> {
-        let mut report = self.clone();
+    fn encode(mut self) -> Vec<u8> {
+        self.shorten_texts();
         loop {
-            let datagram = serde_json::to_vec(&report).unwrap_or_default();
-            if datagram.len() <= MAX_DATAGRAM || report.repairs.is_empty() {
+            let datagram = serde_json::to_vec(&self).unwrap_or_default();
+            if datagram.len() <= MAX_DATAGRAM || self.repairs.is_empty() {
                 return datagram;
             }
-            report.repairs.truncate(report.repairs.len() * 3 / 4);
+            self.repairs.truncate(self.repairs.len() * 3 / 4);
         }
     }
+}
+
+/// The socket that a run sends its reports from.
+///
+/// It stays open while the run lasts. The kernel frees its port however the run dies, and that is
+/// how the daemon sees a death in another container: see [`is_sender_alive`].
+pub struct Sender {
+    socket: Option<UdpSocket>,
+    daemon: SocketAddr,
+}
+
+impl Sender {
+    /// Port 0 names no daemon, so nothing is sent there.
+    pub fn new(listen: SocketAddr) -> Sender {
+        let daemon = address(listen);
+        let mut socket = None;
+        if daemon.port() != 0
+            && let Ok(bound) = UdpSocket::bind((daemon.ip(), 0))
+            && bound.set_nonblocking(true).is_ok()
+        {
+            socket = Some(bound);
+        }
+        Sender { socket, daemon }
+    }
+
+    /// Sends it without waiting.
+    pub fn send(&self, report: ShimReport) {
+        if let Some(socket) = &self.socket {
+            let _ = socket.send_to(&report.encode(), self.daemon);
+        }
+    }
+}
+
+/// Whether the port that a report came from is still taken. Only a free port proves a death.
+pub fn is_sender_alive(sender: SocketAddr) -> bool {
+    UdpSocket::bind(sender).is_err()
 }
 
 /// Where the daemon that serves HTTP at `listen` takes reports. It is always a loopback address,
@@ -205,13 +272,17 @@ pub fn address(listen: SocketAddr) -> SocketAddr {
     }
 }
 
-fn clip(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
+/// Cuts `text` to at most `most` bytes, and frees the rest.
+fn shorten(text: &mut String, most: usize) {
+    text.truncate(text.floor_char_boundary(most));
+    text.shrink_to_fit();
 }
 
 /// JSON cannot carry a name that is not UTF-8.
 fn lossy(path: &Path) -> PathBuf {
-    path.to_string_lossy().into_owned().into()
+    let mut text = path.to_string_lossy().into_owned();
+    shorten(&mut text, MAX_PATH);
+    text.into()
 }
 
 #[cfg(test)]
@@ -226,10 +297,11 @@ mod tests {
             report.repaired(ActionKind::Git, Path::new("/a/index.lock"), &long, 1);
         }
         report.ended_in_clone(Path::new("/a"), Some(&long), Some(&long));
-        let datagram = report.encode();
+        let datagram = report.clone().encode();
         let decoded = ShimReport::decode(&datagram).unwrap();
         assert!(datagram.len() <= MAX_DATAGRAM && !decoded.repairs.is_empty());
-        assert_eq!(decoded.clone, report.clone);
+        let failure = decoded.clone.unwrap().failure.unwrap();
+        assert!(long.starts_with(&failure) && failure.len() > 500);
     }
 
     #[test]

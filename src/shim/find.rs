@@ -1,14 +1,18 @@
 //! Finds the real program on `PATH`, and never a shim in its place.
+//!
+//! A shim is known by being this binary, or a link to one of our name. A copy of another release
+//! under a program's name is not recognised.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::unistd::{AccessFlags, access, getppid};
 
 use crate::display;
 use crate::report::shims::Bypass;
-use crate::sys::{Stat, Type};
+use crate::sys::{Id, Stat, Type};
 
 /// The binary's own name. Called by any other, it is a shim for the program of that name.
 pub const OWN_NAME: &str = "tailbound";
@@ -41,11 +45,23 @@ pub fn behind_shim(name: &OsStr) -> Option<PathBuf> {
     before.into_iter().find(|path| !is_shim(path, name))
 }
 
+/// Whether running `program`, a path or a name on `PATH`, starts a shim.
+pub fn leads_to_shim(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default();
+    if program.as_os_str() != name {
+        return is_shim(program, name);
+    }
+    on_path(name).next().is_some_and(|it| is_shim(&it, name))
+}
+
 /// Those of `names` for which `PATH` gives the plain program: the shim is missing or behind it.
 pub fn bypassed(names: &[String]) -> Vec<Bypass> {
     let bypass = |name: &String| {
         let found = on_path(name.as_ref()).next()?;
-        (!is_shim(&found, name.as_ref())).then(|| Bypass {
+        if is_shim(&found, name.as_ref()) {
+            return None;
+        }
+        Some(Bypass {
             program: name.clone(),
             found: display::name(found),
         })
@@ -59,11 +75,14 @@ fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
 }
 
 fn candidates(name: &OsStr) -> Vec<PathBuf> {
-    let path = (std::env::var_os("PATH").or_else(callers_path))
-        .unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let inside = |dir: PathBuf| match dir.as_os_str().is_empty() {
-        true => Path::new(".").join(name),
-        false => dir.join(name),
+    let path = std::env::var_os("PATH").or_else(callers_path);
+    let path = path.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let inside = |dir: PathBuf| {
+        // An empty entry of `PATH` means the working directory.
+        if dir.as_os_str().is_empty() {
+            return Path::new(".").join(name);
+        }
+        dir.join(name)
     };
     std::env::split_paths(&path).map(inside).collect()
 }
@@ -85,8 +104,12 @@ fn is_file(path: &Path) -> bool {
 }
 
 fn is_this_binary(path: &Path) -> bool {
-    let id = |path: &Path| Stat::of_path(path).ok().map(|stat| stat.id);
-    id(path).is_some_and(|id_of_path| id(Path::new("/proc/self/exe")) == Some(id_of_path))
+    static OWN_ID: LazyLock<Option<Id>> = LazyLock::new(|| id_of(Path::new("/proc/self/exe")));
+    OWN_ID.is_some() && id_of(path) == *OWN_ID
+}
+
+fn id_of(path: &Path) -> Option<Id> {
+    Stat::of_path(path).ok().map(|stat| stat.id)
 }
 
 /// Whether `path` is a shim: of this installation, of another, or of a newer one in its place.

@@ -1,28 +1,43 @@
-//! Runs a program for `exec` or a shim: finds it, relays its streams, and takes steps around it.
+//! Runs a program for `exec` or a shim, in the cheapest way that does what its rules ask.
+//!
+//! | Way | When | Extra processes |
+//! |---|---|---|
+//! | The program takes our place | Nothing is bounded, and there are no steps | 0 |
+//! | It runs on the caller's streams | A git command that may need a repair | 1 |
+//! | A keeper relays its streams | Otherwise | 3 |
+//!
+//! The first way cannot see how the program ends, so such a run is counted and not recorded.
 
 pub mod find;
+mod keep;
 mod output;
 mod pipe;
 mod record;
 mod relay;
 mod routes;
+mod run_log;
 pub mod steps;
+mod summary;
+pub mod temp_dir;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::time::Duration;
 
-use crate::argocd;
-use crate::config::{self, ProgramPolicy, Settings, Treatment};
-use crate::report::shims::{REPEAT_BYPASS, ShimReport};
+use nix::libc::SIGTERM;
+
+use crate::argocd::{self, git, render::Render};
+use crate::config::{ProgramPolicy, Settings, Treatment};
+use crate::report::shims::{FailureCause, RunOutcome, Sender, ShimReport};
 use crate::sys::child;
-use relay::Relay;
+use keep::KeptRun;
 use routes::Routes;
-use steps::{After, Attempt, Before, Call};
+use run_log::RunLog;
+use steps::Call;
+use summary::Summary;
 
 pub enum Failure {
     Start(io::Error),
@@ -30,9 +45,18 @@ pub enum Failure {
     Relay(io::Error),
 }
 
+/// The flags of `exec`. A shim has none.
+#[derive(Default)]
+pub struct Flags<'a> {
+    /// What stdout is, whatever the rules say.
+    pub stdout: Option<Treatment>,
+    pub summary: Option<&'a Path>,
+}
+
 /// Runs the program at `real` under the name `called`, and ends as it does.
 pub fn run(
     settings: &Settings,
+    flags: &Flags,
     real: PathBuf,
     called: &OsStr,
     arguments: &[OsString],
@@ -44,95 +68,102 @@ pub fn run(
         arguments: arguments.to_vec(),
     };
     let mut policy = settings.program_policy(name);
-    if settings.dry_run {
+    policy.stdout = flags.stdout.unwrap_or(policy.stdout);
+    let summary = flags
+        .summary
+        .and_then(|path| open_summary(settings, path, policy.stdout));
+    if settings.dry_run || flags.summary.is_some() {
         policy.stdout = Treatment::Pass;
         policy.stderr = Treatment::Pass;
-        policy.steps = None;
     }
-    let mut steps = policy.steps.and_then(|steps| match steps {
-        config::Steps::Argocd => argocd::steps(settings, &call),
-    });
-    let mut report = ShimReport::of_run(&call.name);
-    let before = steps.as_mut().map(|steps| steps.before(&call, &mut report));
+
+    let mut render = None;
+    if policy.steps.is_some() && !settings.dry_run {
+        if call.name != "git" {
+            render = Some(Render::prepare(settings, &call));
+        } else if summary.is_none()
+            && let Some(shim) = git::Shim::new(settings, &call)
+        {
+            return run_git(settings, &call, shim);
+        }
+    }
     // A script sees this path as its `$0`, so it stays as given unless a step may have moved us.
-    let program = if steps.is_some() {
+    let mut command = Command::new(if render.is_some() {
         &call.program
     } else {
         &real
-    };
-    let command = || {
-        let mut command = Command::new(program);
-        command.arg0(called).args(arguments);
-        command
-    };
-    let replace = |report: &ShimReport| {
-        report.send(settings.listen);
-        Err(Failure::Start(child::replace_with(&mut command())))
-    };
-    if before == Some(Before::Exec) {
-        return replace(&report);
+    });
+    command.arg0(called);
+
+    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let outputs = [stdout.as_fd(), stderr.as_fd()];
+    let mut routes = Routes::new(&policy, outputs, summary);
+    if let Some(archive) = &settings.archive {
+        routes.record(archive, &call.name);
     }
-    let mut retryable = before == Some(Before::RunRetryable);
+    if routes.are_direct() && render.is_none() && !must_stay(&policy) {
+        Sender::new(settings.listen).send(ShimReport::of_run(&call.name));
+        return Err(Failure::Start(child::replace_with(command.args(arguments))));
+    }
+    let run = KeptRun {
+        settings,
+        call: &call,
+        bypassed: find::bypassed(&policy.shims),
+        render,
+    };
+    for bypass in &run.bypassed {
+        warn(&bypass.message(&call.name));
+    }
+    run.run(command, routes)
+}
 
-    let stdout = io::stdout();
-    let stderr = io::stderr();
-    loop {
-        let mut routes = Routes::new(&policy, [stdout.as_fd(), stderr.as_fd()], retryable);
-        if let Some(archive) = &settings.archive {
-            routes.record(archive, &call.name);
-        }
-        // As a container's first process we stay, to reap what the program's children leave.
-        let is_init = std::process::id() == 1;
-        if routes.are_direct() && steps.is_none() && policy.shims.is_empty() && !is_init {
-            return replace(&report);
-        }
-        let bypass = bypass_report(&call, &policy);
-        let mut relay = Relay::start(command(), routes).map_err(Failure::Start)?;
-        let status = wait(settings, &mut relay, bypass).map_err(Failure::Relay)?;
+/// Whether we stay although no stream needs us: to repeat a warning about bypassed shims, or, as a
+/// container's first process, to reap what the program's children leave.
+fn must_stay(policy: &ProgramPolicy) -> bool {
+    !policy.shims.is_empty() || std::process::id() == 1
+}
 
-        let can_retry = !status.success() && relay.can_be_taken_back();
-        let attempt = Attempt { status, can_retry };
-        let after = steps.as_mut().map(|steps| {
-            child::with_last_words(relay.held(), || steps.after(&call, &attempt, &mut report))
-        });
-        if can_retry && after == Some(After::Retry) {
-            retryable = false;
-            continue;
+fn run_git(settings: &Settings, call: &Call, shim: git::Shim) -> Result<ExitCode, Failure> {
+    let log = RunLog::new(settings, call, argocd::render::subject(call));
+    log.running(None, Vec::new());
+    let mut report = ShimReport::of_run(&call.name);
+    match shim.run(&mut report) {
+        Ok(ended) => {
+            let outcome = git_outcome(ended.status, &report);
+            log.ended(report, ended, outcome);
+            Ok(child::end_as(ended.status))
         }
-        // They may hold a lock, which a copy of us that lingers must not keep.
-        drop(steps);
-        return relay
-            .finish(status, report, settings.listen)
-            .map_err(Failure::Relay);
+        Err(error) => {
+            log.failed(report);
+            Err(Failure::Start(error))
+        }
     }
 }
 
-/// Checks that the programs which this one calls have their shims, and warns of any that has not.
-fn bypass_report(call: &Call, policy: &ProgramPolicy) -> Option<ShimReport> {
-    let bypassed = find::bypassed(&policy.shims);
-    for bypass in &bypassed {
-        let warning = format!("{}: {}\n", find::OWN_NAME, bypass.message(&call.name));
-        let _ = io::stderr().write_all(warning.as_bytes());
+/// The git shim reports a result for the clone after every failure that is not routine.
+fn git_outcome(status: ExitStatus, report: &ShimReport) -> RunOutcome {
+    let cause = report.clone.as_ref().map(|result| result.cause);
+    let was_stopped = cause == Some(FailureCause::Timeout) || status.signal() == Some(SIGTERM);
+    let outcome = RunOutcome::of(status, was_stopped);
+    if outcome == RunOutcome::Failed && status.code().is_some() && cause.is_none() {
+        return RunOutcome::Missed;
     }
-    (!bypassed.is_empty()).then(|| ShimReport {
-        bypassed,
-        ..ShimReport::of_more(&call.name)
-    })
+    outcome
 }
 
-/// Repeats `reminder` while the program runs, since the daemon may start later, or again.
-fn wait(
-    settings: &Settings,
-    relay: &mut Relay,
-    reminder: Option<ShimReport>,
-) -> io::Result<ExitStatus> {
-    let interval: Option<Duration> = reminder.as_ref().map(|_| REPEAT_BYPASS);
-    loop {
-        if let Some(reminder) = &reminder {
-            reminder.send(settings.listen);
-        }
-        if let Some(status) = relay.wait(interval)? {
-            return Ok(status);
+/// A job must not fail for its summary, so it runs without one if the file cannot be written.
+fn open_summary(settings: &Settings, path: &Path, stdout: Treatment) -> Option<Summary> {
+    match Summary::create(path, settings.summary_bytes, stdout) {
+        Ok(summary) => Some(summary),
+        Err(error) => {
+            let path = crate::display::name(path);
+            warn(&format!("cannot write the summary to {path}: {error}"));
+            None
         }
     }
+}
+
+fn warn(message: &str) {
+    let line = format!("{}: {message}\n", find::OWN_NAME);
+    let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -1,7 +1,10 @@
 //! One stream of the program on its way to our caller.
+//!
+//! The first failure closes our end of the pipe. Later output is lost, but the program learns of
+//! the failure at its next write, as it would have without us.
 
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use super::output::Output;
 use super::record::Recorder;
@@ -9,19 +12,32 @@ use crate::bound::Stream;
 use crate::report::shims::ShimReport;
 use crate::sys::pipe::{enlarge_pipe, pipe_backlog};
 
+/// What a pipe holds until it is enlarged.
+const DEFAULT_PIPE_BYTES: usize = 64 << 10;
+
 pub struct Pipe<'a> {
     /// `None` once it has ended or failed.
     pub from: Option<PipeReader>,
     /// `None` if it passes unbounded.
-    pub stream: Option<Stream>,
+    stream: Option<Stream>,
     pub recorder: Option<Recorder<'a>>,
     pub to: Output<'a>,
     pub failure: Option<io::Error>,
 }
 
-impl Pipe<'_> {
-    /// Moves one piece, and returns its length.
-    pub fn read(&mut self, buffer: &mut [u8]) -> usize {
+impl<'a> Pipe<'a> {
+    pub fn new(to: BorrowedFd<'a>, stream: Option<Stream>) -> Pipe<'a> {
+        Pipe {
+            from: None,
+            stream,
+            recorder: None,
+            to: Output(to),
+            failure: None,
+        }
+    }
+
+    /// Moves one piece through `buffer`, and returns its length.
+    pub fn move_piece(&mut self, buffer: &mut [u8]) -> usize {
         let Some(from) = &mut self.from else { return 0 };
         let count = match from.read(buffer) {
             Ok(0) => {
@@ -37,10 +53,10 @@ impl Pipe<'_> {
             }
         };
         // Only a pipe that was full is worth the memory of a larger one.
-        if count == 64 << 10 {
+        if count == DEFAULT_PIPE_BYTES {
             enlarge_pipe(from.as_fd());
         }
-        self.attempt(|stream, to| match stream {
+        self.try_write(|stream, to| match stream {
             Some(stream) => stream.push(&buffer[..count], to),
             None => to.write_all(&buffer[..count]),
         });
@@ -50,18 +66,15 @@ impl Pipe<'_> {
         count
     }
 
-    /// Reads what the pipe holds now, and no more.
-    pub fn drain(&mut self, buffer: &mut [u8]) {
-        let backlog = |from: &PipeReader| pipe_backlog(from.as_fd());
-        let mut left = self.from.as_ref().map_or(0, backlog);
-        while left > 0 && self.from.is_some() {
-            left = left.saturating_sub(self.read(buffer));
-        }
+    /// How many bytes wait in the pipe.
+    pub fn backlog(&self) -> usize {
+        let from = self.from.as_ref();
+        from.map_or(0, |from| pipe_backlog(from.as_fd()))
     }
 
     /// Ends the stream's text.
     pub fn flush(&mut self) {
-        self.attempt(|stream, to| stream.map_or(Ok(()), |stream| stream.flush(to).map(drop)));
+        self.try_write(|stream, to| stream.map_or(Ok(()), |stream| stream.flush(to).map(drop)));
     }
 
     /// After a flush: completes the archive's copy, and adds what was cut to `report`.
@@ -70,9 +83,9 @@ impl Pipe<'_> {
             return;
         };
         if let Some(recorder) = &mut self.recorder {
-            let tally = recorder.finish(stream);
-            report.archived_bytes += tally.archived;
-            report.gap_bytes += tally.gap;
+            let stored = recorder.finish(stream);
+            report.archived_bytes += stored.archived;
+            report.gap_bytes += stored.gap;
         }
         if let Some(bytes) = stream.take_dropped() {
             report.cuts += 1;
@@ -82,16 +95,9 @@ impl Pipe<'_> {
 
     /// Gives the caller all that we hold, although the program may write more.
     pub fn release(&mut self) {
-        self.commit();
-        self.attempt(|stream, to| stream.map_or(Ok(()), |stream| stream.release(to)));
+        self.try_write(|stream, to| stream.map_or(Ok(()), |stream| stream.release(to)));
     }
 
-    /// The attempt will not be taken back.
-    pub fn commit(&mut self) {
-        self.attempt(|_, to| to.commit());
-    }
-
-    /// Closes our end, so that the program's next write fails, as it would have without us.
     pub fn fail(&mut self, error: io::Error) {
         self.from = None;
         self.failure = Some(error);
@@ -99,10 +105,14 @@ impl Pipe<'_> {
 
     /// Whether nothing more will be written, and nothing is to be said about it.
     pub fn is_done(&self) -> bool {
-        self.from.is_none() && self.to.held.is_none() && self.failure.is_none()
+        self.from.is_none() && self.failure.is_none()
     }
 
-    fn attempt(&mut self, write: impl FnOnce(Option<&mut Stream>, &mut Output) -> io::Result<()>) {
+    /// Does nothing after a failure.
+    fn try_write(
+        &mut self,
+        write: impl FnOnce(Option<&mut Stream>, &mut Output) -> io::Result<()>,
+    ) {
         if self.failure.is_none()
             && let Err(error) = write(self.stream.as_mut(), &mut self.to)
         {

@@ -1,4 +1,7 @@
 //! Gives the archive all of a stream that is cut, and nothing of any other.
+//!
+//! Until a stream is cut, its input is kept in memory a second time. That spares the archive the
+//! many runs whose output the caller gets whole.
 
 use crate::archive::{Recording, Tally};
 use crate::bound::Stream;

@@ -1,8 +1,10 @@
-//! One run of the program, with its stdout and stderr relayed to ours.
+//! Moves the program's stdout and stderr to ours, until it has ended.
+//!
+//! One thread polls both pipes, and blocks while it writes. So a slow reader slows the program, as
+//! it would without us, and memory stays bounded.
 
 use std::fs::File;
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
@@ -11,182 +13,230 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
+use super::Failure;
 use super::pipe::Pipe;
-use super::routes::Routes;
+use super::routes::{Routes, STDERR, STDOUT};
+use super::summary::Summary;
 use crate::report::shims::ShimReport;
-use crate::sys::child::{self, Running};
+use crate::sys::child::{self, Keeper, Running};
+use crate::sys::foreground::Ended;
 
-const PIECE: usize = 256 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 /// How long the program's own children may keep its output open before we end without them.
-const LINGER: Duration = Duration::from_millis(250);
-/// How long a program has to end after a request to stop. Then its output is written out, since
-/// the next signal may be SIGKILL.
-const GRACE: Duration = Duration::from_millis(50);
+const LINGER_TIMEOUT: Duration = Duration::from_millis(250);
+/// How long a program has to end after a request to stop. Then what is held is written out, since
+/// a SIGKILL for the whole container may follow.
+const STOP_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub struct Relay<'a> {
-    running: Running,
-    /// Stdout and stderr. `None` for one that the program writes to directly, or through the other.
-    pipes: [Option<Pipe<'a>>; 2],
-    retryable: bool,
-    /// What replaces a descriptor that we are done with. Else its peer would not see it close.
-    nothing: Option<File>,
+    pub program: Running,
+    routes: Routes<'a>,
+    /// `/dev/null`. It replaces each descriptor that we are done with, so that its peer sees the end.
+    null: Option<File>,
     /// How many of stdin, stdout and stderr it has replaced.
     replaced: usize,
+    /// When to write out what is held, after a request to stop.
     release_at: Option<Instant>,
     buffer: Vec<u8>,
 }
 
+/// What `poll` says of one pipe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PipeEvent {
+    None,
+    Readable,
+    OurReaderLeft,
+}
+
 impl<'a> Relay<'a> {
-    pub fn start(mut command: Command, routes: Routes<'a>) -> io::Result<Relay<'a>> {
-        let retryable = routes.retryable;
-        let pipes = routes.connect(&mut command)?;
-        let running = child::spawn(&mut command)?;
+    pub fn start(keeper: Keeper, mut command: Command, mut routes: Routes<'a>) -> io::Result<Self> {
+        routes.connect(&mut command)?;
+        let program = keeper.spawn(&mut command)?;
         // It holds the pipes' write ends.
         drop(command);
+        child::close_inherited();
+        let null = File::options().read(true).write(true).open("/dev/null");
         let mut relay = Relay {
-            running,
-            pipes,
-            retryable,
-            nothing: File::options()
-                .read(true)
-                .write(true)
-                .open("/dev/null")
-                .ok(),
+            program,
+            routes,
+            null: null.ok(),
             replaced: 0,
             release_at: None,
-            buffer: vec![0; PIECE],
+            buffer: vec![0; BUFFER_BYTES],
         };
-        if !retryable {
-            child::close_inherited();
-        }
-        relay.close_unneeded();
+        relay.close_finished_outputs();
         Ok(relay)
     }
 
     /// Relays until the program has ended, or for `timeout`.
-    pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<Option<ExitStatus>> {
-        let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            if let Some(status) = self.pump(deadline)? {
-                self.collect_rest()?;
-                return Ok(Some(status));
+    pub fn wait(&mut self, timeout: Duration) -> io::Result<Option<Ended>> {
+        let deadline = Instant::now() + timeout;
+        while Instant::now() < deadline {
+            if let Some(exit) = self.pump(Some(deadline))? {
+                return Ok(Some(exit));
             }
         }
         Ok(None)
     }
 
-    /// All that the program itself wrote is in the pipes by now, however slow our reader is.
-    fn collect_rest(&mut self) -> io::Result<()> {
-        for pipe in self.pipes.iter_mut().flatten() {
-            pipe.drain(&mut self.buffer);
-        }
+    /// After the program's end: takes what its pipes hold, and writes out all that we hold.
+    pub fn collect_rest(&mut self) -> io::Result<()> {
+        self.drain();
         let ended = Instant::now();
-        let linger = || child::stop_signal().map_or(LINGER, |_| GRACE);
-        while self.is_open() && ended.elapsed() < linger() {
+        let timeout = || child::stop_signal().map_or(LINGER_TIMEOUT, |_| STOP_TIMEOUT);
+        while self.is_open() && ended.elapsed() < timeout() {
             self.release_at = None;
-            self.pump(Some(ended + linger()))?;
+            self.pump(Some(ended + timeout()))?;
         }
-        self.each_pipe(Pipe::flush);
+        self.flush();
         Ok(())
     }
 
-    /// What the caller has not seen of stdout and of stderr, if the attempt can be taken back.
-    pub fn held(&self) -> [&[u8]; 2] {
-        self.pipes.each_ref().map(|pipe| {
-            let held = pipe.as_ref().and_then(|pipe| pipe.to.held.as_deref());
-            held.unwrap_or_default()
-        })
+    /// Relays until the last process that the program left has closed its output.
+    pub fn relay_to_end(&mut self) -> io::Result<()> {
+        while self.is_open() {
+            self.pump(None)?;
+        }
+        self.flush();
+        Ok(())
     }
 
-    pub fn can_be_taken_back(&self) -> bool {
-        let is_unseen = |pipe: &Pipe| pipe.to.held.is_some();
-        self.retryable && child::stop_signal().is_none() && self.pipes[0].iter().all(is_unseen)
+    /// Completes the archive's copies, and adds what was cut to `report`.
+    pub fn account(&mut self, report: &mut ShimReport) {
+        self.pipes().for_each(|pipe| pipe.account(report));
     }
 
-    /// Hands the attempt's output to the caller and `report` to the daemon, and ends as the
-    /// program did.
-    pub fn finish(
-        mut self,
-        status: ExitStatus,
-        mut report: ShimReport,
-        listen: SocketAddr,
-    ) -> io::Result<ExitCode> {
-        self.retryable = false;
-        self.each_pipe(Pipe::commit);
-        self.each_pipe(|pipe| pipe.account(&mut report));
-        report.send(listen);
-        // Without us, whatever the program left running could go on writing. A copy of us stays.
-        if self.is_open() && child::detach()? {
-            child::close_inherited();
-            while self.is_open() {
-                self.pump(None)?;
-            }
-            let mut late = ShimReport::of_more(&report.program);
-            self.each_pipe(|pipe| pipe.account(&mut late));
-            late.send(listen);
-            return Ok(ExitCode::SUCCESS);
-        }
-        // Output that was lost on our side must not pass for a success.
-        let lost = self.pipes[0].take().and_then(|pipe| pipe.failure);
-        match (lost.filter(|_| status.success()), child::stop_signal()) {
-            (Some(error), Some(signal)) if error.kind() == io::ErrorKind::TimedOut => {
-                child::die_by(signal)
-            }
-            (Some(error), _) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(child::end_as(status)),
-        }
+    /// Whether a process can still write to one of the pipes.
+    pub fn is_open(&self) -> bool {
+        let mut pipes = self.routes.pipes.iter().flatten();
+        pipes.any(|pipe| pipe.from.is_some())
     }
 
-    fn each_pipe(&mut self, action: impl FnMut(&mut Pipe<'a>)) {
-        self.pipes.iter_mut().flatten().for_each(action);
+    /// See [`Routes::watch_for_paths_in`].
+    pub fn stdout_names_a_path(&self) -> bool {
+        let watch = self.routes.path_watch.as_ref();
+        watch.is_some_and(|watch| watch.has_seen)
     }
 
-    fn is_open(&self) -> bool {
-        self.pipes.iter().flatten().any(|pipe| pipe.from.is_some())
-    }
-
-    /// Waits for one round of events, and acts on them. Returns the program's status if it is new.
-    fn pump(&mut self, deadline: Option<Instant>) -> io::Result<Option<ExitStatus>> {
-        if child::take_stop_request() {
-            self.release_at.get_or_insert(Instant::now() + GRACE);
-        }
-        let deadline = deadline.into_iter().chain(self.release_at).min();
-        let (has_news, events) = self.poll(deadline)?;
-        for (pipe, (is_readable, reader_has_gone)) in self.pipes.iter_mut().zip(events) {
-            match pipe {
-                Some(pipe) if reader_has_gone => pipe.fail(io::ErrorKind::BrokenPipe.into()),
-                Some(pipe) if is_readable => _ = pipe.read(&mut self.buffer),
-                _ => {}
-            }
-        }
-        if has_news && let Some(status) = self.running.status()? {
-            return Ok(Some(status));
-        }
-        if self
-            .release_at
-            .take_if(|at| *at <= Instant::now())
-            .is_some()
+    /// Ends as the program did, unless we lost some of its stdout: that must not pass for a success.
+    pub fn end_as(mut self, status: ExitStatus) -> Result<ExitCode, Failure> {
+        if status.success()
+            && let Some(error) = self.routes.pipes[STDOUT].take().and_then(|it| it.failure)
         {
-            for pipe in self.pipes.iter_mut().flatten() {
-                pipe.drain(&mut self.buffer);
-                pipe.release();
+            match (error.kind(), child::stop_signal()) {
+                (io::ErrorKind::BrokenPipe, _) => {}
+                (io::ErrorKind::TimedOut, Some(signal)) => child::die_by(signal),
+                _ => return Err(Failure::Relay(error)),
             }
         }
-        self.close_unneeded();
+        Ok(child::end_as(status))
+    }
+
+    /// Closes our stdin, stdout and stderr as soon as only the program needs them. Stderr is last,
+    /// since a failure of stdout is told there.
+    pub fn close_finished_outputs(&mut self) {
+        let Some(null) = &self.null else { return };
+        let is_done = |index: usize| self.routes.pipes[index].iter().all(Pipe::is_done);
+        loop {
+            let _ = match self.replaced {
+                0 => dup2_stdin(null),
+                1 if is_done(STDOUT) => dup2_stdout(null),
+                2 if is_done(STDERR) => dup2_stderr(null),
+                _ => return,
+            };
+            self.replaced += 1;
+        }
+    }
+
+    fn pipes(&mut self) -> impl Iterator<Item = &mut Pipe<'a>> {
+        self.routes.pipes.iter_mut().flatten()
+    }
+
+    fn flush(&mut self) {
+        // The summary is first, since a stalled reader can block the pipes.
+        if let Some(summary) = &mut self.routes.summary {
+            summary.write();
+        }
+        self.pipes().for_each(Pipe::flush);
+    }
+
+    /// Moves one piece of a stream, and returns its length.
+    fn move_piece(&mut self, index: usize) -> usize {
+        let Some(pipe) = &mut self.routes.pipes[index] else {
+            return 0;
+        };
+        let count = pipe.move_piece(&mut self.buffer);
+        let piece = &self.buffer[..count];
+        if let Some(summary) = &mut self.routes.summary {
+            summary.push(index, piece);
+        }
+        if index == STDOUT
+            && let Some(watch) = &mut self.routes.path_watch
+        {
+            watch.push(piece);
+        }
+        count
+    }
+
+    /// Moves what the pipes hold now, and no more.
+    fn drain(&mut self) {
+        for index in [STDOUT, STDERR] {
+            let backlog =
+                |relay: &Self| relay.routes.pipes[index].as_ref().map_or(0, Pipe::backlog);
+            let mut left = backlog(self);
+            while left > 0 && backlog(self) > 0 {
+                left = left.saturating_sub(self.move_piece(index));
+            }
+        }
+    }
+
+    /// Waits for one round of events, and acts on them. Returns the program's exit if it is new.
+    fn pump(&mut self, deadline: Option<Instant>) -> io::Result<Option<Ended>> {
+        if child::take_stop_request() {
+            self.release_at.get_or_insert(Instant::now() + STOP_TIMEOUT);
+        }
+        let summary_due = self.routes.summary.as_ref().and_then(Summary::due);
+        let deadlines = [deadline, self.release_at, summary_due];
+        let (was_signalled, events) = self.poll(deadlines.into_iter().flatten().min())?;
+        for (index, event) in events.into_iter().enumerate() {
+            if event == PipeEvent::Readable {
+                self.move_piece(index);
+            } else if event == PipeEvent::OurReaderLeft
+                && let Some(pipe) = &mut self.routes.pipes[index]
+            {
+                pipe.fail(io::ErrorKind::BrokenPipe.into());
+            }
+        }
+        if was_signalled && let Some(exit) = self.program.exit()? {
+            return Ok(Some(exit));
+        }
+        let now = Instant::now();
+        if let Some(summary) = &mut self.routes.summary
+            && summary.due().is_some_and(|due| due <= now)
+        {
+            summary.write();
+        }
+        if self.release_at.take_if(|at| *at <= now).is_some() {
+            self.drain();
+            self.pipes().for_each(Pipe::release);
+        }
+        self.close_finished_outputs();
         Ok(None)
     }
 
-    /// Whether a signal came, and for each pipe whether it is readable and whether our reader left.
-    fn poll(&self, deadline: Option<Instant>) -> io::Result<(bool, [(bool, bool); 2])> {
-        let open = self.pipes.each_ref().map(|pipe| {
-            let pipe = pipe.as_ref()?;
-            Some((pipe.from.as_ref()?.as_fd(), pipe.to.fd))
-        });
-        let mut polled = vec![PollFd::new(self.running.news(), PollFlags::POLLIN)];
-        for &(from, to) in open.iter().flatten() {
-            polled.push(PollFd::new(from, PollFlags::POLLIN));
-            // With no event asked for, `poll` reports only an error or a hangup.
-            polled.push(PollFd::new(to, PollFlags::empty()));
+    /// Returns whether a signal came, and the event of each pipe.
+    fn poll(&self, deadline: Option<Instant>) -> io::Result<(bool, [PipeEvent; 2])> {
+        let mut polled = vec![PollFd::new(self.program.wakeup(), PollFlags::POLLIN)];
+        let mut open = Vec::new();
+        for (index, pipe) in self.routes.pipes.iter().enumerate() {
+            if let Some(pipe) = pipe
+                && let Some(from) = &pipe.from
+            {
+                open.push(index);
+                polled.push(PollFd::new(from.as_fd(), PollFlags::POLLIN));
+                // With no event asked for, `poll` reports only an error or a hangup.
+                polled.push(PollFd::new(pipe.to.0, PollFlags::empty()));
+            }
         }
         let timeout = deadline.map_or(PollTimeout::NONE, |deadline| {
             let left = deadline.saturating_duration_since(Instant::now());
@@ -197,28 +247,15 @@ impl<'a> Relay<'a> {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let mut events = polled.iter().map(|fd| fd.any().unwrap_or(true));
-        let mut next = || events.next() == Some(true);
-        let has_news = next();
-        let events = open.map(|pipe| pipe.map_or((false, false), |_| (next(), next())));
-        Ok((has_news, events))
-    }
-
-    /// Closes our stdin, stdout and stderr as soon as only the program needs them. Stderr is last,
-    /// since a failure of stdout is told there.
-    fn close_unneeded(&mut self) {
-        let Some(nothing) = self.nothing.as_ref().filter(|_| !self.retryable) else {
-            return;
-        };
-        let is_done = |index: usize| self.pipes[index].iter().all(Pipe::is_done);
-        loop {
-            let _ = match self.replaced {
-                0 => dup2_stdin(nothing),
-                1 if is_done(0) => dup2_stdout(nothing),
-                2 if is_done(1) => dup2_stderr(nothing),
-                _ => return,
-            };
-            self.replaced += 1;
+        let has_event = |fd: &PollFd| fd.any().unwrap_or(true);
+        let mut events = [PipeEvent::None; 2];
+        for (index, ends) in open.into_iter().zip(polled[1..].chunks(2)) {
+            if has_event(&ends[1]) {
+                events[index] = PipeEvent::OurReaderLeft;
+            } else if has_event(&ends[0]) {
+                events[index] = PipeEvent::Readable;
+            }
         }
+        Ok((has_event(&polled[0]), events))
     }
 }

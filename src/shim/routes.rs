@@ -1,56 +1,85 @@
-//! Which of the program's streams go through us, and how each is bounded.
+//! Decides which of the program's streams go through us, and how each is bounded.
+//!
+//! A stream that nothing needs to see goes to our caller directly. That costs no copy, and the
+//! program still sees a terminal as one.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::process::Command;
 
-use super::output::Output;
 use super::pipe::Pipe;
 use super::record::Recorder;
+use super::summary::Summary;
+use super::temp_dir::PathWatch;
 use crate::bound::{Name, Stream};
 use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
-use crate::sys::pipe::{is_same_file, is_unwritable};
+use crate::sys::pipe::{enlarge_pipe, is_same_file, is_unwritable};
+
+/// Indexes of a pair of streams.
+pub const STDOUT: usize = 0;
+pub const STDERR: usize = 1;
 
 pub struct Routes<'a> {
-    /// Stdout and stderr. `None` for one that needs no pipe of its own.
-    pipes: [Option<Pipe<'a>>; 2],
+    /// Our own stdout and stderr.
+    outputs: [BorrowedFd<'a>; 2],
+    /// `None` for a stream that needs no pipe of its own.
+    pub pipes: [Option<Pipe<'a>>; 2],
     /// Whether stderr shares the pipe of stdout, which is the only way to keep their order.
-    merged: bool,
-    /// Whether output is held, so that the attempt can be taken back.
-    pub retryable: bool,
+    is_merged: bool,
+    pub summary: Option<Summary>,
+    /// It sees stdout.
+    pub path_watch: Option<PathWatch>,
 }
 
 impl<'a> Routes<'a> {
-    /// `outputs` are our stdout and stderr.
-    pub fn new(policy: &ProgramPolicy, outputs: [BorrowedFd<'a>; 2], retryable: bool) -> Self {
-        // The program gets such a descriptor itself, and fails on it in its own way.
-        let is_broken = outputs.map(is_unwritable);
-        let merged = is_broken == [false; 2] && is_same_file(outputs[0], outputs[1]);
-        let mut treatments = [policy.stdout, policy.stderr];
-        if merged && policy.stderr == Treatment::Pass {
-            treatments[0] = Treatment::Pass;
+    pub fn new(
+        policy: &ProgramPolicy,
+        outputs: [BorrowedFd<'a>; 2],
+        summary: Option<Summary>,
+    ) -> Self {
+        let mut routes = Routes {
+            outputs,
+            pipes: [None, None],
+            is_merged: false,
+            summary,
+            path_watch: None,
+        };
+        if routes.summary.is_some() {
+            // They are never merged, since the summary must tell stdout from stderr.
+            routes.add_pipe(STDOUT, None);
+            routes.add_pipe(STDERR, None);
+        } else if [policy.stdout, policy.stderr] != [Treatment::Pass; 2] {
+            routes.add_bounded_pipes(policy);
         }
-        let pipes = [0, 1].map(|index| {
-            let awaited = policy.await_line.as_deref().filter(|_| index == 0);
-            let keep_first_line = policy.keep_first_line && (merged || index == 1);
-            let stream = stream(policy, treatments[index])
-                .map(|stream| stream.awaiting(awaited).keeping_first_line(keep_first_line));
-            let has_own_pipe = !(is_broken[index] || merged && index == 1);
-            (has_own_pipe && (retryable || stream.is_some())).then(|| Pipe {
-                from: None,
-                stream,
-                recorder: None,
-                to: Output {
-                    fd: outputs[index],
-                    held: retryable.then(Vec::new),
-                },
-                failure: None,
-            })
-        });
-        Routes {
-            pipes,
-            merged,
-            retryable,
+        routes
+    }
+
+    fn add_bounded_pipes(&mut self, policy: &ProgramPolicy) {
+        let [stdout, stderr] = self.outputs;
+        self.is_merged =
+            is_same_file(stdout, stderr) && !is_unwritable(stdout) && !is_unwritable(stderr);
+        if self.is_merged && policy.stderr == Treatment::Pass {
+            return;
+        }
+        if let Some(stream) = stream(policy, policy.stdout) {
+            let stream = stream
+                .awaiting(policy.await_line.as_deref())
+                .keeping_first_line(policy.keep_first_line && self.is_merged);
+            self.add_pipe(STDOUT, Some(stream));
+        }
+        if !self.is_merged
+            && let Some(stream) = stream(policy, policy.stderr)
+        {
+            let stream = stream.keeping_first_line(policy.keep_first_line);
+            self.add_pipe(STDERR, Some(stream));
+        }
+    }
+
+    fn add_pipe(&mut self, index: usize, stream: Option<Stream>) {
+        // The program gets a broken descriptor itself, and fails on it in its own way.
+        if !is_unwritable(self.outputs[index]) {
+            self.pipes[index] = Some(Pipe::new(self.outputs[index], stream));
         }
     }
 
@@ -63,24 +92,40 @@ impl<'a> Routes<'a> {
         }
     }
 
+    /// Has stdout watched for a path below `dir`. Not under `2>&1`: that makes it a log, and a log
+    /// names temporary files that nobody needs.
+    pub fn watch_for_paths_in(&mut self, dir: &Path) {
+        if is_same_file(self.outputs[STDOUT], self.outputs[STDERR]) {
+            return;
+        }
+        self.path_watch = Some(PathWatch::new(dir));
+        if self.pipes[STDOUT].is_none() {
+            self.add_pipe(STDOUT, None);
+        }
+    }
+
     /// Whether the program writes to our caller directly.
     pub fn are_direct(&self) -> bool {
         self.pipes.iter().all(Option::is_none)
     }
 
     /// Makes the pipes, and gives `command` their write ends.
-    pub fn connect(mut self, command: &mut Command) -> io::Result<[Option<Pipe<'a>>; 2]> {
+    pub fn connect(&mut self, command: &mut Command) -> io::Result<()> {
         for (index, pipe) in self.pipes.iter_mut().enumerate() {
             let Some(pipe) = pipe else { continue };
             let (reader, writer) = io::pipe()?;
+            if self.summary.is_some() {
+                // The program must not wait while the summary is rewritten.
+                enlarge_pipe(reader.as_fd());
+            }
             pipe.from = Some(reader);
             match index {
-                0 if self.merged => command.stderr(writer.try_clone()?).stdout(writer),
-                0 => command.stdout(writer),
+                STDOUT if self.is_merged => command.stderr(writer.try_clone()?).stdout(writer),
+                STDOUT => command.stdout(writer),
                 _ => command.stderr(writer),
             };
         }
-        Ok(self.pipes)
+        Ok(())
     }
 }
 

@@ -1,5 +1,16 @@
-//! A child that stands in for us: it gets our signals, dies with us, and we end as it did.
+//! Runs a program so that our caller cannot tell it from us, and a SIGKILL loses none of its output.
+//!
+//! ```text
+//! caller -> front -+-> keeper -> program
+//!                  +-> witness
+//! ```
+//!
+//! The *front* is the process that the caller started. It only passes signals on, and ends as the
+//! keeper did. The *keeper* runs the program and does all the work, so it can finish that work when
+//! the front is killed. The price is one more fork for each run.
 
+mod descendants;
+mod front;
 mod inherited;
 mod signals;
 mod witness;
@@ -12,16 +23,25 @@ use std::process::{Command, ExitCode, ExitStatus};
 use nix::libc;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
-use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
+use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, getsid, setsid};
 
+use super::foreground::Ended;
 pub use inherited::{close_inherited, was_closed};
-pub use signals::{child_has_ended, die_by, stop_signal, take_stop_request, with_last_words};
-use witness::Witness;
+pub use signals::{child_has_ended, die_by, front_was_killed, stop_signal, take_stop_request};
 
+/// Proof that this process is the keeper.
+pub struct Keeper {
+    front: Pid,
+    /// The signals that our caller had blocked.
+    callers_mask: SigSet,
+}
+
+/// The program, as the keeper sees it.
 pub struct Running {
     pid: Pid,
-    news: BorrowedFd<'static>,
-    witness: Option<Witness>,
+    wakeup: BorrowedFd<'static>,
+    /// The session of our caller, which the keeper has left.
+    session: Pid,
 }
 
 /// Makes the command's process die when the thread that starts it does, even by SIGKILL.
@@ -44,67 +64,123 @@ pub fn replace_with(command: &mut Command) -> io::Error {
     unsafe { command.pre_exec(inherited::restore) }.exec()
 }
 
-/// Starts `command`. Any other thread of this process must have every signal blocked.
-pub fn spawn(command: &mut Command) -> io::Result<Running> {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let started = signals::catch().and_then(|news| {
+impl Keeper {
+    /// Splits this process into the front and the keeper, and returns only in the keeper.
+    /// No thread may have been started.
+    pub fn fork() -> io::Result<Keeper> {
+        let callers_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        inherited::stop_ignoring_sigchld();
+        let front = getpid();
+        // SAFETY: the process has one thread, so the copy finds no lock held.
+        match unsafe { fork() }? {
+            ForkResult::Parent { child } => front::serve(child),
+            ForkResult::Child => Ok(Keeper {
+                front,
+                callers_mask,
+            }),
+        }
+    }
+
+    /// Makes each descendant of the program that loses its parent a child of the keeper.
+    pub fn adopt_orphans(&self) {
+        let _ = prctl::set_child_subreaper(true);
+    }
+
+    /// Starts the program, in our caller's process group.
+    pub fn spawn(self, command: &mut Command) -> io::Result<Running> {
+        let mask = self.callers_mask;
         let restore = move || {
-            signals::uncatch();
             inherited::restore()?;
             Ok(mask.thread_set_mask()?)
         };
         // SAFETY: the closure only makes system calls.
         let child = unsafe { tied_to_us(command).pre_exec(restore) }.spawn()?;
         let pid = Pid::from_raw(child.id() as i32);
-        signals::forward_to(Some(pid));
-        // Second, so that it never vouches for a signal that the child was too young to get.
-        let witness = Witness::start();
-        Ok(Running { pid, news, witness })
-    });
-    // What our caller had blocked is blocked in the child, so we may take and forward it.
-    SigSet::empty().thread_set_mask()?;
-    started
+        // A SIGKILL for the caller's process group, or for the shim's name, must miss the keeper.
+        let session = getsid(None)?;
+        let _ = setsid();
+        let _ = prctl::set_name(c"output-keeper");
+        let wakeup = signals::listen(self.front, pid)?;
+        Ok(Running {
+            pid,
+            wakeup,
+            session,
+        })
+    }
 }
 
 impl Running {
-    /// Readable after any signal, until [`Running::status`] is called.
-    pub fn news(&self) -> BorrowedFd<'static> {
-        self.news
+    /// Readable after any signal, until [`Running::exit`] is called.
+    pub fn wakeup(&self) -> BorrowedFd<'static> {
+        self.wakeup
     }
 
-    /// How the child ended, told once. As a container's PID 1, this also reaps its orphans.
-    pub fn status(&mut self) -> io::Result<Option<ExitStatus>> {
-        // Once the child is waited for, its number may be given to another process.
-        SigSet::all().thread_block()?;
-        let _ = nix::unistd::read(self.news, &mut [0; 8]);
-        let is_init = getpid().as_raw() == 1;
-        let wanted = if is_init { -1 } else { self.pid.as_raw() };
-        let mut ended = None;
-        let mut status = 0;
-        // SAFETY: `status` outlives the call.
-        while let pid @ 1.. = unsafe { libc::waitpid(wanted, &mut status, libc::WNOHANG) } {
-            if pid == self.pid.as_raw() {
-                ended = Some(ExitStatus::from_raw(status));
-                signals::forward_to(None);
-                self.witness = None;
+    /// How the program ended, told once. This also reaps the orphans that were adopted.
+    pub fn exit(&mut self) -> io::Result<Option<Ended>> {
+        // Once the child is reaped its id may be reused, so no signal may be forwarded meanwhile.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let _ = nix::unistd::read(self.wakeup, &mut [0; 8]);
+        let mut own = None;
+        while let Some((pid, exit)) = reap_any() {
+            if pid == self.pid {
+                own = Some(exit);
+                signals::forget_child();
             }
         }
-        SigSet::all().thread_unblock()?;
-        Ok(ended)
+        mask.thread_set_mask()?;
+        Ok(own)
+    }
+
+    /// The most memory that the program has had resident so far.
+    pub fn peak_bytes(&self) -> Option<u64> {
+        // Our `/proc` may be that of another PID namespace, so it must name the child itself.
+        let children = std::fs::read_to_string(descendants::CHILDREN).ok()?;
+        let eldest = children.split_whitespace().next()?;
+        let status = std::fs::read_to_string(format!("/proc/{eldest}/status")).ok()?;
+        let line = status.lines().find_map(|it| it.strip_prefix("VmHWM:"))?;
+        let kib: u64 = line.split_whitespace().next()?.parse().ok()?;
+        Some(kib << 10)
+    }
+
+    /// Ends and reaps what the program left running. It needs [`Keeper::adopt_orphans`].
+    pub fn end_descendants(&self) {
+        descendants::end_all(self.session);
     }
 }
 
-/// Goes on in a copy of this process that no one waits for. Returns true in the copy.
+/// Reaps one child that has ended, without waiting.
+fn reap_any() -> Option<(Pid, Ended)> {
+    let mut status = 0;
+    // SAFETY: all zeros is a valid `rusage`.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: `status` and `usage` outlive the call.
+    let pid = unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage) };
+    if pid <= 0 {
+        return None;
+    }
+    let exit = Ended {
+        status: ExitStatus::from_raw(status),
+        peak_bytes: (usage.ru_maxrss as u64) << 10,
+    };
+    Some((Pid::from_raw(pid), exit))
+}
+
+/// Goes on in a process that nobody waits for, and returns true in that one. It is a copy of the
+/// keeper, or the keeper itself if the front is dead. Any signal ends it as it would any program.
 pub fn detach() -> io::Result<bool> {
     // SAFETY: the only other thread that can exist is a stalled one of the archive. It holds no
     // lock that the copy takes but the allocator's, which `fork` looks after.
-    Ok(matches!(unsafe { fork() }?, ForkResult::Child))
+    if !front_was_killed() && unsafe { fork() }?.is_parent() {
+        return Ok(false);
+    }
+    SigSet::empty().thread_set_mask()?;
+    Ok(true)
 }
 
 /// Dies by the child's signal, or returns its exit code.
 pub fn end_as(status: ExitStatus) -> ExitCode {
-    let Some(number) = status.signal() else {
-        return ExitCode::from(status.code().unwrap_or(1) as u8);
-    };
-    die_by(number)
+    match status.signal() {
+        Some(number) => die_by(number),
+        None => ExitCode::from(status.code().unwrap_or(1) as u8),
+    }
 }

@@ -1,4 +1,6 @@
 //! The size, the content and the far end of a pipe.
+//!
+//! These are hints and questions, so none of them fails: on an error they do nothing or say no.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 

@@ -1,6 +1,7 @@
 //! `exec`, `install` and the shims.
 
 mod parity;
+mod summary;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
@@ -94,6 +95,40 @@ fn signals_are_forwarded_and_a_kill_takes_the_child_along() {
     until("the child is dead", || {
         process_state(&pid).is_none_or(|state| state == 'Z')
     });
+}
+
+#[test]
+fn a_kill_leaves_the_bounded_output_with_the_caller_and_all_of_it_in_the_archive() {
+    let scratch = Scratch::new();
+    scratch.write("text", lines(0..100_000));
+    let script = "cat text; echo waiting >&2; touch started; exec sleep 100";
+    let mut command = exec(&scratch, "--max-bytes 1Ki --archive-dir archive", script);
+    let mut process = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .start();
+    until("it has written all", || scratch.exists("started"));
+    process.signal(Signal::SIGKILL);
+    let stdout = std::io::read_to_string(process.0.stdout.take().unwrap()).unwrap();
+    let stderr = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
+    assert!(stdout.starts_with(NOTICE) && stdout.ends_with(&lines(99_960..100_000)));
+    assert!(stdout.len() <= 1024 && stderr == "waiting\n");
+    let mut cat = scratch.sh("./tailbound cat --archive-dir archive archive/sh@*");
+    until("the archive has it all", || {
+        text(&cat.feed("").stdout) == lines(0..100_000)
+    });
+}
+
+#[test]
+fn treat_as_overrules_what_stdout_looks_like() {
+    let scratch = Scratch::new();
+    let run = |kind: &str, input: &str| {
+        let flags = format!("--max-bytes 1Ki --treat-as {kind}");
+        text(&exec(&scratch, &flags, "cat").feed(input).stdout)
+    };
+    assert!(run("data", &lines(0..10_000)) == lines(0..10_000));
+    let cut = run("log", &"---\napiVersion: v1\nkind: Pod\n".repeat(10_000));
+    assert!(cut.starts_with(NOTICE) && cut.len() <= 1024);
 }
 
 #[test]

@@ -1,1 +1,191 @@
-//! Runs through shims are contained and recorded.
+//! Every run of a shim is recorded, and `tailbound runs` explains it.
+
+mod charts;
+mod leftovers;
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::*;
+
+const CLONE: &str = "tmp/_argocd-repo/11111111-1111-4111-8111-111111111111";
+const URL: &str = "https://example.com/shop.git";
+
+/// A repo-server's volume in `tmp` with one clone, and shims in `bin`.
+fn volume() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.mkdir(format!("{CLONE}/apps/web"));
+    let remote = "git remote add origin https://user:hunter2@example.com/shop.git";
+    scratch
+        .sh(&format!("cd {CLONE}; git init -q; {remote}"))
+        .ok();
+    scratch
+        .tailbound("install bin --shim helm --shim kustomize")
+        .ok();
+    scratch
+}
+
+/// Puts a program that runs `script` behind the shims.
+fn real(scratch: &Scratch, name: &str, script: &str) {
+    scratch.write("script", format!("#!/bin/sh\n{script}\n"));
+    scratch.sh(&format!("install -D script real/{name}")).ok();
+}
+
+/// A shell command as the repo-server would start it. `$HOME` is the scratch directory.
+fn as_repo_server(scratch: &Scratch, script: &str) -> Command {
+    let mut command = scratch.sh(&format!("PATH=$HOME/bin:$HOME/real:$PATH; {script}"));
+    command
+        .current_dir(scratch.path(CLONE).join("apps/web"))
+        .env("TAILBOUND_PRESET", "argocd")
+        .env("TAILBOUND_ROOT", scratch.path("tmp"))
+        .env("TMPDIR", scratch.path("tmp"));
+    command
+}
+
+fn sidecar(scratch: &Scratch) -> Daemon {
+    scratch.daemon("--preset argocd --root tmp")
+}
+
+fn render(scratch: &Scratch, daemon: &Daemon, application: &str) -> Command {
+    let script = format!("exec helm template --name-template {application} . --set key=hunter2");
+    let mut command = as_repo_server(scratch, &script);
+    command.env("TAILBOUND_LISTEN", &daemon.address);
+    command
+}
+
+fn runs(scratch: &Scratch, daemon: &Daemon, flags: &str) -> Vec<Value> {
+    let arguments = format!("runs --json --listen {} {flags}", daemon.address);
+    serde_json::from_str(&scratch.tailbound(&arguments).ok()).unwrap()
+}
+
+/// Waits until the newest run has this application and outcome.
+fn await_run(scratch: &Scratch, daemon: &Daemon, application: &str, outcome: &str) -> Value {
+    until(&format!("{application} is {outcome}"), || {
+        let newest = runs(scratch, daemon, "").into_iter().next();
+        newest.is_some_and(|run| run["application"] == application && run["outcome"] == outcome)
+    });
+    runs(scratch, daemon, "").remove(0)
+}
+
+/// Kills the shim, its keeper and the program, whose ids are in `pids`, as a container's death does.
+fn kill_all(scratch: &Scratch, shim: &Process) {
+    let all = format!("{} {}", shim.0.id(), scratch.read("pids").trim());
+    let script = format!("kill -STOP {all}; kill -KILL {all} || true");
+    scratch.sh(&script).ok();
+}
+
+#[test]
+fn runs_name_the_slowest_and_the_largest_application_and_no_secret() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    let hog = "dd if=/dev/zero of=/dev/null bs=64M count=1 2> /dev/null";
+    let wait = "until [ -e $HOME/go ]; do sleep 0.01; done";
+    real(
+        &scratch,
+        "helm",
+        &format!("case $3 in large) {hog};; slow) {wait};; esac"),
+    );
+    let mut slow = render(&scratch, &daemon, "slow").start();
+    await_run(&scratch, &daemon, "slow", "running");
+    for application in ["large", "small"] {
+        render(&scratch, &daemon, application).ok();
+    }
+    scratch.write("go", "");
+    slow.ended();
+    until("all are counted", || {
+        daemon.metric(r#"shim_run_seconds_count{program="helm"}"#) == 3.0
+    });
+
+    assert_eq!(
+        runs(&scratch, &daemon, "--by time")[0]["application"],
+        "slow"
+    );
+    let largest = runs(&scratch, &daemon, "--by memory").remove(0);
+    let words = ["program", "application", "path", "repository", "outcome"].map(|it| &largest[it]);
+    assert_eq!(words, ["helm", "large", "apps/web", URL, "succeeded"]);
+    assert!((64 << 20..80 << 20).contains(&largest["peakBytes"].as_u64().unwrap()));
+    humantime::parse_rfc3339(largest["startedAt"].as_str().unwrap()).unwrap();
+    let up_to_64_mib = r#"shim_peak_bytes_bucket{program="helm",le="67108864"}"#;
+    assert_eq!(daemon.metric(up_to_64_mib), 2.0);
+
+    let table = scratch
+        .tailbound(&format!("runs --listen {}", daemon.address))
+        .ok();
+    assert!(table.lines().nth(1).unwrap().contains(" small "), "{table}");
+    assert!(!(daemon.get("/runs").1 + &daemon.get("/metrics").1).contains("hunter2"));
+}
+
+#[test]
+fn each_way_to_fail_has_its_outcome_its_count_and_a_line_that_names_the_repository() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    let wait = "echo $PPID $$ > $HOME/new; mv $HOME/new $HOME/pids; exec sleep 100";
+    real(
+        &scratch,
+        "helm",
+        &format!("case $3 in bad) exit 1;; oom) kill -9 $$;; esac; {wait}"),
+    );
+    type End = fn(&Scratch, &Process);
+    let ends: [(&str, &str, Option<End>); 5] = [
+        ("bad", "failed", None),
+        ("oom", "killed", None),
+        (
+            "term",
+            "stopped",
+            Some(|_, shim| shim.signal(Signal::SIGTERM)),
+        ),
+        (
+            "kill",
+            "stopped",
+            Some(|_, shim| shim.signal(Signal::SIGKILL)),
+        ),
+        ("container", "lost", Some(kill_all)),
+    ];
+    for (application, outcome, end) in ends {
+        scratch.sh("rm -f pids").ok();
+        let shim = render(&scratch, &daemon, application).start();
+        if let Some(end) = end {
+            until("its memory so far is known", || {
+                let run = await_run(&scratch, &daemon, application, "running");
+                scratch.exists("pids") && run["peakBytes"].is_u64()
+            });
+            end(&scratch, &shim);
+        }
+        let run = await_run(&scratch, &daemon, application, outcome);
+        assert!(run["peakBytes"].as_u64().unwrap() > 0, "{run}");
+        until("it is logged", || {
+            let is_its = |line: &Value| line["application"] == application;
+            daemon
+                .log()
+                .iter()
+                .any(|line| is_its(line) && line["repository"] == URL)
+        });
+    }
+    let counts = ["failed", "killed", "stopped", "lost"].map(|outcome| {
+        daemon.metric(&format!(
+            r#"shim_failures_total{{outcome="{outcome}",program="helm"}}"#
+        ))
+    });
+    assert_eq!(counts, [1.0, 1.0, 2.0, 1.0]);
+    assert_eq!(daemon.metric(r#"shim_runs_total{program="helm"}"#), 5.0);
+    let log = Value::from(daemon.log()).to_string();
+    assert!(log.contains("ARGOCD_EXEC_TIMEOUT") && !log.contains("hunter2"));
+}
+
+#[test]
+fn kustomize_is_known_by_argo_cds_variable_or_else_by_its_path() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    real(&scratch, "kustomize", "true");
+    let script = format!("cd /; kustomize build $HOME/{CLONE}/apps/web");
+    let mut build = as_repo_server(&scratch, &script);
+    build.env("TAILBOUND_LISTEN", &daemon.address).ok();
+    await_run(&scratch, &daemon, "apps/web", "succeeded");
+    build.env("ARGOCD_APP_NAME", "shop").ok();
+    assert_eq!(
+        await_run(&scratch, &daemon, "shop", "succeeded")["repository"],
+        URL
+    );
+}

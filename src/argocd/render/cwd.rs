@@ -1,18 +1,17 @@
 //! Takes helm and kustomize out of a working directory that is sealed, deleted or another clone's.
 //!
 //! An older repo-server lets them inherit its own, which Argo CD may seal at any moment. kustomize
-//! then fails with "unable to make loader", although it was given an absolute path.
+//! then fails with "unable to make loader", although it was given an absolute path. We move only a
+//! command that we know to mean the same in every directory, so an unknown flag keeps the fault.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::argocd::clone_root;
+use super::clone_above;
 use crate::config::Settings;
-use crate::report::shims::ShimReport;
-use crate::shim::steps::{After, Attempt, Before, Call, Steps};
 
 /// Nothing seals or deletes it.
-const SAFE: &str = "/";
+const SAFE_DIRECTORY: &str = "/";
 
 /// Flags that take no value. Any other is taken to have one, unless a flag follows it.
 const SWITCHES: &[&str] = &[
@@ -28,7 +27,7 @@ const SWITCHES: &[&str] = &[
 ];
 
 /// Flags whose value is never a path.
-const NO_PATHS: &[&str] = &[
+const FLAGS_WITHOUT_PATHS: &[&str] = &[
     "--api-versions",
     "--helm-api-versions",
     "--helm-kube-version",
@@ -43,42 +42,28 @@ const NO_PATHS: &[&str] = &[
     "--version",
 ];
 
-pub struct Mover;
-
-impl Mover {
-    /// `None` if the program should stay where it is.
-    pub fn new(settings: &Settings, call: &Call) -> Option<Mover> {
-        let target = absolute_target(&call.arguments)?;
-        // `current_dir` fails for a deleted directory, and `metadata` at or below a sealed one.
-        let usable = std::env::current_dir().ok();
-        let Some(cwd) = usable.filter(|cwd| cwd.join(".").metadata().is_ok()) else {
-            return Some(Mover);
-        };
-        // A clone stays open for as long as a request builds from it.
-        let here = clone_above(settings, &cwd)?;
-        let is_own = target.canonicalize().is_ok_and(|it| it.starts_with(here));
-        (!is_own).then_some(Mover)
+pub fn leave_if_unsafe(settings: &Settings, arguments: &[OsString]) {
+    if let Some(target) = absolute_target(arguments)
+        && !is_safe(settings, target)
+    {
+        let _ = std::env::set_current_dir(SAFE_DIRECTORY);
     }
 }
 
-impl Steps for Mover {
-    fn before(&mut self, _: &Call, _: &mut ShimReport) -> Before {
-        let _ = std::env::set_current_dir(SAFE);
-        Before::Run
-    }
-
-    fn after(&mut self, _: &Call, _: &Attempt, _: &mut ShimReport) -> After {
-        After::Finish
-    }
-}
-
-fn clone_above(settings: &Settings, path: &Path) -> Option<PathBuf> {
-    let is_in_root = |dir: &&Path| {
-        dir.parent()
-            .and_then(|it| clone_root(settings, it))
-            .is_some()
+/// Whether the working directory stays usable while a command works on `target`.
+fn is_safe(settings: &Settings, target: &Path) -> bool {
+    // `current_dir` fails for a deleted directory, and `metadata` at or below a sealed one.
+    let Ok(cwd) = std::env::current_dir() else {
+        return false;
     };
-    path.ancestors().find(is_in_root).map(Into::into)
+    if cwd.join(".").metadata().is_err() {
+        return false;
+    }
+    let Some(clone) = clone_above(settings, &cwd) else {
+        return true;
+    };
+    // A clone stays open for as long as a request builds from it.
+    target.canonicalize().is_ok_and(|it| it.starts_with(clone))
 }
 
 /// What the command works on, if it means the same in every directory.
@@ -104,7 +89,7 @@ fn absolute_target(arguments: &[OsString]) -> Option<&Path> {
         }
     }
     match operands[..] {
-        ["version"] => Some(Path::new(SAFE)),
+        ["version"] => Some(Path::new(SAFE_DIRECTORY)),
         ["build" | "template", target] | ["template" | "show" | "dependency", _, target]
             if target.starts_with('/') =>
         {
@@ -118,7 +103,7 @@ fn means_the_same(flag: &str, value: &str) -> bool {
     let is_on_path = flag == "--helm-command" && !value.contains('/');
     is_on_path
         || SWITCHES.contains(&flag)
-        || NO_PATHS.contains(&flag)
+        || FLAGS_WITHOUT_PATHS.contains(&flag)
         // helm takes several files with commas between them.
         || value.split(',').all(|path| path.starts_with('/'))
 }

@@ -1,4 +1,7 @@
-//! `tailbound doctor`: a dry run, explained for a person.
+//! `tailbound doctor`: a dry run, explained for a person. What is wrong comes first.
+//!
+//! It makes a pass of its own, so it works without a daemon. What only a daemon can know, it takes
+//! from the one that runs, and lacks otherwise.
 
 mod path;
 mod settings;
@@ -14,6 +17,7 @@ pub use settings::of_daemon;
 use super::print::{print, print_json};
 use super::render::{self, section};
 use super::{client, once};
+use crate::argocd;
 use crate::config::{Origin, Settings};
 use crate::display;
 use crate::error::{ErrorContext, Result};
@@ -31,19 +35,18 @@ struct Diagnosis {
     processes: ProcVisibility,
     /// The settings are those of the running daemon.
     from_daemon: bool,
-    /// For each directory.
+    /// What the filesystem of each directory can do.
     #[serde(skip)]
     abilities: Vec<Result<Abilities>>,
 }
 
 pub fn run(mut settings: Settings, json: bool, path: Option<&Path>) -> Result<ExitCode> {
     let dry_run = std::mem::replace(&mut settings.dry_run, true);
-    // One path may be behind any number of others.
-    let reconciler = Reconciler::new(settings, path.map_or(0, |_| usize::MAX));
+    // The action on one path may come after any number of others, so then all are remembered.
+    let max_actions = if path.is_some() { usize::MAX } else { 0 };
+    let reconciler = argocd::sidecar::reconciler(settings, max_actions);
     let settings = &reconciler.settings;
-    let is_needed = settings.is_borrowed || settings.roots.iter().any(|root| root.is_sealed());
-    let daemons = is_needed.then(|| client::status(settings.listen, settings::TIMEOUT).ok());
-    let daemons = daemons.flatten().unwrap_or_default();
+    let daemons = status_of_daemon(settings);
     borrow_reads(&reconciler, &daemons);
     let mut status = once::pass(&reconciler)?;
     status.dry_run = dry_run;
@@ -61,14 +64,23 @@ pub fn run(mut settings: Settings, json: bool, path: Option<&Path>) -> Result<Ex
         from_daemon: settings.is_borrowed,
         abilities: abilities.collect(),
     };
-    match json {
-        true => print_json(&diagnosis.to_json())?,
-        false => print(diagnosis.to_text())?,
+    if json {
+        print_json(&diagnosis.to_json())?;
+    } else {
+        print(diagnosis.to_text())?;
     }
     Ok(ExitCode::from(u8::from(diagnosis.status.has_findings())))
 }
 
-/// The daemon hears reads that leave no trace on the volume.
+/// An empty status if no daemon answers, or if it can know nothing that we do not.
+fn status_of_daemon(settings: &Settings) -> Status {
+    if !settings.is_borrowed && !settings.roots.iter().any(|root| root.is_sealed()) {
+        return Status::default();
+    }
+    client::status(settings.listen, settings::TIMEOUT).unwrap_or_default()
+}
+
+/// Takes the last use of cache entries from the daemon, which sees reads that leave no trace.
 fn borrow_reads(reconciler: &Reconciler, daemons: &Status) {
     for root in &reconciler.roots {
         let path = display::name(&root.spec.path);
@@ -82,13 +94,15 @@ fn borrow_reads(reconciler: &Reconciler, daemons: &Status) {
     }
 }
 
-/// Only the daemon knows what is in a sealed root, which it holds open, and what shims have told
-/// it.
+/// Takes from the daemon what only it knows: what is in a sealed root, which it holds open, and
+/// what shims have told it.
 fn borrow_findings(status: &mut Status, settings: &Settings, daemons: Status) {
     let mut sealed: Vec<String> = Vec::new();
     for (root, own) in settings.roots.iter().zip(&mut status.directories) {
         let known = daemons.directories.iter().find(|it| it.path == own.path);
-        if let Some(known) = known.filter(|_| root.is_sealed()) {
+        if root.is_sealed()
+            && let Some(known) = known
+        {
             own.clone_from(known);
             sealed.push(display::name(&root.path));
         }
@@ -97,7 +111,7 @@ fn borrow_findings(status: &mut Status, settings: &Settings, daemons: Status) {
         let is_sealed = sealed
             .iter()
             .any(|root| Path::new(&it.path).starts_with(root));
-        is_sealed || settings.is_borrowed && it.reason.needs_a_daemon()
+        is_sealed || (settings.is_borrowed && it.reason.needs_a_daemon())
     };
     let lists = [
         (&mut status.findings, daemons.findings),
@@ -135,26 +149,37 @@ impl Diagnosis {
                 origin => format!("{name:<18} {value}  ({})", origin.name()),
             }
         });
-        let title = match self.from_daemon {
-            true => "Settings, as the running daemon has them",
-            false => "Settings",
+        let title = if self.from_daemon {
+            "Settings, as the running daemon has them"
+        } else {
+            "Settings"
         };
-        let unguarded = (self.processes != ProcVisibility::Shared).then_some(
-            "so an open file or cwd does not protect a directory: only its age and flock do",
-        );
-        let processes = [self.processes.describe()].into_iter().chain(unguarded);
+        let mut processes = vec![self.processes.describe()];
+        if self.processes != ProcVisibility::Shared {
+            processes.push("so a process's cwd does not protect a directory");
+        }
         let directories = status.directories.iter().zip(&self.abilities);
         let directories =
             directories.map(|(it, abilities)| render::directory(it, &describe(abilities)));
         [
-            format!("tailbound {version}, running as {user}\n"),
-            section(title, settings.chain(render::warnings(status))),
-            section("Processes", processes.map(String::from)),
-            section("Directories", directories),
+            headline(status),
+            String::from_iter(render::warnings(status).map(|warning| warning + "\n")),
             render::findings_and_notes(status),
             render::planned(status),
+            section("Directories", directories),
+            section("Processes", processes.into_iter().map(String::from)),
+            format!("\ntailbound {version}, running as {user}\n"),
+            section(title, settings),
         ]
         .concat()
+    }
+}
+
+fn headline(status: &Status) -> String {
+    match status.findings.len() + status.unlisted_findings {
+        0 => "No findings.\n".into(),
+        1 => "1 finding needs attention.\n".into(),
+        count => format!("{count} findings need attention.\n"),
     }
 }
 

@@ -1,4 +1,7 @@
 //! `tailbound doctor PATH`: what one path is taken for, by which rule, and what would happen to it.
+//!
+//! It filters a dry run of all roots. That is slower than a look at one path, but it shows what
+//! a budget would do to the path too.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -38,7 +41,7 @@ pub fn explain(
     let (root, relative) = locate(reconciler, path)?;
     let (settings, spec) = (&reconciler.settings, &root.spec);
     let (whole, is_dir) = (display::name(spec.absolute(&relative)), path.is_dir());
-    // What is done to a unit above it is done to it too.
+    // What happens to a directory above the path, or to anything below it, concerns the path too.
     let concerns =
         |other: &str| Path::new(other).starts_with(&whole) || Path::new(&whole).starts_with(other);
     let keep = |list: Vec<Finding>| list.into_iter().filter(|it| concerns(&it.path)).collect();
@@ -51,17 +54,21 @@ pub fn explain(
         policy: Vec::new(),
         findings: keep(status.findings),
         notes: keep(status.notes),
-        planned: (status.planned.into_iter().filter(|it| concerns(&it.path))).collect(),
+        planned: status.planned,
     };
+    explanation.planned.retain(|it| concerns(&it.path));
     if !relative.as_os_str().is_empty() {
         let described = reconciler.describe(root, &relative, &UntilSigterm::default())?;
         explanation.taken_for = described.taken_for;
         explanation.rules = settings.rule_labels(spec, &relative, is_dir);
-        explanation.policy = (described.policy).map_or_else(Vec::new, |it| duties(&it, spec.role));
+        if let Some(policy) = &described.policy {
+            explanation.policy = duties(policy, spec.role);
+        }
     }
-    match json {
-        true => print_json(&explanation)?,
-        false => print(explanation.to_text())?,
+    if json {
+        print_json(&explanation)?;
+    } else {
+        print(explanation.to_text())?;
     }
     Ok(ExitCode::from(u8::from(!explanation.findings.is_empty())))
 }
@@ -70,11 +77,13 @@ pub fn explain(
 /// symlink at its end is not followed.
 fn locate<'a>(reconciler: &'a Reconciler, path: &Path) -> Result<(&'a Root, PathBuf)> {
     let shown = display::name(path);
-    let real = match (path.is_symlink(), path.parent(), path.file_name()) {
-        (true, Some(parent), Some(name)) => {
-            (Path::new(".").join(parent).canonicalize()).map(|it| it.join(name))
-        }
-        _ => path.canonicalize(),
+    let real = if path.is_symlink()
+        && let (Some(parent), Some(name)) = (path.parent(), path.file_name())
+    {
+        let real_parent = Path::new(".").join(parent).canonicalize();
+        real_parent.map(|it| it.join(name))
+    } else {
+        path.canonicalize()
     };
     let real = real.context(format!("find {shown}"))?;
     let inside = reconciler.roots.iter().filter_map(|root| {
@@ -91,22 +100,28 @@ fn locate<'a>(reconciler: &'a Reconciler, path: &Path) -> Result<(&'a Root, Path
 }
 
 fn duties(policy: &Policy, role: Role) -> Vec<String> {
-    let limit = display::size(policy.max_bytes as u64);
-    let age = policy.max_age.map(humantime::format_duration);
-    let duties = [
-        (policy.bound).then(|| format!("a log here is bounded to {limit}")),
-        (policy.repair).then(|| "lost permissions are given back".into()),
-        (policy.git).then(|| "what a killed git leaves is cleared".into()),
-        age.and_then(|age| match role {
-            Role::Output if policy.bound && !policy.is_unit() => {
-                Some(format!("a closed log here goes after {age} unchanged"))
-            }
-            _ if !policy.is_unit() => None,
-            Role::Cache => Some(format!("it goes after {age} unused")),
-            _ => Some(format!("it goes after {age} unchanged")),
-        }),
-    ];
-    duties.into_iter().flatten().collect()
+    let mut duties = Vec::new();
+    if policy.bound {
+        let limit = display::size(policy.max_bytes as u64);
+        duties.push(format!("a log here is bounded to {limit}"));
+    }
+    if policy.repair {
+        duties.push("lost permissions are given back".into());
+    }
+    if policy.git {
+        duties.push("what a killed git leaves is cleared".into());
+    }
+    let Some(age) = policy.max_age.map(humantime::format_duration) else {
+        return duties;
+    };
+    if policy.is_unit() && role == Role::Cache {
+        duties.push(format!("it goes after {age} unused"));
+    } else if policy.is_unit() {
+        duties.push(format!("it goes after {age} unchanged"));
+    } else if policy.bound && role == Role::Output {
+        duties.push(format!("a closed log here goes after {age} unchanged"));
+    }
+    duties
 }
 
 impl Explanation {

@@ -1,4 +1,7 @@
 //! Lets a bare `doctor` judge the volume as the daemon beside it does.
+//!
+//! A shell in the daemon's container has its variables, and lacks only its flags. So we take the
+//! daemon's settings unless the user has given others, and then they may not be what the daemon has.
 
 use std::time::Duration;
 
@@ -6,16 +9,15 @@ use crate::cli::client;
 use crate::config::{Input, Origin, PREFIX, SPECS, Settings};
 
 pub const TIMEOUT: Duration = Duration::from_secs(2);
-/// These say how to reach the daemon and how to speak, and not what to do to a volume.
-const OWN: [&str; 3] = ["LISTEN", "LOG", "LOG_FORMAT"];
+/// These say how to reach the daemon and how to log, and not what to do to a volume.
+const NOT_COMPARED: [&str; 3] = ["LISTEN", "LOG", "LOG_FORMAT"];
 
-/// The daemon's settings, unless none answers or `own` has any that it does not share. A shell in
-/// its container has its variables, and only lacks its flags.
+/// The daemon's settings, unless none answers or `own` has any that it does not share.
 pub fn of_daemon(own: &Settings, input: &Input) -> Option<Settings> {
     let mut set = own
         .effective
         .iter()
-        .filter(|(name, _)| !OWN.contains(&name.as_str()));
+        .filter(|(name, _)| !NOT_COMPARED.contains(&name.as_str()));
     if !own.problems.is_empty() || set.clone().any(|(_, it)| it.origin == Origin::Flag) {
         return None;
     }
@@ -32,18 +34,17 @@ pub fn of_daemon(own: &Settings, input: &Input) -> Option<Settings> {
         read_file: input.read_file,
         ..Input::default()
     };
-    for (spec, set) in SPECS
-        .iter()
-        .filter_map(|it| Some((it, daemons.settings.get(it.name)?)))
-    {
-        let value = set.value.as_str().into();
-        match set.origin {
-            Origin::Flag => borrowed.flags.insert(spec.name, value),
-            Origin::Variable => {
-                (borrowed.variables).insert(format!("{PREFIX}{}", spec.name), value)
-            }
-            _ => None,
+    for spec in SPECS {
+        let Some(set) = daemons.settings.get(spec.name) else {
+            continue;
         };
+        let value = set.value.as_str().into();
+        if set.origin == Origin::Flag {
+            borrowed.flags.insert(spec.name, value);
+        } else if set.origin == Origin::Variable {
+            let name = format!("{PREFIX}{}", spec.name);
+            borrowed.variables.insert(name, value);
+        }
     }
     let mut settings = Settings::load(&borrowed, daemons.cwd.as_ref());
     settings.listen = own.listen;

@@ -11,3 +11,13 @@
   rules:
     - {regex: '(helm-|helm-lint|helm-plugin-(.+-)?|kustomize-(helm-)?)[0-9]+', type: dir, entry: true}
     - {regex: 'kust-plugin-config-[0-9]+', type: file, entry: true}
+    # helmfile leaves the first for each patched release, and the second when it is killed.
+    - {regex: '(chartify|helmfile)[0-9]+', entry: true}
+    # A shim's temporary directory. Its run holds a lock on it, so one without a lock is dead.
+    - {regex: 'tailbound-run-[A-Za-z0-9]{6}', type: dir, entry: true, staleAfter: 5s}
+    # One that was kept, because the run's output names a file in it, and the link to it.
+    - {regex: 'tailbound-run-[A-Za-z0-9]{6}(-kept)?', entry: true}
+
+# A plugin's stdout is the manifests, and its stderr becomes the Application's condition.
+- {program: git, stdout: pass, stderr: pass}
+- {program: [helm, kustomize, helmfile], stdout: pass, maxBytes: 32Ki, keepFirstLine: true, steps: argocd}

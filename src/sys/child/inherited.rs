@@ -1,5 +1,7 @@
-//! What our caller gave this process, and Rust's runtime changes before `main`: it opens
-//! `/dev/null` on a closed standard descriptor, and ignores SIGPIPE. A child gets the originals.
+//! Remembers the state that our caller gave this process, so that a child gets the same.
+//!
+//! Before `main`, Rust's runtime opens `/dev/null` on a closed standard descriptor, and ignores
+//! SIGPIPE. To see the originals we must look earlier still, which costs every start four calls.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -9,6 +11,7 @@ use nix::libc;
 
 static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 static SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+static SIGCHLD_IGNORED: AtomicBool = AtomicBool::new(false);
 
 /// The C library calls this before Rust's runtime starts.
 #[used]
@@ -32,8 +35,28 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-pub fn ignored_sigpipe() -> bool {
-    SIGPIPE_IGNORED.load(Relaxed)
+/// Whether our caller had this signal ignored, as `nohup` does.
+pub fn is_ignored_by_caller(signal: i32) -> bool {
+    match signal {
+        libc::SIGPIPE => SIGPIPE_IGNORED.load(Relaxed),
+        libc::SIGCHLD if SIGCHLD_IGNORED.load(Relaxed) => true,
+        _ => is_ignored(signal),
+    }
+}
+
+/// While SIGCHLD is ignored, the kernel discards the exit status of every child.
+pub fn stop_ignoring_sigchld() {
+    // SAFETY: the default action runs no code of ours.
+    let before = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    SIGCHLD_IGNORED.store(before == libc::SIG_IGN, Relaxed);
+}
+
+/// Closes stdin, stdout and stderr, in a process that will neither use them nor keep a file open.
+pub fn close_standard() {
+    for fd in 0..3 {
+        // SAFETY: no value owns these, and std takes a closed one for an empty one.
+        unsafe { libc::close(fd) };
+    }
 }
 
 /// Whether this process was started with that standard descriptor closed.
@@ -46,11 +69,10 @@ pub fn was_closed(fd: BorrowedFd) -> bool {
 /// Closes the descriptors above stderr that our caller gave us, once the child has its own.
 /// They may be a lock, or a pipe whose end someone waits for.
 pub fn close_inherited() {
-    for entry in std::fs::read_dir("/proc/self/fd")
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
+    let Ok(entries) = std::fs::read_dir("/proc/self/fd") else {
+        return;
+    };
+    for entry in entries.flatten() {
         let Some(fd @ 3..) = entry.file_name().to_str().and_then(|fd| fd.parse().ok()) else {
             continue;
         };
@@ -65,7 +87,7 @@ pub fn close_inherited() {
 
 /// For a child, just before its `exec`.
 pub fn restore() -> io::Result<()> {
-    let on_sigpipe = if ignored_sigpipe() {
+    let on_sigpipe = if SIGPIPE_IGNORED.load(Relaxed) {
         libc::SIG_IGN
     } else {
         libc::SIG_DFL
@@ -73,6 +95,9 @@ pub fn restore() -> io::Result<()> {
     // SAFETY: neither action runs code of ours, and nothing uses the descriptors again.
     unsafe {
         libc::signal(libc::SIGPIPE, on_sigpipe);
+        if SIGCHLD_IGNORED.load(Relaxed) {
+            libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+        }
         for (fd, closed) in (0..).zip(&CLOSED) {
             if closed.load(Relaxed) {
                 libc::close(fd);

@@ -1,221 +1,205 @@
-//! Catches every signal that can be caught, and forwards it to the child.
+//! The keeper's side of signals: it acts on the front's notices, and on the front's death.
 //!
 //! This is done in a handler, not in the relay's loop, so that it also works while the relay waits
-//! for a slow reader. The handler interrupts that wait, and leaves a note of what came.
+//! for a slow reader. The handler interrupts that wait, and records what came. All other signals
+//! stay blocked in the keeper, so one that is sent to both processes arrives once.
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 
 use nix::errno::Errno;
 use nix::libc::{self, c_int};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getppid};
 
-use super::{inherited, witness};
-
-/// The child's pid, or 0 while there is none.
+static FRONT: AtomicI32 = AtomicI32::new(0);
+static FRONT_WAS_KILLED: AtomicBool = AtomicBool::new(false);
+/// The program's pid, or 0 once it has been reaped.
 static CHILD: AtomicI32 = AtomicI32::new(0);
 /// An eventfd that each signal makes readable.
-static NEWS: AtomicI32 = AtomicI32::new(-1);
-/// One bit for each signal that our caller had ignored, as `nohup` does.
-static IGNORED: AtomicU64 = AtomicU64::new(0);
+static WAKEUP: AtomicI32 = AtomicI32::new(-1);
 static STOP_REQUEST: AtomicBool = AtomicBool::new(false);
 static STOP_SIGNAL: AtomicI32 = AtomicI32::new(0);
-static LAST_WORDS: AtomicPtr<LastWords> = AtomicPtr::new(std::ptr::null_mut());
 
-/// For stdout and for stderr.
-type LastWords<'a> = [&'a [u8]; 2];
-
-/// SIGTTIN and SIGTTOU stop the whole group by themselves, and could not stop us if we caught them.
-fn caught() -> impl Iterator<Item = c_int> {
-    use libc::{SIGKILL, SIGSTOP, SIGTTIN, SIGTTOU};
-    (1..32)
-        .filter(|&signal| !matches!(signal, SIGKILL | SIGSTOP | SIGTTIN | SIGTTOU))
-        .chain(libc::SIGRTMIN()..=libc::SIGRTMAX().min(64))
+/// Says that the front got a signal. It travels as the value of a real-time signal, because the
+/// kernel queues those in order.
+pub struct Notice {
+    pub signal: c_int,
+    pub delivery: Delivery,
+    /// Whether it ends a program that has no handler for it.
+    pub is_fatal: bool,
 }
 
-fn bit(signal: c_int) -> u64 {
-    1 << (signal - 1)
+/// Who must still get the signal.
+#[derive(Clone, Copy)]
+pub enum Delivery {
+    ToProgram,
+    /// It went to a group that the front leads. If the program has made a group of its own, that
+    /// would have been the same group without us.
+    ToItsOwnGroup,
+    /// It went to the caller's process group, which the program is in.
+    Done,
 }
 
-fn was_ignored(signal: c_int) -> bool {
-    IGNORED.load(SeqCst) & bit(signal) != 0
-}
-
-/// Installs the handler, and returns the action that it replaces.
-fn handle(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: all zeros is a valid `sigaction`, and `on_signal` is async-signal-safe.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        let mut before: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = on_signal as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO;
-        libc::sigfillset(&mut action.sa_mask);
-        libc::sigaction(signal, &action, &mut before);
-        before.sa_sigaction
+impl Notice {
+    pub fn send(&self, keeper: Pid) {
+        let bytes = [
+            self.signal as u8,
+            self.delivery as u8,
+            self.is_fatal.into(),
+            0,
+        ];
+        let value = libc::sigval {
+            sival_ptr: std::ptr::without_provenance_mut(u32::from_le_bytes(bytes) as usize),
+        };
+        // SAFETY: the value is a number, and nothing reads through it.
+        unsafe { libc::sigqueue(keeper.as_raw(), libc::SIGRTMIN(), value) };
     }
-}
 
-/// Returns a descriptor that each signal makes readable. Signals must be blocked meanwhile.
-pub fn catch() -> io::Result<BorrowedFd<'static>> {
-    if NEWS.load(SeqCst) < 0 {
-        // SAFETY: it takes no pointers.
-        let news = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
-        NEWS.store(Errno::result(news)?, SeqCst);
-        for signal in caught() {
-            let is_ignored = handle(signal) == libc::SIG_IGN;
-            if is_ignored && (signal != libc::SIGPIPE || inherited::ignored_sigpipe()) {
-                IGNORED.fetch_or(bit(signal), SeqCst);
-            }
+    fn from_value(value: libc::sigval) -> Notice {
+        let [signal, delivery, is_fatal, _] = (value.sival_ptr.addr() as u32).to_le_bytes();
+        Notice {
+            signal: signal.into(),
+            delivery: match delivery {
+                0 => Delivery::ToProgram,
+                1 => Delivery::ToItsOwnGroup,
+                _ => Delivery::Done,
+            },
+            is_fatal: is_fatal != 0,
         }
     }
-    // SAFETY: it is never closed.
-    Ok(unsafe { BorrowedFd::borrow_raw(NEWS.load(SeqCst)) })
-}
 
-/// For a child before its `exec`: gives each signal the action that our caller had set.
-pub fn uncatch() {
-    for signal in caught() {
-        let action = if was_ignored(signal) {
-            libc::SIG_IGN
-        } else {
-            libc::SIG_DFL
-        };
-        // SAFETY: neither action runs code of ours.
-        unsafe { libc::signal(signal, action) };
+    fn obey(&self) {
+        use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        let child = CHILD.load(SeqCst);
+        if child != 0 {
+            // SAFETY: these take no pointers.
+            unsafe {
+                match self.delivery {
+                    Delivery::ToProgram => libc::kill(child, self.signal),
+                    Delivery::ToItsOwnGroup if libc::getpgid(child) == child => {
+                        libc::kill(-child, self.signal)
+                    }
+                    _ => 0,
+                }
+            };
+        }
+        let asks_to_stop = matches!(self.signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
+        if self.is_fatal && (asks_to_stop || child == 0 || self.signal == libc::SIGKILL) {
+            STOP_REQUEST.store(true, SeqCst);
+            STOP_SIGNAL.store(self.signal, SeqCst);
+        }
     }
 }
 
-pub fn forward_to(child: Option<Pid>) {
-    CHILD.store(child.map_or(0, Pid::as_raw), SeqCst);
+/// Starts to act on signals, and returns a descriptor that each one makes readable. Every signal
+/// must be blocked.
+pub fn listen(front: Pid, child: Pid) -> io::Result<BorrowedFd<'static>> {
+    FRONT.store(front.as_raw(), SeqCst);
+    CHILD.store(child.as_raw(), SeqCst);
+    // SAFETY: it takes no pointers.
+    let wakeup = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
+    WAKEUP.store(Errno::result(wakeup)?, SeqCst);
+
+    let mut others = *SigSet::all().as_ref();
+    // SAFETY: all zeros is a valid `sigaction` and `timespec`, every pointer is to a local, and
+    // `on_signal` is async-signal-safe.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = on_signal as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO;
+        action.sa_mask = others;
+        for signal in [libc::SIGCHLD, libc::SIGRTMIN()] {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+            libc::sigdelset(&mut others, signal);
+        }
+        // These went to the process group while the keeper was in it, perhaps before the program
+        // existed.
+        let at_once: libc::timespec = std::mem::zeroed();
+        while let signal @ 1.. = libc::sigtimedwait(&others, std::ptr::null_mut(), &at_once) {
+            libc::kill(child.as_raw(), signal);
+        }
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGRTMIN() as libc::c_ulong);
+        check_front();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &others, std::ptr::null_mut());
+    }
+    // SAFETY: it is never closed.
+    Ok(unsafe { BorrowedFd::borrow_raw(wakeup) })
 }
 
-/// Whether SIGHUP, SIGINT, SIGQUIT or SIGTERM came since the last call. SIGKILL often follows them.
+pub fn forget_child() {
+    CHILD.store(0, SeqCst);
+}
+
+/// Whether a [`stop_signal`] came since the last call.
 pub fn take_stop_request() -> bool {
     STOP_REQUEST.swap(false, SeqCst)
 }
 
-/// The last of those four, or of any fatal signal that came when there was no child to take it.
+/// The last signal with which the caller tried to end the run: SIGHUP, SIGINT, SIGQUIT, SIGTERM or
+/// SIGKILL, or any fatal one that came after the program had ended.
 pub fn stop_signal() -> Option<i32> {
-    Some(STOP_SIGNAL.load(SeqCst)).filter(|&signal| signal != 0)
+    match STOP_SIGNAL.load(SeqCst) {
+        0 => None,
+        signal => Some(signal),
+    }
+}
+
+pub fn front_was_killed() -> bool {
+    FRONT_WAS_KILLED.load(SeqCst)
 }
 
 /// Whether there is no child, or one that only has to be waited for.
 pub fn child_has_ended() -> bool {
     let child = Pid::from_raw(CHILD.load(SeqCst));
-    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-    child.as_raw() == 0 || waitid(Id::Pid(child), peek) != Ok(WaitStatus::StillAlive)
+    child.as_raw() == 0 || !is_live_child(child)
 }
 
-/// Runs `work`. A fatal signal in that time writes `words` to stdout and stderr, and ends us.
-pub fn with_last_words<T>(words: LastWords, work: impl FnOnce() -> T) -> T {
-    struct Forget;
-    impl Drop for Forget {
-        fn drop(&mut self) {
-            LAST_WORDS.store(std::ptr::null_mut(), SeqCst);
-            handle(libc::SIGCHLD);
-        }
-    }
-    let _forget = Forget;
-    // SAFETY: the default action runs no code of ours, and so interrupts no call of `work`.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    LAST_WORDS.store((&raw const words).cast_mut().cast(), SeqCst);
-    work()
+/// Whether `pid` is a child of this process that has not ended.
+pub fn is_live_child(pid: Pid) -> bool {
+    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    waitid(Id::Pid(pid), peek) == Ok(WaitStatus::StillAlive)
 }
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     let errno = Errno::last_raw();
-    // SAFETY: the kernel passes a valid `info`, and all these calls are async-signal-safe.
+    // SAFETY: the kernel passes a valid `info`. Its value is set if the code is `SI_QUEUE`.
     unsafe {
-        let from_kernel = (*info).si_code > 0;
-        match signal {
-            // Our own crash.
-            libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE | libc::SIGSYS
-                if from_kernel =>
-            {
-                die_by(signal)
-            }
-            libc::SIGCHLD if from_kernel => {}
-            // Our own write, whose error says the same.
-            libc::SIGPIPE | libc::SIGXFSZ
-                if (*info).si_code == libc::SI_USER && (*info).si_pid() == libc::getpid() => {}
-            _ => receive(signal),
+        if signal != libc::SIGCHLD && (*info).si_code == libc::SI_QUEUE {
+            Notice::from_value((*info).si_value()).obey();
         }
-        libc::write(NEWS.load(SeqCst), (&1u64 as *const u64).cast(), 8);
     }
+    check_front();
+    // SAFETY: it reads eight bytes of a constant.
+    unsafe { libc::write(WAKEUP.load(SeqCst), (&1u64 as *const u64).cast(), 8) };
     Errno::set_raw(errno);
 }
 
-fn receive(signal: c_int) {
-    use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGURG, SIGWINCH};
-    let child = CHILD.load(SeqCst);
-    if child != 0 {
-        forward(signal, child);
+/// The front dies before the keeper only by SIGKILL, which was meant for the program.
+fn check_front() {
+    if getppid().as_raw() != FRONT.load(SeqCst) && !FRONT_WAS_KILLED.swap(true, SeqCst) {
+        let kill = Notice {
+            signal: libc::SIGKILL,
+            delivery: Delivery::ToProgram,
+            is_fatal: true,
+        };
+        kill.obey();
     }
-    match signal {
-        SIGCHLD | SIGCONT | SIGURG | SIGWINCH => {}
-        _ if was_ignored(signal) => {}
-        SIGTSTP => suspend(),
-        _ if child == 0 || matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) => {
-            STOP_REQUEST.store(true, SeqCst);
-            STOP_SIGNAL.store(signal, SeqCst);
-            say_last_words(signal);
-        }
-        _ => {}
-    }
-}
-
-fn forward(signal: c_int, child: libc::pid_t) {
-    // SAFETY: they take no pointers.
-    unsafe {
-        if !witness::has_had(signal) {
-            libc::kill(child, signal);
-        } else if libc::getpgid(child) == child && libc::getpgrp() == libc::getpid() {
-            // The child has made a group of its own, which without us would be the signalled one.
-            libc::kill(-child, signal);
-        }
-    }
-}
-
-/// Stops as SIGTSTP does by default, so that a shell sees its job stop.
-fn suspend() {
-    let only = SigSet::from(nix::sys::signal::Signal::SIGTSTP);
-    // SAFETY: the default action runs no code of ours.
-    unsafe {
-        libc::signal(libc::SIGTSTP, libc::SIG_DFL);
-        libc::raise(libc::SIGTSTP);
-    }
-    let _ = only.thread_unblock();
-    let _ = only.thread_block();
-    handle(libc::SIGTSTP);
-}
-
-fn say_last_words(signal: c_int) {
-    // SAFETY: the pointer is set only while `with_last_words` borrows what it points to.
-    let Some(words) = (unsafe { LAST_WORDS.load(SeqCst).as_ref() }) else {
-        return;
-    };
-    // If the reader has stalled, another signal must still end us.
-    uncatch();
-    let _ = SigSet::all().thread_unblock();
-    for (fd, bytes) in (libc::STDOUT_FILENO..).zip(words) {
-        // SAFETY: `bytes` is valid for its length.
-        unsafe { libc::write(fd, bytes.as_ptr().cast(), bytes.len()) };
-    }
-    die_by(signal)
 }
 
 pub fn die_by(signal: c_int) -> ! {
-    // A core of ours would only overwrite the child's.
+    // A core dump of ours would only overwrite the child's.
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-    // SAFETY: the default action runs no code of ours.
+    let mut only = *SigSet::empty().as_ref();
+    // SAFETY: the default action runs no code of ours, and `only` outlives the calls.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
-        let _ = SigSet::all().thread_unblock();
+        libc::sigaddset(&mut only, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, std::ptr::null_mut());
         // PID 1 survives its own signals.
         libc::_exit(128 + signal)
     }

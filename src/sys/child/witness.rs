@@ -1,111 +1,118 @@
-//! Tells a signal to our process group from one to us alone.
+//! Tells a signal to our process group from one to the front alone.
 //!
-//! The child has had the first kind already, and must not get it twice, but Linux delivers both
-//! alike. So a third process, the witness, stands in the group with every signal blocked. If a
+//! The program has had the first kind already, and must not get it twice, but Linux delivers both
+//! alike. So one more process, the witness, stands in the group with every signal blocked. If a
 //! signal is pending there too, it went to the group. Linux signals a group's newest member first,
-//! so the witness has it before our handler asks.
+//! so the witness has it before the front asks.
 //!
-//! The witness shares our memory and descriptors. That makes it nearly as cheap as a thread, and
-//! it keeps no pipe open that we have closed.
+//! The witness shares the front's memory and descriptors. That makes it nearly as cheap as a thread,
+//! but it has no thread-local storage of its own, so it may use little but raw system calls.
 
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
 
-use nix::libc::{self, c_int, c_void};
-
-/// Our end of the connection to the witness, or -1.
-static ASK: AtomicI32 = AtomicI32::new(-1);
+use nix::libc::{self, c_int, c_long, c_void};
 
 const STACK_WORDS: usize = 4 << 10;
 /// For a witness that someone has stopped or killed.
-const PATIENCE: Duration = Duration::from_secs(2);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+/// The size of the kernel's signal set.
+const SET_BYTES: usize = size_of::<u64>();
 
 pub struct Witness {
     pid: libc::pid_t,
-    _ours: UnixStream,
-    _theirs: Box<(UnixStream, libc::pid_t)>,
+    socket: UnixStream,
+    /// After one missed answer, later ones would belong to the wrong question.
+    has_failed: bool,
+    _argument: Box<Argument>,
     _stack: Vec<u128>,
+}
+
+struct Argument {
+    socket: UnixStream,
+    parent: libc::pid_t,
 }
 
 impl Witness {
     /// Signals must be blocked. Without a witness, as under qemu-user, every signal is forwarded.
     pub fn start() -> Option<Witness> {
         let (ours, theirs) = UnixStream::pair().ok()?;
-        ours.set_read_timeout(Some(PATIENCE)).ok()?;
-        let theirs = Box::new((theirs, nix::unistd::getpid().as_raw()));
+        ours.set_read_timeout(Some(ANSWER_TIMEOUT)).ok()?;
+        let argument = Box::new(Argument {
+            socket: theirs,
+            parent: nix::unistd::getpid().as_raw(),
+        });
         let mut stack: Vec<u128> = Vec::with_capacity(STACK_WORDS);
         // With no exit signal, it is hidden from any `wait` that does not ask for such children.
         let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_FS;
-        // SAFETY: `serve` only makes system calls. Its stack and argument outlive it.
+        // SAFETY: `serve` takes no lock and does not allocate. Its stack and its argument are freed
+        // only after `drop` has reaped it.
         let pid = unsafe {
             let top = stack.as_mut_ptr().add(STACK_WORDS);
-            libc::clone(
-                serve,
-                top.cast(),
-                flags,
-                (&raw const *theirs).cast_mut().cast(),
-            )
+            let argument = (&raw const *argument).cast_mut();
+            libc::clone(serve, top.cast(), flags, argument.cast())
         };
-        (pid > 0).then(|| {
-            ASK.store(ours.as_raw_fd(), SeqCst);
-            Witness {
-                pid,
-                _ours: ours,
-                _theirs: theirs,
-                _stack: stack,
-            }
+        if pid <= 0 {
+            return None;
+        }
+        Some(Witness {
+            pid,
+            socket: ours,
+            has_failed: false,
+            _argument: argument,
+            _stack: stack,
         })
+    }
+
+    /// Whether `signal` is pending at the witness, which then forgets it.
+    pub fn has_had(&mut self, signal: c_int) -> bool {
+        let mut answer = [0];
+        self.has_failed = self.has_failed
+            || self.socket.write_all(&[signal as u8]).is_err()
+            || self.socket.read_exact(&mut answer).is_err();
+        answer == [1]
     }
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        ASK.store(-1, SeqCst);
-        // SAFETY: the pid is our child's until this wait.
+        // SAFETY: the pid is our child's until this wait. The front has no signal handler that
+        // could interrupt it.
         unsafe {
             libc::kill(self.pid, libc::SIGKILL);
-            while libc::waitpid(self.pid, std::ptr::null_mut(), libc::__WALL) < 0
-                && nix::errno::Errno::last_raw() == libc::EINTR
-            {}
+            libc::waitpid(self.pid, std::ptr::null_mut(), libc::__WALL);
         }
     }
 }
 
-/// Whether `signal` is pending at the witness, which then forgets it. Async-signal-safe.
-pub fn has_had(signal: c_int) -> bool {
-    let socket = ASK.load(SeqCst);
-    let mut byte = signal as u8;
-    // SAFETY: `byte` outlives both calls.
-    let answered = socket >= 0
-        && unsafe {
-            libc::write(socket, (&raw const byte).cast(), 1) == 1
-                && libc::read(socket, (&raw mut byte).cast(), 1) == 1
-        };
-    if !answered {
-        ASK.store(-1, SeqCst);
-    }
-    answered && byte == 1
-}
-
 extern "C" fn serve(argument: *mut c_void) -> c_int {
-    // SAFETY: the argument is the box of `start`, and every pointer is to a live local. `errno` is
-    // shared too, but a call here fails only while the handler that asked has it saved.
+    // SAFETY: the argument is the box of `start`, and every other pointer is to a local or a
+    // constant. The only thread-local state that these calls can touch is the front's `errno`, when
+    // they fail. Only `rt_sigtimedwait` is expected to, while the front waits for the answer. If
+    // the front has given up waiting, the worst is that it misreads one error.
     unsafe {
-        let (socket, parent) = &*argument.cast::<(UnixStream, libc::pid_t)>();
-        let mut socket: &UnixStream = socket;
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        let Argument { socket, parent } = &*argument.cast::<Argument>();
+        let socket = c_long::from(socket.as_raw_fd());
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
         // Under our name, `pkill` would signal us both, which would pass for a signal to the group.
         libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
-        let mut asked = [0];
-        while libc::getppid() == *parent && socket.read_exact(&mut asked).is_ok() {
-            let mut only: libc::sigset_t = std::mem::zeroed();
-            libc::sigaddset(&mut only, asked[0].into());
-            let at_once: libc::timespec = std::mem::zeroed();
-            let had = libc::sigtimedwait(&only, std::ptr::null_mut(), &at_once) > 0;
-            let _ = socket.write_all(&[had.into()]);
+        let at_once: libc::timespec = std::mem::zeroed();
+        let mut signal = 0_u8;
+        while libc::getppid() == *parent
+            && libc::syscall(libc::SYS_read, socket, &raw mut signal, 1_usize) == 1
+        {
+            let only: u64 = 1 << (signal - 1);
+            let taken = libc::syscall(
+                libc::SYS_rt_sigtimedwait,
+                &raw const only,
+                std::ptr::null_mut::<libc::siginfo_t>(),
+                &raw const at_once,
+                SET_BYTES,
+            );
+            let answer = u8::from(taken > 0);
+            libc::syscall(libc::SYS_write, socket, &raw const answer, 1_usize);
         }
     }
     0

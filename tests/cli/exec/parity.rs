@@ -41,6 +41,16 @@ fn group(process: &Process) -> Pid {
     Pid::from_raw(process.0.id() as i32)
 }
 
+/// Waits until the keeper has left the process group, and the witness stands in it.
+fn await_helpers(shim: &Process) {
+    let children = format!("/proc/{0}/task/{0}/children", shim.0.id());
+    until("both helpers are ready", || {
+        let pids = std::fs::read_to_string(&children).unwrap();
+        let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm"));
+        String::from_iter(pids.split(' ').flat_map(name)) == "output-keeper\nsignal-witness\n"
+    });
+}
+
 /// `true`, unlike `:`, does not end the shell if its redirection fails.
 const IDLE: &str = "true > started; while :; do sleep 0.01 > /dev/null; done";
 
@@ -53,15 +63,14 @@ fn every_fatal_signal_ends_it_with_its_output_written() {
     ];
     for number in signals.map(|signal| signal as i32).into_iter().chain([40]) {
         let seen = alike(|scratch, run| {
-            let script = "ulimit -c 0; echo progress; true > started; exec sleep 100";
+            let script =
+                "ulimit -c 0; echo $$ > pid; echo progress; true > started; exec sleep 100";
             // The suite may itself have been started with some signals ignored.
             let mut process = start(scratch, &format!("env --default-signal {run}"), script);
-            let pid = process.0.id();
+            let (pid, program) = (process.0.id(), scratch.read("pid"));
             until("the shell, which defers SIGINT, has gone", || {
-                let children = format!("/proc/{pid}/task/{pid}/children");
-                let pids = std::fs::read_to_string(children).unwrap() + &pid.to_string();
-                let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm"));
-                pids.split(' ').flat_map(name).any(|name| name == "sleep\n")
+                let name = std::fs::read_to_string(format!("/proc/{}/comm", program.trim()));
+                name.unwrap() == "sleep\n"
             });
             scratch.sh(&format!("kill -{number} {pid}")).ok();
             (process.ended().signal(), scratch.read("out"))
@@ -101,6 +110,36 @@ fn output_survives_a_kill_that_follows_a_request_to_stop() {
 }
 
 #[test]
+fn output_survives_a_kill_of_the_process_or_of_its_group() {
+    for kills_group in [false, true] {
+        alike(|scratch, run| {
+            let mut process = start(scratch, run, &format!("echo progress; {IDLE}"));
+            if kills_group {
+                if run != "env" {
+                    await_helpers(&process);
+                }
+                killpg(group(&process), Signal::SIGKILL).unwrap();
+            } else {
+                process.signal(Signal::SIGKILL);
+            }
+            until("the output is written", || {
+                scratch.read("out") == "progress\n"
+            });
+            process.ended().signal()
+        });
+    }
+}
+
+#[test]
+fn a_caller_that_waits_for_an_answer_in_data_gets_it() {
+    let script = r#"mkfifo questions answers
+        $RUN cat < questions > answers &
+        exec 3> questions 4< answers
+        for id in 1 2; do echo "{\"id\":$id}" >&3; timeout 60 head -1 <&4; done"#;
+    assert_eq!(prints(script), "{\"id\":1}\n{\"id\":2}\n");
+}
+
+#[test]
 fn a_signal_to_the_group_arrives_once() {
     let log = alike(|scratch, run| {
         let traps = "trap 'echo USR1 >> log' USR1; trap 'echo USR2 >> log; exit' USR2";
@@ -108,13 +147,7 @@ fn a_signal_to_the_group_arrives_once() {
         let mut process = start(scratch, run, &format!("exec 2> err; {traps}; {IDLE}"));
         // Two signals that come close together count as one. So ours waits until the first is in.
         if run != "env" {
-            let children = format!("/proc/{0}/task/{0}/children", process.0.id());
-            until("the witness runs", || {
-                std::fs::read_to_string(&children)
-                    .unwrap()
-                    .trim()
-                    .contains(' ')
-            });
+            await_helpers(&process);
             process.freeze();
         }
         killpg(group(&process), Signal::SIGUSR1).unwrap();

@@ -124,6 +124,61 @@ fn repairs_count_and_odd_reports_neither_stop_the_daemon_nor_multiply_its_labels
 }
 
 #[test]
+fn a_repair_that_failed_is_logged_with_its_repository_and_counted_as_an_error() {
+    let scratch = Scratch::new();
+    let daemon = daemon(&scratch);
+    let repair = json!({"kind": "git", "path": "a", "reason": "a lock", "error": "no access"});
+    let clone = json!({"path": "a", "repository": "https://example.com/a.git"});
+    let report = json!({"program": "git", "repairs": [repair], "clone": clone});
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let datagram = report.to_string();
+    socket
+        .send_to(datagram.as_bytes(), &daemon.address)
+        .unwrap();
+    until("it is logged", || {
+        daemon.log().iter().any(|line| {
+            line["repository"] == clone["repository"] && line.to_string().contains("no access")
+        })
+    });
+    assert_eq!(
+        daemon.metric(r#"errors_total{reason="InternalError"}"#),
+        1.0
+    );
+    assert_eq!(daemon.metric(r#"repairs_total{kind="git"}"#), 0.0);
+}
+
+#[test]
+fn reports_of_the_worst_shape_leave_the_daemon_small() {
+    let scratch = Scratch::new();
+    let daemon = daemon(&scratch);
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    for number in 0..1200 {
+        // Each of these characters takes five bytes once it is escaped.
+        let long = format!("{number}{}", "\u{7f}".repeat(3000));
+        let subject = json!({"application": long, "path": long, "repository": long});
+        let report = json!({
+            "program": long, "ran": true,
+            "repairs": [{"path": long, "reason": long, "error": long}],
+            "bypassed": [{"program": long, "found": long}],
+            "run": {"started": u64::MAX - number, "micros": u64::MAX, "subject": subject},
+        });
+        let datagram = report.to_string();
+        socket
+            .send_to(datagram.as_bytes(), &daemon.address)
+            .unwrap();
+        // The socket's queue holds only a few of them.
+        if number % 3 == 2 {
+            until("they are taken", || daemon.get("/readyz").0 == 200);
+        }
+    }
+    await_reports(&scratch, &daemon);
+    assert!(runs(&daemon, "other") > 1000.0);
+    assert_eq!((daemon.get("/status").0, daemon.get("/runs").0), (200, 200));
+    let peak_kib = daemon.process.figure("status", "VmHWM");
+    assert!(peak_kib < 48 << 10, "{peak_kib} KiB");
+}
+
+#[test]
 fn a_shim_never_waits_for_a_daemon_that_reads_nothing() {
     let scratch = Scratch::new();
     let stalled = UdpSocket::bind("127.0.0.1:0").unwrap();

@@ -1,0 +1,125 @@
+//! One run under a keeper, from the fork to the last cleanup.
+//!
+//! The caller waits for the keeper. So after a normal end, slow work goes to a copy that nobody
+//! waits for. After a request to stop it does not: a container without an init would keep that
+//! copy as a zombie, once for each timeout.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitCode, ExitStatus};
+use std::time::{Duration, Instant};
+
+use super::relay::Relay;
+use super::routes::Routes;
+use super::run_log::RunLog;
+use super::steps::Call;
+use super::temp_dir::TempDir;
+use super::{Failure, warn};
+use crate::argocd::render::{self, Render};
+use crate::config::Settings;
+use crate::report::shims::{Bypass, RunOutcome, ShimReport};
+use crate::sys::child::{self, Keeper};
+use crate::sys::foreground::Ended;
+
+/// The longest that the caller waits for the temporary directory to go after a normal end.
+const QUICK_REMOVAL: Duration = Duration::from_millis(10);
+
+pub struct KeptRun<'a> {
+    pub settings: &'a Settings,
+    pub call: &'a Call,
+    /// Programs that this one would run without their shim.
+    pub bypassed: Vec<Bypass>,
+    /// A render is contained: it leaves no temporary file, and no process if it fails.
+    pub render: Option<Render>,
+}
+
+impl KeptRun<'_> {
+    /// `command` has no arguments yet.
+    pub fn run(mut self, mut command: Command, mut routes: Routes) -> Result<ExitCode, Failure> {
+        let keeper = Keeper::fork().map_err(Failure::Start)?;
+        let mut temp_dir = None;
+        if let Some(render) = &mut self.render {
+            keeper.adopt_orphans();
+            command.args(render.start(self.call));
+            // On a full or read-only volume the program may still succeed, so it runs without one.
+            temp_dir = TempDir::for_run().ok();
+        } else {
+            command.args(&self.call.arguments);
+        }
+        if let Some(dir) = &temp_dir {
+            command.env("TMPDIR", dir.path());
+            routes.watch_for_paths_in(dir.path());
+        }
+        let mut relay = Relay::start(keeper, command, routes).map_err(Failure::Start)?;
+
+        let log = RunLog::new(self.settings, self.call, render::subject(self.call));
+        log.running(None, self.bypassed.clone());
+        let exit = loop {
+            match relay.wait(log.repeat_after()).map_err(Failure::Relay)? {
+                Some(exit) => break exit,
+                None => log.running(relay.program.peak_bytes(), self.bypassed.clone()),
+            }
+        };
+        let was_stopped = child::stop_signal().is_some();
+        let is_contained = self.render.is_some();
+        let status = self.end_render(&relay, exit.status, was_stopped);
+        relay.collect_rest().map_err(Failure::Relay)?;
+        let mut report = ShimReport::of_run(&self.call.name);
+        relay.account(&mut report);
+        let outcome = RunOutcome::of(status, was_stopped);
+        log.ended(report, Ended { status, ..exit }, outcome);
+
+        if status.success() && relay.stdout_names_a_path() {
+            temp_dir.take().into_iter().for_each(TempDir::keep);
+        }
+        if was_stopped && is_contained {
+            drop(temp_dir);
+            return relay.end_as(status);
+        }
+        let deadline = Instant::now() + QUICK_REMOVAL;
+        temp_dir.take_if(|dir| dir.remove_until(Some(deadline)));
+        // Without us, whatever the program left running could go on writing. A copy of us stays.
+        if (relay.is_open() || temp_dir.is_some())
+            && let Ok(is_copy) = child::detach()
+        {
+            if is_copy {
+                return linger(relay, temp_dir, &log, &self.call.name);
+            }
+            temp_dir.take().into_iter().for_each(TempDir::leave);
+        }
+        relay.end_as(status)
+    }
+
+    /// Takes a render's last steps, and returns the status that the caller gets.
+    fn end_render(&mut self, relay: &Relay, status: ExitStatus, was_stopped: bool) -> ExitStatus {
+        let Some(render) = self.render.take() else {
+            return status;
+        };
+        if was_stopped || !status.success() {
+            // They would go on writing to the temporary directory, or make it anew.
+            relay.program.end_descendants();
+        }
+        if status.success()
+            && let Err(error) = render.publish()
+        {
+            warn(&error.message);
+            return ExitStatus::from_raw(1 << 8);
+        }
+        status
+    }
+}
+
+/// What is left to do when the caller has the program's exit.
+fn linger(
+    mut relay: Relay,
+    temp_dir: Option<TempDir>,
+    log: &RunLog,
+    program: &str,
+) -> Result<ExitCode, Failure> {
+    relay.close_finished_outputs();
+    drop(temp_dir);
+    relay.relay_to_end().map_err(Failure::Relay)?;
+    let mut late = ShimReport::of_more(program);
+    relay.account(&mut late);
+    log.add(late);
+    Ok(ExitCode::SUCCESS)
+}

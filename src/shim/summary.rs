@@ -1,0 +1,173 @@
+//! Keeps the compacted end of both streams in a file, for `exec --summary`.
+//!
+//! An out-of-memory kill takes every process of a container at once, so the file is rewritten while
+//! the program runs. It is usually a mount, which cannot be replaced by a rename. So it is rewritten
+//! in place, and a reader that comes just then may see old text behind the new.
+
+mod stdout_log;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use memchr::memrchr;
+
+use super::routes::STDOUT;
+use crate::bound::{Budget, Measure, Notice, TailBuffer};
+use crate::config::Treatment;
+use crate::sys::pipe::is_same_file;
+use stdout_log::{Judgement, StdoutLog};
+
+/// The pause between two rewrites. It is longer if they would take over a twentieth of our time.
+const MIN_PAUSE: Duration = Duration::from_millis(10);
+const PAUSE_PER_REWRITE: u32 = 20;
+/// An unfinished line waits for its end up to this length, so that the other stream cannot split it.
+const MAX_UNFINISHED: usize = 16 << 10;
+
+pub struct Summary {
+    file: File,
+    /// Both streams, in the order in which their lines came.
+    text: TailBuffer,
+    /// The same without stdout, for as long as stdout may turn out to be data.
+    stderr_only: Option<TailBuffer>,
+    stdout: StdoutLog,
+    /// The last line of each stream, if it has not ended.
+    unfinished: [Vec<u8>; 2],
+    has_news: bool,
+    next_write: Instant,
+    has_warned: bool,
+}
+
+impl Summary {
+    /// Empties the file, or makes it. `stdout` is what the rules or the user say of that stream.
+    pub fn create(path: &Path, limit: usize, stdout: Treatment) -> io::Result<Summary> {
+        let mut options = File::options();
+        // Without this flag, opening a FIFO would wait for a reader.
+        options.custom_flags(nix::libc::O_NONBLOCK);
+        let file = options
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let own = file.as_fd();
+        if is_same_file(own, io::stdout().as_fd()) || is_same_file(own, io::stderr().as_fd()) {
+            return Err(io::Error::other("the command's output goes there too"));
+        }
+        file.set_len(0)?;
+        // The kubelet counts plain bytes.
+        let budget = Budget {
+            limit,
+            measure: Measure::Raw,
+            notice: Notice::Text,
+        };
+        Ok(Summary {
+            file,
+            text: TailBuffer::new(budget, true),
+            stderr_only: None,
+            stdout: StdoutLog::new(stdout),
+            unfinished: Default::default(),
+            has_news: false,
+            next_write: Instant::now(),
+            has_warned: false,
+        })
+    }
+
+    /// Takes the next piece of stdout or stderr.
+    pub fn push(&mut self, stream: usize, piece: &[u8]) {
+        if piece.is_empty() {
+            return;
+        }
+        if stream != STDOUT {
+            self.has_news = true;
+            return self.add(stream, piece);
+        }
+        match self.stdout.judgement() {
+            Judgement::Data => return,
+            Judgement::Open if self.stderr_only.is_none() => {
+                self.stderr_only = Some(self.text.clone());
+            }
+            _ => {}
+        }
+        self.has_news = true;
+        let log = self.stdout.push(piece);
+        self.add(STDOUT, &log);
+        match self.stdout.judgement() {
+            Judgement::Open => {}
+            Judgement::Log => self.stderr_only = None,
+            Judgement::Data => {
+                self.unfinished[STDOUT].clear();
+                if let Some(stderr_only) = self.stderr_only.take() {
+                    self.text = stderr_only;
+                }
+            }
+        }
+    }
+
+    /// Adds the lines that `piece` completes.
+    fn add(&mut self, stream: usize, piece: &[u8]) {
+        let unfinished = &mut self.unfinished[stream];
+        let mut end = memrchr(b'\n', piece).map_or(0, |at| at + 1);
+        if end == 0 && unfinished.len() + piece.len() > MAX_UNFINISHED {
+            end = piece.len();
+        }
+        if end > 0 {
+            for part in [&unfinished[..], &piece[..end]] {
+                self.text.push(part);
+                if stream != STDOUT
+                    && let Some(stderr_only) = &mut self.stderr_only
+                {
+                    stderr_only.push(part);
+                }
+            }
+            unfinished.clear();
+        }
+        unfinished.extend_from_slice(&piece[end..]);
+    }
+
+    /// When the file should next be written. `None` while it is current.
+    pub fn due(&self) -> Option<Instant> {
+        self.has_news.then_some(self.next_write)
+    }
+
+    /// Makes the file current.
+    pub fn write(&mut self) {
+        if !std::mem::take(&mut self.has_news) {
+            return;
+        }
+        let start = Instant::now();
+        let text = self.current_text();
+        // The text goes first, so that a kill between the two calls never leaves an empty file.
+        let written = self.file.write_all_at(&text, 0);
+        if let Err(error) = written.and_then(|()| self.file.set_len(text.len() as u64))
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            super::warn(&format!("cannot write the summary: {error}"));
+        }
+        self.next_write = Instant::now() + MIN_PAUSE.max(start.elapsed() * PAUSE_PER_REWRITE);
+    }
+
+    /// The summary, if both streams ended here.
+    fn current_text(&self) -> Vec<u8> {
+        let [of_stdout, of_stderr] = &self.unfinished;
+        let mut text = match &self.stderr_only {
+            Some(stderr_only) if self.stdout.looks_like_data() => stderr_only.clone(),
+            _ => {
+                let mut text = self.text.clone();
+                let end = [of_stdout, self.stdout.held_log()].concat();
+                text.push(&end);
+                if !of_stderr.is_empty() && end.last().is_some_and(|&last| last != b'\n') {
+                    text.push(b"\n");
+                }
+                text
+            }
+        };
+        text.push(of_stderr);
+        text.finish()
+    }
+}

@@ -1,0 +1,109 @@
+//! `exec --summary`: both streams pass whole, and a file has their compacted end.
+
+use std::os::unix::fs::MetadataExt;
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+
+use super::{exec, first_line};
+use crate::support::*;
+
+const SECRET: &str = "---\napiVersion: v1\ndata:\n  password: aHVudGVyMg==\nkind: Secret\n";
+
+fn build_log(numbers: std::ops::Range<usize>) -> String {
+    let line = |number| format!("12:00:00 INFO compiled module {number}\n");
+    numbers.map(line).collect()
+}
+
+/// The summary of `script`, which has `input` on stdin.
+fn summary_of(flags: &str, script: &str, input: &str) -> String {
+    let scratch = Scratch::new();
+    exec(&scratch, &format!("--summary summary {flags}"), script).feed(input);
+    scratch.read("summary")
+}
+
+#[test]
+fn the_streams_pass_whole_and_the_file_keeps_the_cause_in_place() {
+    let scratch = Scratch::new();
+    scratch.write("summary", "of an earlier run\n".repeat(1000));
+    let inode = scratch.stat("summary").ino();
+    let cause = "ERROR: cannot find the symbol parse_widget\n";
+    let log = build_log(0..5000) + cause + &build_log(5000..10_000);
+    let flags = "--summary summary --max-bytes 1Ki";
+    let output = exec(&scratch, flags, "cat; echo giving up >&2; exit 3").feed(&log);
+    assert!(text(&output.stdout) == log && output.stderr == b"giving up\n");
+    assert_eq!(output.status.code(), Some(3));
+    let summary = scratch.read("summary");
+    assert!(
+        summary.len() <= 4096 && summary.starts_with(NOTICE),
+        "{summary}"
+    );
+    assert!(
+        summary.contains(cause) && summary.contains("giving up\n"),
+        "{summary}"
+    );
+    assert!(!summary.contains("earlier") && scratch.stat("summary").ino() == inode);
+    assert!(summary_of("--summary-bytes 1Ki", "cat", &log).len() <= 1024);
+}
+
+#[test]
+fn the_output_is_live_and_the_file_current_while_the_command_runs() {
+    let scratch = Scratch::new();
+    let script = "echo INFO starting; printf 'allocating 9 GiB' >&2; exec sleep 100";
+    let mut command = exec(&scratch, "--summary summary", script);
+    let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).start();
+    assert_eq!(first_line(&mut process), "INFO starting\n");
+    until("the file has both", || {
+        scratch.read("summary") == "INFO starting\nallocating 9 GiB"
+    });
+    process.signal(Signal::SIGTERM);
+}
+
+#[test]
+fn stdout_that_is_data_never_enters_it() {
+    let error = "Error: the cause\n";
+    let script = "cat; echo 'Error: the cause' >&2";
+    let table = "id,name,price\n".to_owned() + &"1,apple,0.5\n".repeat(10_000);
+    for data in [SECRET, &SECRET.repeat(5000), r#"{"token": "t"}"#, &table] {
+        assert_eq!(summary_of("", script, data), error);
+    }
+    assert_eq!(
+        summary_of("--treat-as data", script, &build_log(0..9)),
+        error
+    );
+    assert!(summary_of("--treat-as log", script, SECRET).contains(SECRET));
+
+    let after_a_log = build_log(0..5000) + &SECRET.repeat(3) + "FATAL cannot apply it\n";
+    let summary = summary_of("", "cat", &after_a_log);
+    assert!(
+        summary.contains("module 4999") && summary.contains("FATAL cannot"),
+        "{summary}"
+    );
+    assert!(!summary.contains("password"), "{summary}");
+}
+
+#[test]
+fn data_stays_out_when_both_streams_go_to_one_file() {
+    let scratch = Scratch::new();
+    scratch.write("secret", SECRET);
+    let script = "./tailbound exec --summary summary -- sh -c 'cat secret; echo no >&2' > log 2>&1";
+    scratch.sh(script).ok();
+    assert_eq!(scratch.read("summary"), "no\n");
+    assert_eq!(scratch.read("log"), format!("{SECRET}no\n"));
+}
+
+#[test]
+fn a_file_that_cannot_be_the_summary_is_a_warning_and_the_command_still_runs() {
+    let scratch = Scratch::new();
+    scratch.sh("mkfifo fifo; echo earlier > log").ok();
+    for file in ["missing/summary", "fifo", ".", "log"] {
+        let script = format!("./tailbound exec --summary {file} -- echo ran >> log");
+        let output = scratch.sh(&script).feed("");
+        assert!(output.status.success());
+        assert!(
+            text(&output.stderr).contains("cannot write the summary"),
+            "{file}"
+        );
+    }
+    assert_eq!(scratch.read("log"), "earlier\nran\nran\nran\nran\n");
+}
