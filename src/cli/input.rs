@@ -74,26 +74,29 @@ impl Source {
         })
     }
 
-    /// Feeds the input to `take` in pieces, until `take` returns false.
-    pub fn read(mut self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
-        if let Some(found) = self
-            .seekable
-            .as_ref()
-            .and_then(|seekable| seekable.interrupted.as_ref())
-        {
-            take(&found.head)?;
-            take(&found.body)?;
+    /// The whole input. It holds the lock for as long as it lives.
+    pub fn into_reader(mut self) -> Result<impl Read> {
+        let mut restored = Vec::new();
+        if let Some(found) = self.seekable.as_mut().and_then(|it| it.interrupted.take()) {
+            restored = [found.head, found.body].concat();
             self.file
                 .seek(io::SeekFrom::Start(found.appended))
                 .context(format!("read {}", self.label))?;
         }
         enlarge_pipe(self.file.as_fd());
+        Ok(io::Cursor::new(restored).chain(self))
+    }
+
+    /// Feeds the input to `take` in pieces, until `take` returns false.
+    pub fn read(self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
+        let verb = format!("read {}", self.label);
+        let mut reader = self.into_reader()?;
         let mut buffer = vec![0; READ_SIZE];
         loop {
-            match self.file.read(&mut buffer) {
+            match reader.read(&mut buffer) {
                 Ok(count) if count == 0 || !take(&buffer[..count])? => return Ok(()),
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-                    return Err(error).context(format!("read {}", self.label));
+                    return Err(error).context(verb);
                 }
                 _ => {}
             }
@@ -114,6 +117,12 @@ impl Source {
         let mut fitter = Fitter::new(settings.limits_under(&self.policy));
         self.read(|piece| Ok(fitter.push(piece)))?;
         one_document(&mut fitter)
+    }
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer)
     }
 }
 

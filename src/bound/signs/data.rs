@@ -207,13 +207,19 @@ fn is_metric(line: &str) -> bool {
             .all(|value| value.parse::<f64>().is_ok())
 }
 
-/// `key = value` or `[section]`. Several pairs on a line are logfmt.
+/// `key = value`, a padded `key  : value`, or `[section]`. Several pairs on a line are logfmt.
 fn is_setting(line: &str) -> bool {
     if let Some(section) = line
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
     {
         return has_letter(section) && (!section.contains(' ') || section.contains('"'));
+    }
+    if line
+        .split_once("  : ")
+        .is_some_and(|(key, _)| key.chars().all(|c| c.is_alphabetic() || c == ' '))
+    {
+        return true;
     }
     line.split_once('=').is_some_and(|(key, value)| {
         let is_padded = key.ends_with(' ');

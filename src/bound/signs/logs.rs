@@ -1,5 +1,6 @@
 //! Shapes of a log's lines.
 
+use super::data::yaml_entry;
 use super::{Sign, has_letter, is_number, starts_with_any};
 use crate::bound::name::is_among;
 
@@ -39,14 +40,13 @@ const MARKS: &[&str] = &[
     "make[",
     "make: ",
     "##[",
-    "::",
+    "::group::",
     "Get:",
     "Hit:",
     "remote: ",
     "TAP version",
     "goroutine ",
     "* [new ",
-    "** ",
     "* TLS",
     "* Connected to ",
     "< HTTP/",
@@ -59,25 +59,105 @@ const MARKS: &[&str] = &[
     "►",
 ];
 
-/// A sign at the start of a line, which outranks any sign of data.
+/// A sign that outranks any sign of data in the line.
 pub fn leading(line: &str) -> Option<Sign> {
     if is_warning(line) {
         Some(Sign::Warning)
-    } else if behind_leading_time(line).is_some() || has_level(line) || points_at_source(line) {
+    } else if is_stamped(line) {
         Some(Sign::Stamped)
+    } else if has_mark(line) || tells_of_work(line) {
+        Some(Sign::Progress)
     } else {
-        tells_of_work(line).then_some(Sign::Progress)
+        None
     }
 }
 
 /// A sign further on in a line, which counts only if the line does not look like data.
 pub fn trailing(line: &str) -> Option<Sign> {
-    if split_at_clock(line, 80).is_some_and(|(_, rest)| has_letter(rest) && rest.contains(' ')) {
+    if let Some((before, rest)) = split_at_clock(line, 80)
+        && has_letter(rest)
+        && rest.contains(' ')
+        // A quoted time is a value.
+        && !(before.matches('"').count() == 1 && before.contains(" \""))
+    {
         return Some(Sign::Stamped);
     }
     let last = line.trim_end_matches('.').rsplit_once(' ')?.1;
-    (is_among(&last.to_ascii_lowercase(), OUTCOMES) || last.ends_with("%]") || last == "..")
-        .then_some(Sign::Progress)
+    let is_outcome =
+        is_among(&last.to_ascii_lowercase(), OUTCOMES) || last.ends_with("%]") || last == "..";
+    if is_outcome || behind_later_time(line).is_some() {
+        return Some(Sign::Progress);
+    }
+    None
+}
+
+/// Whether the line has a sign of a log that is more than an English word.
+pub fn has_firm_sign(line: &str) -> bool {
+    let label = line.split_once(": ").map_or("", |(label, _)| label);
+    let first = line.split([' ', ':']).next().unwrap_or_default();
+    is_warning(line)
+        || behind_leading_time(line).is_some()
+        || behind_later_time(line).is_some()
+        || is_among(first, LEVELS)
+        || has_mark(line)
+        || is_frame(line)
+        || is_position(label)
+        || is_label(&label.to_ascii_lowercase())
+}
+
+fn is_stamped(line: &str) -> bool {
+    // A time in a later column may be a table's. A tag, a dash or a level makes it a log's.
+    let is_event = |message: &str| {
+        let is_entry = line
+            .strip_prefix("- ")
+            .is_some_and(|item| yaml_entry(item).is_some());
+        line.starts_with('[')
+            || line.starts_with("- ") && !is_entry
+            || message
+                .split(' ')
+                .take(8)
+                .any(|word| is_among(word, LEVELS))
+    };
+    behind_leading_time(line).is_some()
+        || behind_uptime(line).is_some()
+        || has_level(line)
+        || points_at_source(line)
+        || behind_later_time(line).is_some_and(is_event)
+}
+
+/// The message behind a time in one of the first 16 columns, which spaces part.
+fn behind_later_time(line: &str) -> Option<&str> {
+    let mut rest = line;
+    for column in 0..16 {
+        let (word, behind) = rest.split_once(' ')?;
+        rest = behind.trim_start();
+        // What follows is a value, a string or a cell.
+        if word.contains(['"', '\'', '\t', ',', '{']) && !line.starts_with('[') {
+            return None;
+        }
+        if split_at_clock(word, 36).is_some() || is_dotted_time(word) || is_unix_time(word, column)
+        {
+            let is_word = |word: &&str| word.len() > 1 && word.contains(char::is_alphabetic);
+            let has_words = rest.split(' ').filter(is_word).nth(1).is_some();
+            return if has_words { Some(rest) } else { None };
+        }
+    }
+    None
+}
+
+/// As in `2026-01-01-10.00.00`.
+fn is_dotted_time(word: &str) -> bool {
+    let lengths = word.split(|c: char| !c.is_ascii_digit()).map(str::len);
+    lengths.take(6).eq([4, 2, 2, 2, 2, 2])
+}
+
+/// Seconds since 1970. A whole number in the first column is more often an id.
+fn is_unix_time(word: &str, column: usize) -> bool {
+    let (seconds, fraction) = word.split_once('.').unwrap_or((word, ""));
+    seconds.len() == 10
+        && seconds.starts_with('1')
+        && is_number(seconds)
+        && (is_number(fraction) || fraction.is_empty() && column > 0)
 }
 
 /// BuildKit's `#12 DONE` and GitHub's `##[group]` are no comments.
@@ -152,10 +232,12 @@ pub fn behind_leading_time(line: &str) -> Option<&str> {
     if has_message { Some(rest) } else { None }
 }
 
-/// The message of a line that begins with the seconds since a start, as the kernel's `[  1.5]`.
+/// The message of a line that begins with the seconds since a start, as the kernel's `[  1.5]`
+/// or Java's `[0.045s]`.
 pub fn behind_uptime(line: &str) -> Option<&str> {
-    let (seconds, message) = line.strip_prefix('[')?.split_once("] ")?;
-    let is_time = seconds.contains('.') && seconds.trim().parse::<f64>().is_ok();
+    let (seconds, message) = line.strip_prefix('[')?.split_once(']')?;
+    let seconds = seconds.trim().trim_end_matches('s');
+    let is_time = seconds.contains('.') && seconds.parse::<f64>().is_ok() && has_letter(message);
     if is_time { Some(message) } else { None }
 }
 
@@ -189,17 +271,18 @@ fn has_level(line: &str) -> bool {
     false
 }
 
-fn tells_of_work(line: &str) -> bool {
-    if starts_with_any(line, MARKS)
+/// Whether the line has the form of some tool's progress or diagnostics.
+fn has_mark(line: &str) -> bool {
+    starts_with_any(line, MARKS)
         || is_ansible_result(line)
         || is_diagnostic(line)
         || is_step(line)
         || is_meter(line)
         || is_tagged(line)
         || is_compilation(line)
-    {
-        return true;
-    }
+}
+
+fn tells_of_work(line: &str) -> bool {
     let mut words = line.split_ascii_whitespace();
     let (first, second) = (words.next().unwrap_or(""), words.next().unwrap_or(""));
     let has_third = words.next().is_some();
@@ -282,7 +365,6 @@ fn is_tagged(line: &str) -> bool {
     let is_bracketed = tag.len() > 3 && tag.starts_with('[') && tag.ends_with(']');
     is_pid("==")
         || is_pid("--")
-        || behind_uptime(line).is_some()
         || is_bracketed
             && !tag.contains(['"', '('])
             && message.trim_start().starts_with(char::is_alphanumeric)

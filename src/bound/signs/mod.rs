@@ -5,10 +5,12 @@
 
 mod binary;
 mod data;
+mod delimited;
 mod hints;
 mod lines;
 mod logs;
 mod manifests;
+mod nesting;
 mod proof;
 mod reader;
 mod record;

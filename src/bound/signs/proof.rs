@@ -4,7 +4,7 @@
 //! behind it. About half of all real logs fail it, and need a name or a rule.
 
 use super::logs::{self, LEVELS};
-use super::{is_number, record, starts_with_any};
+use super::{delimited, is_number, record, starts_with_any};
 use crate::bound::name::is_among;
 
 /// How logfmt begins a line.
@@ -69,13 +69,14 @@ fn is_words(text: &str, least: usize) -> bool {
         && !has_delimiter(text)
 }
 
-/// Whether a tab, a bar, or a comma or semicolon without a space parts the text into cells.
+/// Whether a tab, a bar, a comma or a semicolon parts the text into cells.
 fn has_delimiter(text: &str) -> bool {
-    let is_tight = |pair: &[u8]| matches!(pair, [b',' | b';', next] if *next != b' ');
+    let parts_cells = |part: &str| {
+        let mut marks = part.match_indices([',', ';']);
+        marks.any(|(at, _)| {
+            at + 1 < text.len() && delimited::parts_cells(&part[..at], &part[at + 1..])
+        })
+    };
     let mut outside_quotes = text.split('"').step_by(2);
-    outside_quotes.any(|part| {
-        part.contains(['\t', '|'])
-            || part.ends_with([',', ';']) && part.len() < text.len()
-            || part.as_bytes().windows(2).any(is_tight)
-    })
+    outside_quotes.any(|part| part.contains(['\t', '|']) || parts_cells(part))
 }

@@ -25,6 +25,8 @@ pub struct Reader {
     scalar_column: Option<usize>,
     /// The sign of the last line that was not indented.
     parent: Option<Sign>,
+    /// The lines so far are a YAML key and the items of its list, which can hold any text.
+    is_in_list: bool,
     table: Table,
     /// The keys of the current YAML document, and the starts of sentences.
     known: HashSet<u64>,
@@ -58,6 +60,9 @@ impl Reader {
         self.has_seen_log |= matches!(sign, Sign::Stamped | Sign::Record);
         if indent == 0 && !self.follows_break {
             self.parent = Some(sign);
+            let opens_list = matches!(data::yaml_entry(line), Some((key, "")) if key.starts_with(char::is_lowercase));
+            self.is_in_list = sign == Sign::Data(Format::Yaml)
+                && (opens_list || self.is_in_list && line.starts_with("- "));
         }
         Some(sign)
     }
@@ -111,6 +116,11 @@ impl Reader {
         if data::is_comment(line) && !logs::is_step(line) {
             return Sign::Data(Format::Comment);
         }
+        let is_item =
+            self.is_in_list && line.starts_with("- ") || starts_with_any(line, &["- \"", "- '"]);
+        if is_item && self.is_yaml(line, indent) {
+            return Sign::Data(Format::Yaml);
+        }
         let in_yaml = self.parent == Some(Sign::Data(Format::Yaml));
         match logs::leading(line) {
             Some(Sign::Progress) if in_yaml && indent > 0 => return Sign::Plain,
@@ -129,6 +139,10 @@ impl Reader {
             return Sign::Progress;
         }
         let may_be_header = self.lines < TITLE_LINES || self.follows_break;
+        // A long header without spaces would pass for encoded data below.
+        if self.lines == 0 && self.table.begins(line) {
+            return Sign::Data(Format::Table);
+        }
         // Bullets that come again word for word are messages, as with `curl -v`.
         let format =
             data::format(line).filter(|it| *it != Format::Prose || self.is_new(hash(line)));

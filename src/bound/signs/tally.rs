@@ -1,6 +1,8 @@
 //! Splits text into lines, and weighs their signs.
 
+use super::delimited::Delimited;
 use super::lines::LineSplitter;
+use super::nesting::Nesting;
 use super::reader::Reader;
 use super::{Format, Sign, data, hints, record};
 
@@ -47,6 +49,8 @@ pub struct SignCounts {
     expects_log: bool,
     reader: Reader,
     splitter: LineSplitter,
+    delimited: Delimited,
+    nesting: Nesting,
     /// A JSON record had a time or a level.
     has_stamped_record: bool,
     opening: Option<Opening>,
@@ -90,6 +94,8 @@ impl SignCounts {
         let Some(sign) = self.reader.sign(line) else {
             return;
         };
+        self.delimited.read(line);
+        self.nesting.read(line);
         self.note_opening(line.trim_ascii(), sign);
         self.count(sign, line.len());
         self.note_hint(line.trim_ascii(), sign);
@@ -161,6 +167,9 @@ impl SignCounts {
         let other = self.other;
         let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
         let all = data + other.all();
+        if !self.expects_log && self.delimited.is_table() {
+            return Some(Format::Table);
+        }
         let is_data = match self.opening? {
             Opening::Signature(format) => return Some(format),
             Opening::Manifest => {
@@ -190,6 +199,9 @@ impl SignCounts {
         let format = most.map_or(Format::Prose, |(format, _)| *format);
         if is_data || self.is_document(all) || self.is_unlike_a_log(data, all) {
             return Some(format);
+        }
+        if !self.expects_log && self.nesting.is_configuration() {
+            return Some(Format::Settings);
         }
         (!self.is_like_a_log(all)).then_some(Format::Unknown)
     }
@@ -263,6 +275,7 @@ impl SignCounts {
     pub fn is_in_doubt(&self) -> bool {
         match self.opening {
             Some(Opening::Signature(_)) => false,
+            _ if self.delimited.is_table() => false,
             Some(Opening::Other) => true,
             _ => {
                 let data: usize = self.data.iter().map(|(_, weight)| weight).sum();

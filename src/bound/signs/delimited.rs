@@ -1,0 +1,118 @@
+//! Recognises CSV and TSV by their structure, whatever their cells hold.
+//!
+//! Nearly all records of a table have the same number of cells, which outranks any sign of a log
+//! inside a cell. Some logs are as regular, so bars need a header, and a time and a level between
+//! tabs do too. Any other log with a fixed number of cells passes for a table.
+
+use super::logs;
+
+const DELIMITERS: [u8; 4] = *b"\t,;|";
+/// Fewer records say nothing.
+const LEAST_RECORDS: usize = 3;
+
+/// Counts the cells of each record, once for each delimiter.
+#[derive(Default)]
+pub struct Delimited([Records; DELIMITERS.len()]);
+
+#[derive(Default)]
+struct Records {
+    /// A quoted cell goes on over the end of the line.
+    in_quotes: bool,
+    /// The delimiters of the current record so far.
+    delimiters: usize,
+    /// The current record has a delimiter that no sentence would have.
+    is_row: bool,
+    /// The delimiters of the first record that had any.
+    expected: usize,
+    has_header: bool,
+    all: usize,
+    regular: usize,
+}
+
+impl Delimited {
+    pub fn read(&mut self, line: &str) {
+        for (records, delimiter) in self.0.iter_mut().zip(DELIMITERS) {
+            records.read(line, delimiter);
+        }
+    }
+
+    pub fn is_table(&self) -> bool {
+        let is_table = |it: &Records| it.regular >= LEAST_RECORDS && it.regular * 10 >= it.all * 9;
+        self.0.iter().any(is_table)
+    }
+}
+
+impl Records {
+    fn read(&mut self, line: &str, delimiter: u8) {
+        let is_continued = self.in_quotes;
+        self.count_delimiters(line, delimiter);
+        if self.in_quotes {
+            return;
+        }
+        let delimiters = std::mem::take(&mut self.delimiters);
+        let is_row = std::mem::take(&mut self.is_row);
+        if self.expected == 0 {
+            self.expected = delimiters;
+            self.has_header = self.all == 0 && !line.contains(':') && !line.contains("  ");
+        }
+        let may_be_log = !is_continued && is_logged_with(line, delimiter);
+        self.all += 1;
+        if delimiters > 0
+            && delimiters == self.expected
+            && (self.has_header && delimiter != b',' || is_row && !may_be_log)
+        {
+            self.regular += 1;
+        }
+    }
+
+    fn count_delimiters(&mut self, line: &str, delimiter: u8) {
+        let bytes = line.as_bytes();
+        let mut cell_start = 0;
+        let mut is_quoted_cell = self.in_quotes;
+        for at in memchr::memchr2_iter(delimiter, b'"', bytes) {
+            if bytes[at] == b'"' {
+                // A quote inside a plain cell is only text.
+                is_quoted_cell |= at == cell_start;
+                self.in_quotes ^= is_quoted_cell;
+            } else if !self.in_quotes {
+                self.delimiters += 1;
+                self.is_row |=
+                    delimiter == b'\t' || parts_cells(&line[cell_start..at], &line[at + 1..]);
+                (cell_start, is_quoted_cell) = (at + 1, false);
+            }
+        }
+    }
+}
+
+/// Whether a delimiter between these two texts parts cells, and not the words of a message.
+pub fn parts_cells(before: &str, after: &str) -> bool {
+    let last_word = before.rsplit(' ').next().unwrap_or_default();
+    let next_word = after.split([' ', ',', ';']).next().unwrap_or_default();
+    // As in `12:00:00,123 INFO`.
+    let is_millisecond = last_word.contains(':')
+        && next_word.bytes().take_while(u8::is_ascii_digit).count() == 3
+        && after
+            .as_bytes()
+            .get(3)
+            .is_some_and(|next| b" ]:".contains(next));
+    let is_in_brackets = last_word.rfind(['[', '(', '{']) > last_word.rfind([']', ')', '}']);
+    !after.starts_with(' ') && !is_millisecond && !is_in_brackets && !next_word.contains('=')
+}
+
+/// Whether a logger writes such lines with this delimiter.
+fn is_logged_with(line: &str, delimiter: u8) -> bool {
+    match delimiter {
+        b'|' => true,
+        // A tab behind a label or padding only aligns a message.
+        b'\t' => {
+            line.starts_with('\t')
+                || line
+                    .split('\t')
+                    .next()
+                    .is_some_and(|first| first.ends_with([':', ' ']))
+                || logs::behind_leading_time(line).is_some_and(|rest| rest.starts_with('\t'))
+        }
+        // JSON has commas too.
+        _ => line.contains("{\"") && line.ends_with('}') || line.starts_with('{'),
+    }
+}

@@ -1,0 +1,48 @@
+//! Recognises nested configuration in any language, by its indentation.
+//!
+//! Configuration is full of words such as `retry` and `logging`, so here only a firm sign of a log
+//! counts. An indented log without times, levels or a tool's marks passes for configuration.
+
+use super::logs;
+
+/// Fewer blocks say nothing.
+const LEAST_BLOCKS: usize = 10;
+
+#[derive(Default)]
+pub struct Nesting {
+    lines: usize,
+    indented: usize,
+    /// Lines with a firm sign of a log.
+    marked: usize,
+    /// Lines that the next line is indented below.
+    blocks: usize,
+    /// Those of `blocks` that begin like `Building app` or `[main] done`.
+    announcements: usize,
+    last_indent: usize,
+    last_announces: bool,
+}
+
+impl Nesting {
+    pub fn read(&mut self, raw: &str) {
+        let line = raw.trim_ascii();
+        let indent = raw.len() - raw.trim_ascii_start().len();
+        if self.lines > 0 && indent > self.last_indent {
+            self.blocks += 1;
+            self.announcements += usize::from(self.last_announces);
+        }
+        self.lines += 1;
+        self.indented += usize::from(indent > 0);
+        self.marked += usize::from(logs::has_firm_sign(line));
+        self.last_indent = indent;
+        let first = line.split([' ', ':']).next().unwrap_or_default();
+        self.last_announces = first.starts_with(char::is_uppercase) && logs::is_verb(first)
+            || line.starts_with('[') && line.contains("] ");
+    }
+
+    pub fn is_configuration(&self) -> bool {
+        self.blocks >= LEAST_BLOCKS
+            && self.indented * 3 >= self.lines
+            && self.marked * 50 < self.lines
+            && self.announcements * 3 < self.blocks
+    }
+}
