@@ -20,6 +20,8 @@ pub struct Source {
     /// 0 is the whole history. Argo CD 2.12 knows no other.
     pub depth: u64,
     pub lfs: bool,
+    /// Whether plain manifests are also taken from subdirectories.
+    pub recurse: bool,
     /// Set for a private repository.
     pub password: String,
     /// A repository whose `values.yaml` on `main` is given to Helm as `$values/values.yaml`.
@@ -86,6 +88,9 @@ impl Source {
                 helm = helm.bytes(1, "$values/values.yaml");
             }
             source = source.bytes(7, helm);
+        }
+        if self.recurse {
+            source = source.bytes(10, message().number(1, 1));
         }
         if let Some(prefix) = &self.name_prefix {
             source = source.bytes(8, message().bytes(1, prefix));
@@ -164,6 +169,18 @@ impl Client {
             .number(6, 1)
             .number(7, 1);
         self.call("GetAppDetails", query).0
+    }
+
+    /// `UpdateRevisionForPaths`, which compares two commits for `manifest-generate-paths`.
+    pub fn compare(&self, source: &Source, synced: &str) -> Result<(), String> {
+        let request = message()
+            .bytes(1, source.repository())
+            .bytes(5, source.application_source())
+            .bytes(11, synced)
+            .bytes(12, &source.revision)
+            .bytes(13, &source.path)
+            .number(14, 1);
+        self.call("UpdateRevisionForPaths", request).0.map(drop)
     }
 
     fn call(&self, method: &str, request: Message) -> (Result<Vec<u8>, String>, Duration) {

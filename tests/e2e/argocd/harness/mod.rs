@@ -49,6 +49,8 @@ pub struct Argo {
     pub version: &'static str,
     /// More variables for the repo-server, from its next start on.
     pub environment: Vec<(&'static str, String)>,
+    /// A directory with another git than the system's, from its next start on.
+    pub git: Option<PathBuf>,
     has_shims: bool,
     ports: Ports,
 }
@@ -92,6 +94,7 @@ impl Argo {
             scratch,
             version,
             environment: Vec::new(),
+            git: None,
             has_shims: false,
             ports: Ports {
                 grpc,
@@ -134,6 +137,13 @@ impl Argo {
         family.split_off(3)
     }
 
+    /// Kills all that the repo-server has started.
+    pub fn kill_tools(&self) {
+        for pid in self.tools() {
+            let _ = kill(pid, Signal::SIGKILL);
+        }
+    }
+
     /// Kills the repo-server if it runs, starts it, and waits until it serves.
     pub fn restart(&mut self) {
         self.kill();
@@ -164,7 +174,11 @@ impl Argo {
         }
         // git asks `argocd` for a password.
         let own = self.program().with_file_name("");
-        let path = format!("{}:{}", std::env::var("PATH").unwrap(), own.display());
+        let mut path = format!("{}:{}", std::env::var("PATH").unwrap(), own.display());
+        if let Some(git) = &self.git {
+            assert!(git.join("git").is_file(), "{git:?} has no git");
+            path = format!("{}:{path}", git.display());
+        }
         command.env("PATH", &path);
         if self.has_shims {
             let shims = self.scratch.path("shims");
@@ -261,7 +275,12 @@ impl Argo {
     /// Runs a script in the clone of `origin`, as its owner, and leaves the clone's mode as it was.
     #[track_caller]
     pub fn in_clone(&self, origin: &Origin, script: &str) -> String {
-        let clone = self.clone_of(origin);
+        self.in_clone_at(&origin.url, script)
+    }
+
+    #[track_caller]
+    pub fn in_clone_at(&self, url: &str, script: &str) -> String {
+        let clone = self.clone_at(url);
         let mode = self.scratch.mode(&clone);
         self.scratch.chmod(&clone, 0o700);
         let output = self.scratch.sh(&format!("cd {clone}\n{script}")).ok();
@@ -312,7 +331,8 @@ fn children(parent: Pid) -> Vec<Pid> {
         .collect()
 }
 
-fn tool(path: &str) -> PathBuf {
+/// A path below the directory into which `tests/e2e/install` installs.
+pub fn tool(path: &str) -> PathBuf {
     let tools = std::env::var_os("E2E_TOOLS").unwrap_or("/var/cache/tailbound-e2e".into());
     Path::new(&tools).join(path)
 }
