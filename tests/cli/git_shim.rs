@@ -2,6 +2,8 @@
 
 mod harm;
 mod healing;
+mod replacing;
+mod trees;
 
 use std::process::{Command, Output};
 
@@ -101,19 +103,39 @@ impl Site {
         }
     }
 
-    /// Argo CD's commands for the latest release, without its second try after a failed checkout.
-    fn request(&self) -> Result<(), String> {
-        if self.git(&format!("cat-file -t {}", self.commit)).is_err() {
-            self.git(&self.fetch_arguments())?;
-        }
-        self.git(&format!("checkout --force {}", self.commit))?;
-        let mut files = vec!["plain/release.yaml"];
-        if self.needs == Needs::Submodule {
+    /// Argo CD's commands from the checkout on.
+    fn check_out(&self, revision: &str) -> Result<(), String> {
+        self.git(&format!("checkout --force {revision}"))?;
+        if self.has(".gitmodules") {
             self.git("submodule sync --recursive")?;
             self.git("submodule update --init --recursive")?;
+        }
+        self.git("clean -ffdx").map(drop)
+    }
+
+    /// Argo CD's commands for a commit.
+    fn ask_for(&self, commit: &str) -> Result<(), String> {
+        if self.git(&format!("cat-file -t {commit}")).is_err() {
+            self.git(&self.fetch_arguments())?;
+        }
+        if self.check_out(commit).is_err() {
+            let extent = match self.needs {
+                Needs::Shallow => "--depth 1",
+                _ => "--tags",
+            };
+            self.git(&format!("fetch origin {commit} {extent} --force --prune"))?;
+            self.check_out("FETCH_HEAD")?;
+        }
+        Ok(())
+    }
+
+    /// Succeeds if a request for the latest release gets that release's files.
+    fn request(&self) -> Result<(), String> {
+        self.ask_for(&self.commit)?;
+        let mut files = vec!["plain/release.yaml"];
+        if self.needs == Needs::Submodule {
             files.extend(["lib/release.yaml", "lib/fixed.yaml"]);
         }
-        self.git("clean -ffdx")?;
         let releases = files
             .iter()
             .filter(|it| it.ends_with("release.yaml"))
@@ -124,6 +146,34 @@ impl Site {
         let found: Result<String, _> = files.iter().map(read).collect();
         let found = found.map_err(|error| error.to_string())?;
         (found == expected).then_some(()).ok_or(found)
+    }
+
+    /// Runs a script in the origin, and commits what it has changed.
+    fn commit(&self, script: &str) -> String {
+        let script = format!("cd origin\n{script}\ngit add -A; git commit -qm change");
+        self.scratch.sh(&script).ok();
+        let head = self.scratch.sh("git -C origin rev-parse HEAD").ok();
+        head.trim().into()
+    }
+
+    /// Which directory holds the objects. Only a replacement changes that.
+    fn objects(&self) -> String {
+        self.sh("stat -c '%i %w' .git/objects")
+    }
+
+    /// Runs a command, and returns what the shim tells the sidecar at its end.
+    fn report_of(&self, arguments: &str) -> serde_json::Value {
+        let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap().to_string();
+        self.shim(arguments)
+            .env("TAILBOUND_LISTEN", address)
+            .feed("");
+        socket.set_nonblocking(true).unwrap();
+        let (mut datagram, mut last) = ([0; 32 << 10], Vec::new());
+        while let Ok(length) = socket.recv(&mut datagram) {
+            last = datagram[..length].to_vec();
+        }
+        serde_json::from_slice(&last).unwrap()
     }
 
     fn has(&self, path: &str) -> bool {

@@ -6,9 +6,9 @@ use nix::sys::signal::Signal;
 
 use super::*;
 
-/// Every file by inode and content, but for the one that any fetch empties.
+/// Every file by inode and content, but for the one that any fetch empties, and the shim's notes.
 fn inventory(site: &Site) -> String {
-    site.sh("find . -type f ! -name FETCH_HEAD -printf '%i ' -exec cksum {} ';' | sort")
+    site.sh("find . -type f ! -name FETCH_HEAD ! -name '.tailbound-*' -printf '%i ' -exec cksum {} ';' | sort")
 }
 
 #[test]
@@ -32,6 +32,9 @@ fn a_failure_that_is_not_the_clones_reads_as_gits_own_and_changes_nothing() {
         "fetch origin no-such-branch",
         "fetch origin --no-such-option",
         &format!("checkout --force {unknown}"),
+        &format!("fetch origin {unknown} --tags --force --prune"),
+        &format!("diff --name-only {unknown}..{}", site.commit),
+        &format!("-c core.bare=perhaps checkout --force {}", site.commit),
         "checkout --force no-such-branch",
         "submodule update no-such-path",
     ] {
@@ -43,6 +46,10 @@ fn a_failure_that_is_not_the_clones_reads_as_gits_own_and_changes_nothing() {
         assert_eq!(site.shim(arguments).feed(""), plain, "{arguments}");
         assert_eq!(inventory(&site), before, "{arguments}");
     }
+    let objects = site.objects();
+    site.publish();
+    site.request().unwrap();
+    assert_eq!(site.objects(), objects, "it was marked");
 }
 
 #[test]
@@ -151,9 +158,12 @@ fn nothing_outside_the_clone_is_changed() {
         git config -f .gitmodules submodule.../../../../../outside.path lib
         git config -f .gitmodules submodule.tracked.path chart");
     let before = site.scratch.snapshot("outside");
-    site.git("submodule update no-such-path").unwrap_err();
+    site.sh("echo garbage >lib/.git");
+    let _ = site.git("submodule update --init --recursive");
+    assert!(site.has("chart/Chart.yaml"));
+    site.sh("echo garbage >.git/index");
+    assert_eq!(site.request(), Ok(()));
     assert_eq!(site.scratch.snapshot("outside"), before);
-    assert!(site.has("chart/Chart.yaml") && site.has("lib/release.yaml"));
 }
 
 #[test]
@@ -176,12 +186,89 @@ fn credentials_reach_no_file_and_no_report() {
     assert!(fetch.ended().success());
     assert_eq!(site.sh("grep -rl hunter2 ."), "./.git/config\n");
 
-    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    let mut failing = site.shim("fetch origin hunter2");
-    (failing.env("TAILBOUND_LISTEN", socket.local_addr().unwrap().to_string())).feed("");
-    let mut datagram = [0; 32 << 10];
-    let length = socket.recv(&mut datagram).unwrap();
-    let report = text(&datagram[..length]);
+    let report = site.report_of("fetch origin hunter2").to_string();
     assert!(report.contains("https://127.0.0.1:1/app.git") && report.contains("git fetch failed"));
     assert!(!report.contains("hunter2"), "{report}");
+}
+
+#[test]
+fn a_healthy_request_runs_the_gits_that_argo_cd_asked_for_and_no_other() {
+    let site = Site::new(Needs::Nothing);
+    let trace = site.scratch.path("trace");
+    let commands = [
+        format!("cat-file -t {}", site.commit),
+        site.fetch_arguments(),
+        format!("checkout --force {}", site.commit),
+        "clean -ffdx".into(),
+        "rev-parse HEAD".into(),
+    ];
+    for arguments in &commands {
+        site.shim(arguments).env("GIT_TRACE2", &trace).ok();
+    }
+    // Only a git that no other git has started is traced under a name without a slash.
+    let trace = site.scratch.read("trace");
+    let names = trace
+        .lines()
+        .filter_map(|line| line.split_once(" cmd_name "));
+    let names = names
+        .map(|(_, name)| name)
+        .filter(|name| !name.contains('/'));
+    let asked = commands.iter().map(|it| it.split(' ').next().unwrap());
+    let asked = asked.map(|name| format!("{name} ({name})"));
+    assert_eq!(Vec::from_iter(names), Vec::from_iter(asked));
+}
+
+#[test]
+fn an_outage_keeps_the_submodules_of_a_commit_that_the_clone_has() {
+    let mut site = Site::new(Needs::Submodule);
+    let renamed = site.commit("sed -i 's/submodule \"lib\"/submodule \"new\"/' .gitmodules");
+    site.ask_for(&renamed).unwrap();
+    site.publish();
+    site.git("-c fetch.recurseSubmodules=no fetch origin")
+        .unwrap();
+    site.scratch.sh("mv lib away").ok();
+    for _ in 0..4 {
+        site.request().unwrap_err();
+    }
+    assert_eq!(site.ask_for(&renamed), Ok(()));
+    assert_eq!(site.sh("cat lib/release.yaml"), "1");
+    site.scratch.sh("mv away lib").ok();
+    assert_eq!(site.request(), Ok(()));
+}
+
+#[test]
+fn damage_that_no_request_meets_is_left_alone() {
+    let mut site = Site::new(Needs::Nothing);
+    let old = site.commit("echo old >old");
+    site.commit("rm old");
+    site.publish();
+    site.request().unwrap();
+    site.sh(&format!(
+        "ruin .git/objects/$(git rev-parse {old}:old | sed 's|..|&/|')"
+    ));
+    let objects = site.objects();
+    site.publish();
+    site.scratch.sh("mv origin away").ok();
+    site.request().unwrap_err();
+    site.scratch.sh("mv away origin").ok();
+    assert_eq!(site.request(), Ok(()));
+    assert_eq!(site.objects(), objects);
+}
+
+#[test]
+fn a_clone_with_sha256_ids_is_repaired_only_for_damage() {
+    let site = Site::new(Needs::Nothing);
+    let again = format!(
+        "rm -rf origin {CLONE}; git init -q --object-format=sha256 origin
+        git init -q --object-format=sha256 {CLONE}; git -C {CLONE} remote add origin file://$PWD/origin"
+    );
+    site.scratch.sh(&again).ok();
+    site.ask_for(&site.commit("echo 1 >a")).unwrap();
+    let second = site.commit("echo 2 >a");
+    site.git(&site.fetch_arguments()).unwrap();
+    let report = site.report_of(&format!("checkout --force {second}"));
+    assert!(!report.to_string().contains("reason"), "{report}");
+    site.sh(RUINED_PACK);
+    site.ask_for(&site.commit("echo 3 >a")).unwrap();
+    assert_eq!(site.sh("cat a"), "3\n");
 }

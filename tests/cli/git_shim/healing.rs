@@ -92,28 +92,13 @@ fn damage_that_only_the_base_of_a_delta_shows_is_healed() {
     assert_eq!(site.sh("tail -n 1 numbers"), "5001\n");
 }
 
-/// Argo CD compares two commits to learn whether an application's paths have changed.
 #[test]
-fn damage_that_only_a_comparison_meets_is_healed() {
-    let mut site = Site::new(Needs::Nothing);
-    let old = site.commit.clone();
-    site.publish();
-    site.request().unwrap();
-    site.sh(&format!(
-        "ruin .git/objects/$(git rev-parse {old}:plain | sed 's|..|&/|')"
-    ));
-    let changed = site.git(&format!("diff --name-only {old}..{}", site.commit));
-    assert_eq!(changed.unwrap(), "plain/release.yaml\n");
-}
-
-#[test]
-fn debris_goes_before_the_command_and_is_reported() {
+fn debris_goes_once_it_fails_a_command_and_is_reported() {
     let mut site = Site::new(Needs::Nothing);
     let debris = [
+        "refs/remotes/origin/main.lock",
         "gc.pid",
-        "objects/maintenance.lock",
         "objects/pack/tmp_pack_Ab12Cd",
-        "objects/ab/tmp_obj_Ab12Cd",
         "objects/tmp_objdir-incoming-Ab12Cd/pack/x",
     ];
     for path in debris {
@@ -121,62 +106,49 @@ fn debris_goes_before_the_command_and_is_reported() {
     }
     site.sh("touch Chart.lock");
     site.publish();
-    let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    let mut fetch = site.shim(&site.fetch_arguments());
-    (fetch.env("TAILBOUND_LISTEN", socket.local_addr().unwrap().to_string())).ok();
+    let objects = site.objects();
+    let report = site.report_of(&site.fetch_arguments());
+    assert_eq!(report["repairs"].as_array().unwrap().len(), debris.len());
     assert!(debris.iter().all(|path| !site.has(&format!(".git/{path}"))));
     assert!(site.has("Chart.lock"));
-
-    let mut datagram = [0; 32 << 10];
-    let length = socket.recv(&mut datagram).unwrap();
-    let report: serde_json::Value = serde_json::from_slice(&datagram[..length]).unwrap();
-    assert_eq!(report["repairs"].as_array().unwrap().len(), debris.len());
+    assert_eq!(site.sh("git rev-parse origin/main").trim(), site.commit);
+    assert_eq!(site.objects(), objects);
 }
 
 #[test]
-fn the_files_of_a_checkout_that_was_cut_short_go_even_without_a_clean() {
+fn a_repair_that_fails_is_reported() {
+    let site = Site::new(Needs::Nothing);
+    site.sh(&format!("{RUINED_PACK}; rm -r plain"));
+    site.git(&format!("checkout --force {}", site.commit))
+        .unwrap_err();
+    site.scratch.sh("mv origin away; git init -q origin").ok();
+    let report = site.report_of(&format!("fetch origin {} --tags", site.commit));
+    let error = report["repairs"][0]["error"].as_str().unwrap();
+    assert_eq!(error, "its replacement could not be fetched");
+}
+
+#[test]
+fn a_commit_that_reverts_an_unparsable_list_of_submodules_arrives() {
+    let mut site = Site::new(Needs::Nothing);
+    let broken = site.commit("printf '[submodule \"a\"]\\n<<<<<<< HEAD\\n' >.gitmodules");
+    site.ask_for(&broken).unwrap_err();
+    let objects = site.objects();
+    site.commit("rm .gitmodules");
+    site.publish();
+    assert_eq!(site.request(), Ok(()));
+    assert_eq!(site.objects(), objects);
+}
+
+#[test]
+fn the_files_of_a_checkout_that_was_cut_short_go() {
     let site = Site::new(Needs::Submodule);
     site.sh(
         "touch plain/half.yaml .git/index.lock .git/modules/lib/index.lock
         echo half | tee lib/half.yaml >lib/release.yaml",
     );
-    site.git(&format!("checkout --force {}", site.commit))
-        .unwrap();
-    site.git("submodule update --init --recursive").unwrap();
+    site.check_out(&site.commit).unwrap();
     assert!(!site.has("plain/half.yaml") && !site.has("lib/half.yaml"));
     assert_eq!(site.sh("cat lib/release.yaml"), "1");
-}
-
-#[test]
-fn a_rebuild_keeps_the_origin_the_depth_submodules_and_large_files() {
-    let mut site = Site::new(Needs::Submodule);
-    site.publish();
-    site.publish();
-    let commit = site.commit.clone();
-    site.git(&format!("fetch origin {commit} --depth 2"))
-        .unwrap();
-    site.scratch
-        .write(format!("{CLONE}/.git/lfs/objects/ab/cd/abcd"), "large");
-    let kept = "cat .git/config .git/lfs/objects/*/*/*; ls -i .git/modules/lib/config";
-    let before = site.sh(kept);
-    site.sh(RUINED_PACK);
-    site.git(&format!("checkout --force {commit}")).unwrap();
-    assert_eq!(site.sh(kept), before);
-    assert_eq!(site.sh("git fsck >&2; git rev-list --count HEAD"), "2\n");
-}
-
-/// Argo CD gives a checkout no credentials, and answers its failure with a fetch.
-#[test]
-fn a_private_repository_is_rebuilt_by_the_next_fetch() {
-    let site = Site::new(Needs::Nothing);
-    site.sh(RUINED_PACK);
-    site.sh("rm -r plain; git config --global protocol.file.allow never");
-    let commit = &site.commit;
-    site.git(&format!("checkout --force {commit}")).unwrap_err();
-    let fetch = format!("--config-env protocol.file.allow=KEY fetch origin {commit} --tags");
-    site.shim(&fetch).env("KEY", "always").ok();
-    site.git("checkout --force FETCH_HEAD").unwrap();
-    assert_eq!(site.request(), Ok(()));
 }
 
 #[test]
@@ -191,48 +163,4 @@ fn a_transport_that_outlives_its_fetch_holds_nothing_up() {
     site.sh("touch .git/index.lock");
     site.publish();
     assert_eq!(site.request(), Ok(()));
-}
-
-#[test]
-fn a_kill_in_a_rebuild_is_healed() {
-    let site = Site::new(Needs::Nothing);
-    site.sh(RUINED_PACK);
-    site.stall_remote();
-    let mut checkout = site.shim(&format!("checkout -f {}", site.commit)).start();
-    site.await_stall();
-    assert!(site.has(".git/.tailbound-rebuild"));
-    checkout.signal(Signal::SIGKILL);
-    checkout.ended();
-    site.release_remote();
-    assert_eq!(site.request(), Ok(()));
-    assert!(!site.has(".git/.tailbound-rebuild"));
-}
-
-#[test]
-fn rebuilds_are_limited_but_an_outage_uses_none_up() {
-    let site = Site::new(Needs::Nothing);
-    site.sh(RUINED_PACK);
-    site.scratch.sh("mv origin away").ok();
-    (0..4).for_each(|_| _ = site.request().unwrap_err());
-    site.scratch.sh("mv away origin").ok();
-    for _ in 0..3 {
-        assert_eq!(site.request(), Ok(()));
-        site.sh(RUINED_PACK);
-    }
-    let damaged = site.sh("ls -i .git/objects/pack");
-    site.request().unwrap_err();
-    assert_eq!(site.sh("ls -i .git/objects/pack"), damaged);
-}
-
-#[test]
-fn fetches_that_meet_the_same_damage_all_succeed() {
-    let mut site = Site::new(Needs::Nothing);
-    site.sh("echo garbage >.git/packed-refs");
-    site.publish();
-    let fetch = format!(
-        "fetch origin {} --refmap= --no-write-fetch-head",
-        site.commit
-    );
-    let mut fetches = [(); 3].map(|()| site.shim(&fetch).start());
-    assert!(fetches.iter_mut().all(|fetch| fetch.ended().success()));
 }

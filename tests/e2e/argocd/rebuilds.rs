@@ -77,9 +77,6 @@ fn large_files_and_submodules_survive_a_rebuild() {
             path: "plain".into(),
             ..app.source.clone()
         };
-        // Argo CD fetches large files only once it has checked out a commit that has some.
-        argo.render(&large).unwrap();
-        app.release(&argo);
         let expected = argo.render(&large).unwrap();
         assert!(expected.contains(&app.origin.mark()), "{expected}");
 
@@ -90,4 +87,23 @@ fn large_files_and_submodules_survive_a_rebuild() {
         assert_eq!(app.render(&argo), Ok(()));
         assert_eq!(argo.in_clone(&app.origin, kept), before);
     }
+}
+
+/// Argo CD fetches large files only together with a commit that it lacks.
+#[test]
+fn large_files_whose_fetch_failed_are_not_rendered_as_pointers() {
+    let argo = Argo::new(NEWEST).with_shims().started();
+    let mut app = App::new(&argo, "large", Needs::Nothing);
+    app.origin.sh(&argo.scratch, "git lfs track 'plain/*'");
+    app.release(&argo);
+    app.source.lfs = true;
+    assert_eq!(app.render(&argo), Ok(()));
+    app.release(&argo);
+    app.origin.sh(&argo.scratch, "mv .git/lfs .git/away");
+    for _ in 0..2 {
+        argo.render(&app.source).unwrap_err();
+    }
+    app.origin
+        .sh(&argo.scratch, "rm -rf .git/lfs; mv .git/away .git/lfs");
+    assert_eq!(app.render(&argo), Ok(()));
 }

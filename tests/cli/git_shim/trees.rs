@@ -1,0 +1,106 @@
+//! After a request the working tree is what a fresh clone's would be, with plain git as the oracle.
+
+use super::*;
+
+const NO_SUBMODULES: (&str, &str) = ("ARGOCD_GIT_MODULES_ENABLED", "false");
+const FILES: &str = "find . -name .git -prune -o -type f -exec cksum {} + | sort -k 3";
+
+#[track_caller]
+fn assert_is_fresh(site: &Site, commit: &str) {
+    let fresh = format!(
+        "rm -rf fresh; git clone -q origin fresh; cd fresh; git rm -rq .; git checkout -qf {commit}
+        git clean -ffdxq; [ ! -e .gitmodules ] || git submodule -q update --init --recursive; {FILES}"
+    );
+    assert_eq!(site.sh(FILES), site.scratch.sh(&fresh).ok());
+}
+
+#[test]
+fn each_commit_is_as_in_a_fresh_clone_whichever_came_before() {
+    let site = Site::new(Needs::Submodule);
+    let changes = [
+        "git rm -q lib; rm -rf .git/modules; mkdir lib; echo plain >lib/vendored.yaml",
+        "git rm -rq lib; git submodule -q add --name other file://$HOME/lib lib",
+        "git mv lib moved",
+        "git -C moved rm -q fixed.yaml; git -C moved commit -qm less; git -C moved push -q origin HEAD:less",
+        "git config -f .gitmodules submodule.other.update none",
+        "git rm -q .gitmodules",
+        "echo '* text eol=crlf' >chart/.gitattributes",
+    ];
+    let mut commits = vec![site.commit.clone()];
+    commits.extend(changes.map(|change| site.commit(change)));
+    let mut random = Random(19);
+    let walk = (0..commits.len()).chain((0..rounds(8, 200)).map(|_| random.below(commits.len())));
+    let mut last = None;
+    for index in walk {
+        if last.replace(index) != Some(index) {
+            // What a render may leave behind, in any directory.
+            site.sh("find . -name .git -prune -o -type d -exec touch {}/downloaded ';'");
+        }
+        site.ask_for(&commits[index]).unwrap();
+        assert_is_fresh(&site, &commits[index]);
+    }
+}
+
+#[test]
+fn an_edit_in_a_submodule_does_not_outlast_its_request() {
+    let site = Site::new(Needs::Submodule);
+    site.sh("echo edited >lib/fixed.yaml");
+    assert_eq!(site.request(), Ok(()));
+}
+
+#[test]
+fn without_argo_cds_clean_dependencies_stay_for_one_commit_and_no_longer() {
+    let mut site = Site::new(Needs::Nothing);
+    let check_out = |site: &Site| {
+        let mut git = site.shim(&format!("checkout --force {}", site.commit));
+        git.envs([NO_SUBMODULES]).ok();
+    };
+    site.sh("mkdir chart/charts; touch chart/charts/lib-1.tgz; chmod 500 chart/charts");
+    site.git(&format!("checkout --force {}", "1".repeat(40)))
+        .unwrap_err();
+    check_out(&site);
+    assert!(site.has("chart/charts/lib-1.tgz"));
+    site.publish();
+    site.git(&site.fetch_arguments()).unwrap();
+    check_out(&site);
+    assert_is_fresh(&site, &site.commit);
+}
+
+#[test]
+fn a_render_that_joins_a_comparison_finishes_the_tree_first() {
+    let mut site = Site::new(Needs::Submodule);
+    site.sh("touch chart/downloaded lib/downloaded");
+    site.publish();
+    site.git(&site.fetch_arguments()).unwrap();
+    site.git(&format!("checkout --force {}", site.commit))
+        .unwrap();
+    assert_eq!(site.git("rev-parse HEAD").unwrap().trim(), site.commit);
+    assert_is_fresh(&site, &site.commit);
+    site.sh("touch chart/downloaded");
+    site.git("rev-parse HEAD").unwrap();
+    assert!(site.has("chart/downloaded"));
+}
+
+#[test]
+fn it_fails_if_the_submodule_of_that_commit_cannot_be_had() {
+    let mut site = Site::new(Needs::Submodule);
+    site.publish();
+    site.git("-c fetch.recurseSubmodules=no fetch origin")
+        .unwrap();
+    site.git(&format!("checkout --force {}", site.commit))
+        .unwrap();
+    site.scratch.sh("mv lib away").ok();
+    let error = site.git("rev-parse HEAD").unwrap_err();
+    assert!(error.contains("submodules of this commit"), "{error}");
+}
+
+#[test]
+fn an_index_that_was_written_into_is_not_trusted() {
+    let site = Site::new(Needs::Nothing);
+    site.sh(
+        r#"until touch "$HOME/now" && [ "$HOME/now" -nt .git/index ]; do :; done
+        printf X | dd of=.git/index bs=1 seek=$((12 + 62 + 7)) conv=notrunc status=none"#,
+    );
+    assert_eq!(site.request(), Ok(()));
+    assert_is_fresh(&site, &site.commit);
+}
