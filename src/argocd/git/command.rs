@@ -31,6 +31,17 @@ pub enum Verb {
     },
 }
 
+impl Verb {
+    /// Whether Argo CD runs it only while no other request uses the clone.
+    pub fn is_exclusive(&self) -> bool {
+        use Verb::*;
+        matches!(
+            self,
+            Checkout { .. } | LfsCheckout | SubmoduleSync | SubmoduleUpdate | Clean
+        )
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Command {
     pub verb: Verb,

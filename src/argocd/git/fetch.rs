@@ -141,7 +141,7 @@ fn record(clone: &GitClone, result: Result<u64, Abort>) -> Result<bool, Abort> {
 
 /// The origin's URL, **with** any credentials.
 fn origin(clone: &GitClone) -> Result<String, Abort> {
-    for path in [CONFIG, MEMO].map(Path::new) {
+    for path in [".git", CONFIG, MEMO].map(Path::new) {
         if let Ok(stat) = clone.stat(path) {
             restore_access(clone, path, &stat);
         }

@@ -87,6 +87,9 @@ impl<'a> Shim<'a> {
         let status = self.status(&git, &outcome);
         self.clone.move_repairs_to(report);
         self.report_end(status, &outcome, report);
+        if let Some(result) = &mut report.clone {
+            result.in_checkout = self.command.verb.is_exclusive();
+        }
         Ok(Ended {
             status,
             peak_bytes: git.peak_bytes(),

@@ -30,9 +30,9 @@ fn each_commit_is_as_in_a_fresh_clone_whichever_came_before() {
     commits.extend(changes.map(|change| site.commit(change)));
     let mut random = Random(19);
     let walk = (0..commits.len()).chain((0..rounds(8, 200)).map(|_| random.below(commits.len())));
-    let mut last = None;
+    let mut last = 0;
     for index in walk {
-        if last.replace(index) != Some(index) {
+        if std::mem::replace(&mut last, index) != index {
             // What a render may leave behind, in any directory.
             site.sh("find . -name .git -prune -o -type d -exec touch {}/downloaded ';'");
         }
