@@ -33,8 +33,8 @@ fn each_commit_is_as_in_a_fresh_clone_whichever_came_before() {
     let mut last = 0;
     for index in walk {
         if std::mem::replace(&mut last, index) != index {
-            // What a render may leave behind, in any directory.
-            site.sh("find . -name .git -prune -o -type d -exec touch {}/downloaded ';'");
+            // What a render may leave behind, beside any file.
+            site.sh("find . -name .git -prune -o -type f -execdir touch downloaded ';'");
         }
         site.ask_for(&commits[index]).unwrap();
         assert_is_fresh(&site, &commits[index]);

@@ -63,11 +63,7 @@ fn compare_servers(seed: u64, git: Option<&str>, has_submodules: bool, histories
     let [shimmed, alone] = &score.servers;
     println!("with tailbound: {shimmed:?}\nalone: {alone:?}");
     println!("commits that only a lost download had: {}", score.excused);
-    assert!(
-        score.violations.is_empty(),
-        "{}",
-        score.violations.join("\n\n")
-    );
+    assert_eq!(score.violations, 0);
     assert!(shimmed.right > alone.right, "the faults are no faults");
 }
 
@@ -76,7 +72,7 @@ struct Score {
     servers: [Counts; 2],
     /// Failures with tailbound alone that [`Trial::is_excused`] allows.
     excused: usize,
-    violations: Vec<String>,
+    violations: usize,
 }
 
 #[derive(Debug, Default)]
@@ -292,8 +288,8 @@ impl Trial<'_> {
             self.score.excused += 1;
         } else if is_worse || is_wrong[0] {
             let diary = self.diary.join("\n");
-            let violation = format!("{diary}\nexpected {expected:?}, and got {answers:#?}");
-            self.score.violations.push(violation);
+            println!("VIOLATION in {diary}\nexpected {expected:?}, and got {answers:#?}");
+            self.score.violations += 1;
         }
         if is_right[0] && matches!(request, Request::Render { .. }) {
             self.served.insert(request.commit().into());
