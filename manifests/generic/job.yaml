@@ -53,15 +53,17 @@ spec:
         # A stand-in. Put your generator here.
         - name: generator
           image: busybox:1.37
-          command: [sh, -ec]
+          # `launch` puts tailbound on PATH. `exec` keeps the cause of a failure where `kubectl describe
+          # pod` shows it. The kubelet divides 12 KiB among all containers of a pod, so with more
+          # than these three, set TAILBOUND_SUMMARY_BYTES here to less than its 4Ki.
+          command: [/opt/tailbound/tailbound, launch, --,
+            tailbound, exec, --summary, /dev/termination-log, --, sh, -ec]
           args:
             - |
               yes 'one more line of output' | head -n 300000 >/data/output/deploy.log
               # Returns once the sidecar has handled all that was written so far.
               tailbound wait
               echo "file: $(wc -c </data/output/deploy.log) bytes"
-          env:
-            - {name: PATH, value: "/opt/tailbound:/usr/local/bin:/usr/bin:/bin"}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}

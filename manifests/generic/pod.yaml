@@ -52,7 +52,8 @@ spec:
     # A stand-in. Put your generator here.
     - name: generator
       image: busybox:1.37
-      command: [sh, -ec]
+      # `launch` puts tailbound and its shims in front of the image's PATH.
+      command: [/opt/tailbound/tailbound, launch, --, sh, -ec]
       args:
         - |
           yes 'one more line of output' | head -n 300000 >/data/output/deploy.log
@@ -65,7 +66,6 @@ spec:
           trap exit TERM
           while true; do sleep 1; done
       env:
-        - {name: PATH, value: "/opt/tailbound:/usr/local/bin:/usr/bin:/bin"}
         # For the shim, and for `tailbound cat`.
         - *archive
       volumeMounts:

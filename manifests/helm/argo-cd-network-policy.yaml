@@ -1,6 +1,6 @@
 # Lets Prometheus reach the sidecar past the chart's own policies, which are on by default from
 # 10.0.0. Without those it makes nothing, since a policy alone would cut the repo-server off.
-# Helm replaces lists: if your values already set extraObjects, add this entry to yours.
+# Copy this entry into your own values: as a second file it would replace your extraObjects.
 extraObjects:
   - |
     {{- $own := dig "networkPolicy" "create" false .Values.repoServer }}

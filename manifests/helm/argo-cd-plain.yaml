@@ -1,6 +1,6 @@
-# Instead of argo-cd.yaml on clusters before 1.29. Put your own image in place of `tailbound:0.2.0`.
-# Helm replaces lists: if your values already set repoServer.initContainers or extraContainers,
-# add these entries to yours.
+# Values for the community argo-cd chart on clusters before 1.29: the sidecar alone.
+# Copy these entries into your own values. Do not pass this as a second file: Helm would replace
+# your lists with these. Put your own image in place of `tailbound:0.2.0`.
 repoServer:
   podLabels:
     tailbound: argocd
@@ -10,6 +10,7 @@ repoServer:
       args: [once]
       env: &env
         - {name: TAILBOUND_PRESET, value: argocd}
+        - {name: TAILBOUND_SHIMS, value: "false"}
       volumeMounts: &mounts
         - {name: tmp, mountPath: /tmp}
         - {name: helm-working-dir, mountPath: /helm-working-dir}

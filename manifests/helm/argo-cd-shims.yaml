@@ -1,6 +1,6 @@
-# Values for the community argo-cd chart: the sidecar and the shims, in place of argo-cd.yaml.
-# Put your own image in place of `tailbound:0.2.0`. Helm replaces lists: if your values already set
-# repoServer.initContainers, env, volumeMounts or volumes, add these entries to yours.
+# Values for the community argo-cd chart, if you cannot use `tailbound inject`: sidecar and shims.
+# Copy these entries into your own values. Do not pass this as a second file: Helm would replace
+# your lists with these. Put your own image in place of `tailbound:0.2.0`.
 repoServer:
   podLabels:
     tailbound: argocd
@@ -38,7 +38,8 @@ repoServer:
         - {name: tailbound-bin, mountPath: /opt/tailbound}
       resources: *resources
       securityContext: *security
-  # A pod cannot extend its image's PATH, only replace it.
+  # The chart has no value for the command, so `launch` cannot be used. If you or your image set
+  # another PATH, write that one after `/opt/tailbound:`.
   env:
     - name: PATH
       value: /opt/tailbound:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

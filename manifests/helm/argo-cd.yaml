@@ -1,6 +1,6 @@
-# Values for the community argo-cd chart. Put your own image in place of `tailbound:0.2.0`.
-# Helm replaces lists: if your values already set repoServer.initContainers,
-# add these entries to yours.
+# Values for the community argo-cd chart, if you cannot use `tailbound inject`: the sidecar alone.
+# Copy these entries into your own values. Do not pass this as a second file: Helm would replace
+# your lists with these. Put your own image in place of `tailbound:0.2.0`.
 repoServer:
   podLabels:
     tailbound: argocd
@@ -10,6 +10,7 @@ repoServer:
       restartPolicy: Always
       env:
         - {name: TAILBOUND_PRESET, value: argocd}
+        - {name: TAILBOUND_SHIMS, value: "false"}
       volumeMounts:
         - {name: tmp, mountPath: /tmp}
         - {name: helm-working-dir, mountPath: /helm-working-dir}

@@ -10,3 +10,6 @@ spec:
   podMetricsEndpoints:
     - port: tailbound
     - port: tailbound-cmp
+    # The sidecars of further plugins: tailbound-cmp2 and so on.
+    - relabelings:
+        - {sourceLabels: [__meta_kubernetes_pod_container_port_name], regex: "tailbound-cmp[0-9]+", action: keep}

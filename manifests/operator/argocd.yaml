@@ -1,4 +1,4 @@
-# For argocd-operator, which reverts any patch of its Deployments: merge this into your ArgoCD.
+# For argocd-operator, which reverts any patch of its Deployments: add these entries to your ArgoCD.
 # Put your own image in place of `tailbound:0.2.0`. On OpenShift, remove runAsUser and runAsGroup.
 spec:
   repo:
@@ -11,6 +11,7 @@ spec:
         env:
           - {name: TAILBOUND_PRESET, value: argocd}
         volumeMounts:
+          # If spec.repo.volumeMounts has a /tmp of your own, name its volume here in place of `tmp`.
           - {name: tmp, mountPath: /tmp}
         ports:
           - {name: tailbound, containerPort: 9847}
@@ -37,7 +38,8 @@ spec:
           - {name: tailbound-bin, mountPath: /opt/tailbound}
         resources: *resources
         securityContext: *security
-    # A pod cannot extend its image's PATH, only replace it.
+    # The operator has no field for the command, so `launch` cannot be used. If you or your image
+    # set another PATH, write that one after `/opt/tailbound:`.
     env:
       - name: PATH
         value: /opt/tailbound:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::config::{Input, Settings};
+use crate::config::{Input, PREFIX, SPECS, Settings};
+use crate::display;
 use crate::error::{Error, Reason, Result};
 
 pub const PRESET: &str = "TAILBOUND_PRESET";
@@ -40,7 +41,18 @@ impl Request {
         }
         let settings = load(&variables);
         problems.extend(settings.problems.iter().map(ToString::to_string));
-        problems.extend(settings.warnings);
+        for variable in variables.keys() {
+            if SPECS
+                .iter()
+                .any(|spec| *variable == format!("{PREFIX}{}", spec.name))
+            {
+                continue;
+            }
+            // The warning, if there is one, names the nearest setting.
+            let unknown = format!("{} is not a setting", display::name(variable));
+            let warning = settings.warnings.iter().find(|it| it.starts_with(&unknown));
+            problems.push(warning.cloned().unwrap_or(unknown));
+        }
         let listen = settings.listen;
         if variables.contains_key(LISTEN) && (!listen.ip().is_unspecified() || listen.port() == 0) {
             problems.push(format!(

@@ -6,17 +6,19 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::images::IMAGE;
-use crate::node::{Node, list};
+use crate::inject::{injected, objects};
+use crate::node::list;
 use crate::render::{
     find, generic, pod_of, with_components, with_operator, with_values, workspace,
 };
-use crate::support::Run;
 
 /// Components that an operator may list together, and the stand-in that they go on.
 const COMBINATIONS: &[(&str, &[&str])] = &[
     ("argocd", &["argocd"]),
     ("argocd", &["argocd-cmp"]),
     ("argocd", &["argocd-shims", "argocd-cmp"]),
+    ("argocd", &["argocd-cmp-shims"]),
+    ("argocd", &["argocd-shims", "argocd-cmp-shims"]),
     ("argocd", &["argocd-shims", "plain-container"]),
     (
         "argocd",
@@ -57,12 +59,20 @@ fn everything() -> Vec<Value> {
     components
         .chain(charts)
         .chain(with_operator())
+        .chain(
+            ["argocd", "kapp-controller", "flux"]
+                .iter()
+                .flat_map(|base| injected(base, "")),
+        )
         .chain(["Pod", "Job"].map(generic))
+        .chain(objects(
+            &workspace().read("manifests/monitoring/network-policy.yaml"),
+        ))
         .collect()
 }
 
 /// The pod that a workload's controller would create.
-fn pod(object: &Value) -> Option<Value> {
+pub fn pod(object: &Value) -> Option<Value> {
     let mut pod = pod_of(&mut object.clone()).take();
     pod["spec"]["containers"].as_array()?;
     (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
@@ -70,7 +80,7 @@ fn pod(object: &Value) -> Option<Value> {
     Some(pod)
 }
 
-fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     list(&pod["spec"]["initContainers"])
         .iter()
         .chain(list(&pod["spec"]["containers"]))
@@ -85,7 +95,10 @@ fn no_shipped_file_is_left_out_of_these_tests() {
         .copied()
         .collect();
     assert_eq!(scratch.list("manifests/components"), Vec::from_iter(tested));
-    assert_eq!(scratch.list("manifests/helm"), VALUES);
+    assert_eq!(
+        scratch.list("manifests/helm"),
+        [VALUES, &["post-renderer"]].concat()
+    );
     assert_eq!(
         scratch.list("manifests/operator"),
         ["argocd.yaml", "network-policy.yaml"]
@@ -237,84 +250,4 @@ fn the_charts_policy_is_widened_only_where_it_exists() {
         kinds("--set global.networkPolicy.create=false"),
         ["Deployment"]
     );
-}
-
-#[test]
-fn every_form_puts_the_same_shims_first_on_the_repo_servers_path() {
-    for objects in [
-        with_components("argocd", &["argocd-shims"]),
-        with_values("argo-cd-shims.yaml"),
-        with_operator(),
-    ] {
-        let pod = pod(&find(objects, "Deployment")).unwrap();
-        let install = containers(&pod).find(|it| it["name"] == "tailbound-install");
-        let shims = ["--shim=git", "--shim=helm", "--shim=kustomize"];
-        let arguments = list(&install.unwrap()["args"]);
-        assert_eq!(arguments[2..], shims);
-        let (dir, env) = (
-            arguments[1].as_str().unwrap(),
-            &pod["spec"]["containers"][0]["env"],
-        );
-        assert_eq!(env[0]["name"], "PATH");
-        assert!(
-            env[0]["value"]
-                .as_str()
-                .unwrap()
-                .starts_with(&format!("{dir}:"))
-        );
-        assert_eq!(
-            env[1],
-            json!({"name": "TAILBOUND_PRESET", "value": "argocd"})
-        );
-    }
-}
-
-#[test]
-fn the_shims_work_in_the_repo_servers_container() {
-    let objects = with_components("argocd", &["argocd-shims"]);
-    let node = Node::run(find(objects, "Deployment")).ready();
-    let script = "clone=/tmp/_argocd-repo/11111111-1111-4111-8111-111111111111
-        mkdir /tmp/app $clone
-        echo 'configMapGenerator: [{name: built}]' >/tmp/app/kustomization.yaml
-        cd $clone; chmod 0 $clone
-        kustomize build /tmp/app; stat -c %a $clone";
-    let output = node.sh("argocd-repo-server", script).ok();
-    assert!(
-        output.contains("name: built") && output.ends_with("\n0\n"),
-        "{output}"
-    );
-}
-
-#[test]
-fn kubectl_patch_adds_the_sidecar_to_a_running_installation() {
-    let (cluster, scratch) = (Cluster::start(), workspace());
-    let script = "kubectl apply --kustomize fixtures/argocd >&2
-        for component in argocd argocd-shims argocd-shared-processes; do
-            sed 's|image: tailbound:|image: mine/tailbound:|' manifests/components/$component/patch.yaml |
-                kubectl patch deployment argocd-repo-server --patch-file /dev/stdin >&2
-        done
-        kubectl get deployment argocd-repo-server --output json";
-    let output = scratch
-        .sh(script)
-        .env("KUBECONFIG", cluster.kubeconfig())
-        .ok();
-    let pod = pod(&serde_json::from_str(&output).unwrap()).unwrap();
-    let names: Vec<_> = containers(&pod)
-        .map(|container| &container["name"])
-        .collect();
-    assert_eq!(
-        names,
-        [
-            "tailbound",
-            "tailbound-install",
-            "copyutil",
-            "argocd-repo-server",
-            "plugin"
-        ]
-    );
-    assert_eq!(
-        pod["spec"]["initContainers"][0]["image"],
-        format!("mine/{IMAGE}")
-    );
-    assert_eq!(pod["spec"]["shareProcessNamespace"], true);
 }

@@ -23,18 +23,19 @@ fn alerts() -> Vec<Value> {
 }
 
 #[test]
-fn each_alert_has_a_passing_test_and_a_runbook_entry() {
+fn each_alert_has_a_passing_test_and_a_runbook_of_its_own() {
     let scratch = workspace();
     scratch.sh(EXTRACT_RULES).ok();
-    scratch
-        .sh("cp fixtures/alerts.test.yaml . && promtool test rules alerts.test.yaml")
-        .ok();
+    let test = "promtool check rules rules.yaml
+        yq 'del(.groups[].rules[].annotations.runbook)' rules.yaml >bare; mv bare rules.yaml
+        cp fixtures/alerts.test.yaml .; promtool test rules alerts.test.yaml";
+    scratch.sh(test).env("PATH", "/usr/bin:/bin").ok();
 
     let cases = scratch.read("alerts.test.yaml");
     let manual =
         privileged(|| std::fs::read_to_string(format!("{CHECKOUT}/docs/monitoring.md"))).unwrap();
     let alerts = alerts();
-    assert_eq!(manual.matches("\n### Tailbound").count(), alerts.len());
+    assert_eq!(manual.matches("\n| `Tailbound").count(), alerts.len());
     for alert in alerts {
         let name = alert["alert"].as_str().unwrap();
         assert!(
@@ -42,11 +43,12 @@ fn each_alert_has_a_passing_test_and_a_runbook_entry() {
             "{name} never fires"
         );
         assert!(
-            manual.contains(&format!("\n### {name}\n")),
+            manual.contains(&format!("\n| `{name}` |")),
             "{name} has no entry"
         );
-        let link = format!("docs/monitoring.md#{}", name.to_lowercase());
-        assert_eq!(alert["annotations"]["runbook"], link);
+        // Whoever gets the alert has no checkout.
+        let runbook = alert["annotations"]["runbook"].as_str().unwrap();
+        assert!(runbook.ends_with('.') && !runbook.contains(".md"), "{name}");
     }
 }
 
@@ -71,7 +73,12 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
     cluster.kubectl().args(place.split_whitespace()).ok();
     scratch.mkdir("out");
     let mut daemon = scratch.tailbound("--output-dirs out --max-bytes 1Ki --sweep-interval 200ms");
-    daemon.args(["--archive-dir", "archive"]);
+    daemon.args([
+        "--archive-dir",
+        "archive",
+        "--rules",
+        "[{program: sh, maxBytes: 1Ki}]",
+    ]);
     // The shipped pod's port. The suite has a network of its own.
     daemon.env("TAILBOUND_LISTEN", "127.0.0.1:9847");
     let _daemon = daemon.stderr(std::process::Stdio::null()).start();
@@ -95,8 +102,9 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
             round += 1;
             scratch.write("out/deploy.log", lines(0..1000));
             scratch.write(format!("out/{round}.bin"), [0; 2048]);
-            let mut shim = scratch.tailbound("exec --max-bytes 1Ki -- seq 1000");
-            shim.env("TAILBOUND_LISTEN", "127.0.0.1:9847").ok();
+            let mut shim = scratch.tailbound("exec --max-bytes 1Ki -- sh -c");
+            shim.arg("seq 1000; exit 1");
+            shim.env("TAILBOUND_LISTEN", "127.0.0.1:9847").feed("");
             let series = prometheus.query(&query);
             series.iter().any(|series| series["value"][1] != "NaN")
         });
@@ -140,6 +148,11 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
         .map(|alert| alert["metric"]["alertname"].clone())
         .collect();
     assert_eq!(names, ["TailboundOutputTooLarge"]);
+    let runbook = prometheus.get("alerts").to_string();
+    assert!(
+        runbook
+            .contains("kubectl -n default exec tailbound-example -c tailbound -- tailbound doctor")
+    );
 }
 
 fn with_variables(query: &str) -> String {

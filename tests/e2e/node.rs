@@ -4,6 +4,7 @@
 //! node's network, which is the suite's loopback, and is otherwise run as it is.
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
@@ -19,13 +20,18 @@ use crate::support::{Process, Run, Scratch, privileged, text, until};
 pub struct Node {
     node: Process,
     _controllers: Process,
-    cluster: Cluster,
+    pub cluster: Cluster,
     files: Scratch,
 }
 
 impl Node {
-    pub fn run(mut workload: Value) -> Node {
-        let images = images::for_pods();
+    pub fn run(workload: Value) -> Node {
+        Node::with_images(workload, Vec::new())
+    }
+
+    /// The same, with the archives of more images.
+    pub fn with_images(mut workload: Value, mut images: Vec<PathBuf>) -> Node {
+        images.extend(images::for_pods());
         let (cluster, files) = (Cluster::start(), Scratch::new());
         let registration = json!({
             "apiVersion": "v1", "kind": "Node", "metadata": {"name": "localhost"},
@@ -110,6 +116,21 @@ impl Node {
         command
     }
 
+    /// The same with the shims on `PATH`. `kubectl exec` does not go through the container's command.
+    pub fn sh_with_shims(&self, container: &str, script: &str) -> Command {
+        let mut command = self.in_pod("exec", container);
+        command.args([
+            "--",
+            "/opt/tailbound/tailbound",
+            "launch",
+            "--",
+            "sh",
+            "-ec",
+            script,
+        ]);
+        command
+    }
+
     /// `kubectl VERB POD --container CONTAINER`
     pub fn in_pod(&self, verb: &str, container: &str) -> Command {
         let pod = self.get("pods");
@@ -127,6 +148,16 @@ impl Node {
                 .parse()
                 .unwrap(),
         )
+    }
+
+    /// Sends SIGKILL to every process of a container. All are stopped first, so none can react.
+    pub fn kill(&self, container: &str) {
+        let pids = self.memory(container, "cgroup.procs");
+        for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+            for pid in pids.lines() {
+                let _ = nix::sys::signal::kill(Pid::from_raw(pid.parse().unwrap()), signal);
+            }
+        }
     }
 
     /// A file of a container's memory cgroup, which lies below that of these tests.

@@ -92,7 +92,7 @@ fn the_generic_pod_repairs_before_the_first_read_and_bounds_afterwards() {
     let file = node.sh("generator", "cat /data/output/deploy.log").ok();
     assert_bounded(&file, MIB, "one more line of output\n");
     assert_bounded(
-        &node.sh("generator", "seq 1000000").ok(),
+        &node.sh_with_shims("generator", "seq 1000000").ok(),
         MIB,
         "\n1000000\n",
     );
@@ -124,7 +124,11 @@ fn a_killed_sidecar_leaves_the_generator_running_and_catches_up() {
     nix::sys::signal::kill(sidecar, nix::sys::signal::SIGKILL).unwrap();
     // Neither the generator nor its shim needs the daemon.
     let meanwhile = "/bin/seq 1000000 >/data/output/meanwhile.log; seq 1000000";
-    assert_bounded(&node.sh("generator", meanwhile).ok(), MIB, "\n1000000\n");
+    assert_bounded(
+        &node.sh_with_shims("generator", meanwhile).ok(),
+        MIB,
+        "\n1000000\n",
+    );
     until("the sidecar is back", || {
         let status = node.status("tailbound");
         status["restartCount"] == 1 && status["started"] == true
@@ -164,7 +168,7 @@ fn a_storm_fits_the_shipped_memory_limit() {
         done
         yes 'a writer at full speed' | head -c 1000000000 >storm.log
         tailbound wait --timeout 80s; cat storm.log";
-    assert_bounded(&node.sh("generator", storm).ok(), MIB, "");
+    assert_bounded(&node.sh_with_shims("generator", storm).ok(), MIB, "");
     report("storm");
     assert_eq!(node.status("tailbound")["restartCount"], 0);
     assert!(
@@ -182,6 +186,89 @@ fn the_job_completes() {
     assert_eq!(
         node.status("tailbound")["state"]["terminated"]["exitCode"],
         0
+    );
+}
+
+fn job(script: &str) -> Node {
+    let mut job = generic("Job");
+    job["spec"]["template"]["spec"]["containers"][0]["args"] = json!([script]);
+    Node::run(job)
+}
+
+/// How the generator ended, once it has.
+fn ended(node: &Node) -> Value {
+    let state = || node.status("generator")["state"]["terminated"].take();
+    until("the generator has ended", || state().is_object());
+    state()
+}
+
+/// A cause that no tail of 4 KiB would hold.
+const NOISY_FAILURE: &str = "seq -f 'compiled module %g' 2000
+    echo 'error: chart web has no version 9.9.9' >&2
+    seq -f 'cleaned up module %g' 2000";
+const CAUSE: &str = "error: chart web has no version 9.9.9";
+
+#[test]
+fn a_failed_job_shows_its_cause_and_keeps_its_whole_log() {
+    let node = job(&format!("{NOISY_FAILURE}; exit 3"));
+    let ended = ended(&node);
+    assert_eq!(ended["exitCode"], 3);
+    assert!(
+        ended["message"].as_str().unwrap().contains(CAUSE),
+        "{ended}"
+    );
+    let described = node.cluster.kubectl().args(["describe", "pod"]).ok();
+    // Once in the script, and once in the message.
+    assert_eq!(described.matches(CAUSE).count(), 2, "{described}");
+    assert_eq!(node.logs("generator").lines().count(), 4001);
+}
+
+#[test]
+fn the_summary_outlasts_a_kill_of_the_whole_container() {
+    let node = job(&format!("{NOISY_FAILURE}; sleep infinity")).ready();
+    until("the summary has the cause", || {
+        let summary = node.sh("generator", "cat /dev/termination-log").ok();
+        summary.contains(CAUSE)
+    });
+    // With cgroup v1 an OOM kill takes one process. This takes them all at once, as v2 does.
+    node.kill("generator");
+    let ended = ended(&node);
+    assert_eq!(ended["exitCode"], 137);
+    assert!(ended["message"].as_str().unwrap().contains(CAUSE));
+}
+
+#[test]
+fn a_plugin_and_the_repo_server_each_report_to_their_own_sidecar() {
+    let node = Node::run(deployment("argocd", &["argocd-shims", "argocd-cmp-shims"])).ready();
+    // With the environment that the container's own command gave to its server.
+    let build = "export $(grep -ahz '^PATH=/opt\\|^TAILBOUND_' /proc/[0-9]*/environ | tr '\\0' ' ')
+        mkdir -p /tmp/app
+        echo 'configMapGenerator: [{name: built}]' >/tmp/app/kustomization.yaml
+        kustomize build /tmp/app";
+    for container in ["argocd-repo-server", "plugin", "plugin"] {
+        assert!(node.sh(container, build).ok().contains("name: built"));
+    }
+    for (address, runs) in [(ADDRESS, 1), ("127.0.0.1:9848", 2)] {
+        let count = format!("tailbound_shim_runs_total{{program=\"kustomize\"}} {runs}\n");
+        until("the runs are counted", || {
+            http_get(address, "/metrics").unwrap().1.contains(&count)
+        });
+    }
+}
+
+#[test]
+fn the_shims_work_in_a_sealed_clone() {
+    let node = Node::run(deployment("argocd", &["argocd-shims"])).ready();
+    let script = format!(
+        "mkdir /tmp/app {CLONES}/{STUCK}
+        echo 'configMapGenerator: [{{name: built}}]' >/tmp/app/kustomization.yaml
+        cd {CLONES}/{STUCK}; chmod 0 {CLONES}/{STUCK}
+        kustomize build /tmp/app; stat -c %a {CLONES}/{STUCK}"
+    );
+    let output = node.sh_with_shims("argocd-repo-server", &script).ok();
+    assert!(
+        output.contains("name: built") && output.ends_with("\n0\n"),
+        "{output}"
     );
 }
 
@@ -222,13 +309,20 @@ fn kapp_controller_finds_a_shim_in_each_container() {
         ("kapp-controller", "kapp"),
         ("kapp-controller-sidecarexec", "vendir"),
     ] {
-        let output = node.sh(container, tool).feed("");
+        let output = node.sh_with_shims(container, tool).feed("");
         assert_eq!(output.status.code(), Some(7));
         assert_bounded(&text(&output.stdout), 180 << 10, "\n1000000\n");
         let stderr = text(&output.stderr).replace("command terminated with exit code 7\n", "");
         assert_bounded(&stderr, 180 << 10, "\n1000000\n");
     }
     doctor(&node, "tailbound");
+    let first_process = node
+        .sh("kapp-controller", "tr '\\0' ' ' </proc/1/cmdline")
+        .ok();
+    assert!(
+        first_process.starts_with("/opt/tailbound/tailbound exec "),
+        "{first_process}"
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-# Adds a tailbound for a config management plugin whose /tmp is the volume `cmp-tmp`.
+# Adds the sidecar alone for a config management plugin whose /tmp is the volume `cmp-tmp`.
 # It has a port of its own, so it can stand beside the `argocd` component.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component

@@ -15,8 +15,8 @@ spec:
           image: tailbound:0.2.0
           restartPolicy: Always
           env:
-            - {name: TAILBOUND_PRESET, value: argocd-cmp}
             - {name: TAILBOUND_LISTEN, value: "[::]:9848"}
+            - {name: TAILBOUND_PRESET, value: argocd-cmp}
           volumeMounts:
             - {name: cmp-tmp, mountPath: /tmp}
           ports:

@@ -7,3 +7,12 @@ components:
 patches:
   - path: patch.yaml
     target: {kind: Deployment, name: argocd-repo-server}
+  # The patch above has made the repo-server the first container. `launch` goes in front of its
+  # `args`, so the image's tini stays PID 1. If the test fails, your repo-server is not started as
+  # upstream's is: put these three words in front of its `command` instead.
+  - target: {kind: Deployment, name: argocd-repo-server}
+    patch: |-
+      - {op: test, path: /spec/template/spec/containers/0/args/0, value: /usr/local/bin/argocd-repo-server}
+      - {op: add, path: /spec/template/spec/containers/0/args/0, value: /opt/tailbound/tailbound}
+      - {op: add, path: /spec/template/spec/containers/0/args/1, value: launch}
+      - {op: add, path: /spec/template/spec/containers/0/args/2, value: "--"}

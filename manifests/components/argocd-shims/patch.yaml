@@ -8,6 +8,8 @@ spec:
       initContainers:
         # Named so that it stays the first, where `plain-container` looks for it.
         - name: tailbound
+          env:
+            - {name: TAILBOUND_SHIMS, $patch: delete}
         - name: tailbound-install
           image: tailbound:0.2.0
           args: [install, /opt/tailbound, --shim=git, --shim=helm, --shim=kustomize]
@@ -26,10 +28,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
       containers:
         - name: argocd-repo-server
-          # A pod cannot extend its image's PATH, only replace it.
           env:
-            - name: PATH
-              value: /opt/tailbound:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
             - {name: TAILBOUND_PRESET, value: argocd}
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}

@@ -1,4 +1,4 @@
-# Adds tailbound to Argo CD's repo-server.
+# Adds the sidecar alone to Argo CD's repo-server.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -16,6 +16,7 @@ spec:
           restartPolicy: Always
           env:
             - {name: TAILBOUND_PRESET, value: argocd}
+            - {name: TAILBOUND_SHIMS, value: "false"}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: helm-working-dir, mountPath: /helm-working-dir}

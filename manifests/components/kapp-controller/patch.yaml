@@ -63,27 +63,23 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-      # A pod cannot extend its image's PATH, only replace it. The real tools are in /.
-      #
-      # The image's entrypoint runs below `tailbound exec`, which checks that PATH leads to the
-      # shims and reaps the kapp that a cancel leaves. shareProcessNamespace would reap it too, but
-      # lets the template tools read the controller's token through /proc.
+      # `launch` puts the shims on PATH. The image's entrypoint then runs below `exec`, which reaps
+      # the kapp that a cancel leaves. shareProcessNamespace would reap it too, but would let the
+      # template tools read the controller's token through /proc.
       containers:
         # Runs kapp.
         - name: kapp-controller
-          command: [/opt/tailbound/tailbound, exec, --preset=kapp-controller, --, /kapp-controller]
+          command: [/opt/tailbound/tailbound, launch, --,
+            /opt/tailbound/tailbound, exec, --preset=kapp-controller, --, /kapp-controller]
           env:
-            - name: PATH
-              value: /opt/tailbound:/:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
             - {name: TAILBOUND_PRESET, value: kapp-controller}
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}
         # Runs vendir and the template tools.
         - name: kapp-controller-sidecarexec
-          command: [/opt/tailbound/tailbound, exec, --preset=kapp-controller, --, /kapp-controller]
+          command: [/opt/tailbound/tailbound, launch, --,
+            /opt/tailbound/tailbound, exec, --preset=kapp-controller, --, /kapp-controller]
           env:
-            - name: PATH
-              value: /opt/tailbound:/:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
             - {name: TAILBOUND_PRESET, value: kapp-controller}
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound, readOnly: true}
