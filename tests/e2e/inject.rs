@@ -274,6 +274,15 @@ fn a_running_installation_gets_it_and_loses_it_where_restricted_is_enforced() {
         enabled.to_string().replace("tailbound:1", "tailbound:2")
     );
     assert_eq!(pipe("--remove"), before);
+
+    // `kubectl apply` would not delete what a server-side apply has added.
+    run(
+        "tailbound inject --image tailbound:1 fixtures/argocd/stand-in.yaml |
+            kubectl apply --server-side --force-conflicts --field-manager other -f -",
+    );
+    assert_ne!(live(), before);
+    run("kubectl get deployments -o yaml | tailbound inject --remove | kubectl replace -f -");
+    assert_eq!(live(), before);
 }
 
 #[test]

@@ -6,6 +6,8 @@ spec:
   template:
     spec:
       initContainers:
+        # Named so that it stays in front.
+        - name: tailbound-cmp
         - name: tailbound-cmp-install
           image: tailbound:0.2.0
           args: [install, /opt/tailbound, --shim=helm, --shim=kustomize, --shim=helmfile]

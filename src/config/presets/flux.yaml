@@ -5,7 +5,7 @@
 
 - root: .
   rules:
-    # A build, a remote base, the keys that decrypt with SOPS, and an artifact on its way in.
+    # A build, a remote base, the keys that decrypt with SOPS, and an artifact being downloaded.
     - {regex: '(kustomization|kustomize|sops-gnupghome)-[0-9]+', type: dir, entry: true}
     - {regex: 'fetch\.[0-9]+\.tmp', type: file, entry: true}
     # One reconcile of a source: KIND-NAMESPACE-NAME-DIGITS.
