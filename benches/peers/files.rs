@@ -15,7 +15,7 @@ const LOGROTATE: &str = "/usr/sbin/logrotate --force --state state logrotate.con
 
 pub fn reaction() {
     let scratch = Scratch::new();
-    let _daemon = scratch.daemon("--output-dirs ours");
+    let daemon = scratch.daemon("--output-dirs ours");
     scratch.mkdir("peer");
     let script = r#"inotifywait -m -e close_write --format %f peer 2>watching | while read -r name; do
         { echo '[output truncated]'; tail -c 1048557 "peer/$name"; } > new && mv new "peer/$name"; done"#;
@@ -25,8 +25,9 @@ pub fn reaction() {
     });
 
     let content = lines(0..500_000);
-    let samples = take_turns::<2>(300, |contender| {
-        let path = scratch.path(["ours/a.log", "peer/a.log"][contender]);
+    let samples = take_turns::<3>(300, |contender| {
+        let path = scratch.path(["ours/a.log", "ours/a.log", "peer/a.log"][contender]);
+        let mut wait = scratch.tailbound(&format!("wait --listen {}", daemon.address));
         let mut file = File::create(&path).unwrap();
         content
             .as_bytes()
@@ -34,6 +35,11 @@ pub fn reaction() {
             .for_each(|chunk| file.write_all(chunk).unwrap());
         let took = time(|| {
             drop(file);
+            match contender {
+                0 => daemon.settle(),
+                1 => assert!(wait.status().unwrap().success()),
+                _ => {}
+            }
             while fs::metadata(&path).unwrap().len() > 1 << 20 {
                 std::thread::sleep(Duration::from_micros(50));
             }
@@ -47,7 +53,7 @@ pub fn reaction() {
         took
     });
     killpg(Pid::from_raw(peer.0.id() as i32), Signal::SIGKILL).unwrap();
-    let [ours, peer] = samples.map(|times| {
+    let [settle, wait, peer] = samples.map(|times| {
         format!(
             "median {:.1} ms, p99 {:.1} ms",
             percentile(&times, 50),
@@ -55,8 +61,8 @@ pub fn reaction() {
         )
     });
     row(
-        "Close of an 8 MB file until it is bounded to 1 MiB",
-        ours,
+        "Close of an 8 MB log and the barrier, until it is bounded to 1 MiB",
+        format!("`/settle`: {settle}; `tailbound wait`: {wait}"),
         format!("`inotifywait`, `tail`, `mv`: {peer}"),
     );
 }
@@ -132,6 +138,22 @@ pub fn pass() {
             format!("`find`: {find:.0} ms; `systemd-tmpfiles --clean`: {tmpfiles:.0} ms"),
         );
     }
+
+    for dir in 0..500 {
+        let dir = scratch.mkdir(format!("cache/{dir}"));
+        (0..100).for_each(|file| _ = File::create(dir.join(format!("{file}.tgz"))).unwrap());
+    }
+    privileged(nix::unistd::sync);
+    let commands = [
+        "./tailbound once --cache-dirs cache",
+        "find cache -mmin +60",
+    ];
+    let [ours, find] = race(21, commands.map(|command| scratch.sh(command)));
+    row(
+        "A pass over 50,000 files in a cache",
+        format!("{ours:.0} ms, {:.2} times the peer's", ours / find),
+        format!("`find`: {find:.0} ms"),
+    );
 }
 
 /// Appends 2,000,000 lines, one write each, while `meanwhile` runs over and over.
@@ -155,7 +177,7 @@ fn write_lines(scratch: &Scratch, mut meanwhile: impl FnMut()) {
 
 pub fn lost_lines() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon("--output-dirs out --append-writers");
+    let daemon = scratch.daemon("--output-dirs out --append-writers --open-slack 0");
     let (mut missing, mut looks) = (0, 0);
     let mut look = |tail: String| {
         let numbers: Vec<usize> = tail

@@ -1,6 +1,9 @@
-//! Where in a live file its archive leaves off, and how to tell that it is still the same text.
+//! The cursor: where in a live file its archive ends, and how to tell that the text is the same.
+//!
+//! Only a few samples of the file are hashed, so a check is cheap. The price is that new text which
+//! matches at every sample passes for the old.
 
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -15,7 +18,7 @@ pub const NAME: &str = "cursor";
 /// A cursor always has this size, so saving it needs no new space and no kill can split the write.
 const SIZE: usize = 4096;
 const VERSION: u32 = 1;
-/// So much is checked at each place.
+/// The length of a sample.
 const SAMPLE: u64 = 4096;
 /// A longer hole of the writer's own is a gap, so that a sparse terabyte takes no time.
 const LONG_HOLE: u64 = 64 << 20;
@@ -25,14 +28,18 @@ pub struct Cursor {
     version: u32,
     /// The file's first path, and its latest if that is another.
     pub paths: Vec<String>,
-    born: Option<i64>,
+    /// The name of the log's directory. Format 1 does not have it.
+    #[serde(default)]
+    pub log: String,
+    /// When the file was created, in nanoseconds.
+    pub born: Option<i64>,
     pub extent: Extent,
     /// The offset in the file of the byte that belongs at `extent.end`.
     pub at: u64,
     /// The file's size when it was last seen.
-    size: u64,
+    pub size: u64,
     pub stage: Stage,
-    /// Of the file's start, and then of the text at the cursor.
+    /// Samples: first of the file's start, then of text at or behind the cursor.
     checks: Vec<Check>,
     /// What the last rewrite took off the file's length. NULs come here if the writer returns to
     /// its old offset, and they are not its text.
@@ -73,7 +80,8 @@ impl Cursor {
         Ok(Cursor {
             version: VERSION,
             paths: Vec::new(),
-            born: live.stat.born.map(|time| time.0),
+            log: String::new(),
+            born: live.born(),
             extent: Extent {
                 end: at,
                 ..Extent::default()
@@ -88,16 +96,26 @@ impl Cursor {
 
     /// The cursor of the log in `dir`. `None` if it has none that this release can read.
     pub fn load(dir: &Path) -> io::Result<Option<Cursor>> {
-        let frame = match std::fs::read(dir.join(NAME)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            frame => frame?,
-        };
-        let cursor = segment::payload(&frame).and_then(|json| serde_json::from_slice(json).ok());
-        let mut cursor = cursor.filter(|cursor: &Cursor| cursor.version == VERSION);
+        let mut cursor = Cursor::read(&dir.join(NAME))?;
+        if cursor.is_none() {
+            // A small log whose file is gone has its cursor in front of its only segment.
+            cursor = Cursor::read(&dir.join(segment::name(0)))?;
+        }
         if let Some(cursor) = &mut cursor {
             cursor.at += cursor.extent.catch_up(dir);
         }
         Ok(cursor)
+    }
+
+    /// The cursor that the file at `path` starts with, if any.
+    pub fn read(path: &Path) -> io::Result<Option<Cursor>> {
+        let mut frame = Vec::with_capacity(SIZE);
+        match std::fs::File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?.take(SIZE as u64).read_to_end(&mut frame)?,
+        };
+        let cursor = segment::payload(&frame).and_then(|json| serde_json::from_slice(json).ok());
+        Ok(cursor.filter(|cursor: &Cursor| cursor.version == VERSION))
     }
 
     pub fn encode(&self) -> io::Result<Vec<u8>> {
@@ -114,33 +132,40 @@ impl Cursor {
         }
     }
 
-    /// Finds its place in the file as it is now. False if that holds another text by now.
+    /// Finds its place in the file as it is now. False if the file holds another text by now.
     pub fn follow(&mut self, live: &Live) -> io::Result<bool> {
-        if self.born != live.stat.born.map(|time| time.0) {
-            return Ok(false);
-        }
-        if let Some(found) = live.interrupted.filter(|_| self.stage == Stage::Before) {
+        if let Some(found) = live.interrupted
+            && self.stage == Stage::Before
+        {
             self.rewritten(found.rewrite())?;
             return Ok(true);
         }
         let view = self.view(live);
-        let has_notice = view.notice()?.is_some();
-        if self.checks.len() > 1 && (has_notice || view.is_freed_before(self.at)) {
+        if self.checks.len() > 1 && (view.notice()?.is_some() || view.is_freed_before(self.at)) {
             // The notice may have replaced the start since it was checked, or a writer the notice.
             self.checks.remove(0);
         }
-        let holds = self.at <= view.size() && self.holds(&view)?;
-        if !holds && has_notice {
-            // It was cut while the archive could not be told. If the cut left no hole, the notice
-            // itself is stored, and marks the gap.
-            let fresh = Cursor::new(live)?;
-            self.extent.end += fresh.at.checked_sub(self.at).unwrap_or(fresh.at);
-            self.at = fresh.at;
-            self.stage = fresh.stage;
-            self.checks.clear();
-            self.removed = None;
+        if self.at <= view.size() && self.holds(&view)? {
+            return Ok(true);
         }
-        Ok(holds || has_notice)
+        // A notice proves nothing, because a new run can start with one. But only we make a hole
+        // behind it: the text at the cursor was freed while the archive could not be written.
+        let fresh = Cursor::new(live)?;
+        if fresh.at <= self.at {
+            return Ok(false);
+        }
+        self.pass(fresh.at - self.at);
+        self.stage = fresh.stage;
+        self.checks.clear();
+        self.removed = None;
+        Ok(true)
+    }
+
+    /// Whether the file holds exactly the samples that were noted. Unlike [`Cursor::follow`], this
+    /// is proof enough for a file with another inode.
+    pub fn matches_copy(&self, live: &Live) -> io::Result<bool> {
+        let has_proof = self.checks.iter().any(|check| check.1 > check.0);
+        Ok(has_proof && self.at <= live.size() && self.holds(&self.view(live))?)
     }
 
     /// Whether the file still has the bytes that were noted.
@@ -161,13 +186,17 @@ impl Cursor {
         self.size = rewrite.len();
         self.stage = Stage::After;
         self.removed = Some(rewrite.len()..rewrite.old_size).filter(|range| !range.is_empty());
-        let ranges = match self.at < rewrite.len() {
-            true => vec![
-                0..rewrite.head.len() as u64,
-                self.at..rewrite.len().min(self.at + SAMPLE),
-            ],
-            false => Vec::from_iter(Some(0..rewrite.len())),
-        };
+        let (end, mut ranges) = (rewrite.len(), Vec::new());
+        if self.at < end {
+            ranges.push(0..rewrite.head.len() as u64);
+            ranges.push(self.at..end.min(self.at + SAMPLE));
+            // A new run that was cut in the same way is most likely to differ at its end.
+            if self.at + SAMPLE < end {
+                ranges.push(end - SAMPLE..end);
+            }
+        } else {
+            ranges.push(0..end);
+        }
         self.check(ranges, |range| Ok(rewrite.read(range)))
     }
 
@@ -198,11 +227,12 @@ impl Cursor {
         Ok(())
     }
 
-    /// It lies behind the cursor if it can, since what lies before is about to be dropped.
+    /// The sample at the cursor. It lies behind it if it can: the text before is about to go.
     fn seam(&self, size: u64) -> Range<u64> {
-        match self.at < size {
-            true => self.at..size.min(self.at + SAMPLE),
-            false => size.saturating_sub(SAMPLE)..size,
+        if self.at < size {
+            self.at..size.min(self.at + SAMPLE)
+        } else {
+            size.saturating_sub(SAMPLE)..size
         }
     }
 

@@ -1,61 +1,49 @@
 //! Stores the start of a live file. The caller holds the file's lock, and drops bytes only after.
 //!
-//! A failure of the archive is never an error here: it becomes a gap and is told in the [`Tally`].
-//! An error is a failure to read the file.
+//! The volume must stay bounded even if the archive fails. So such a failure is no error here: it
+//! becomes a gap, and is counted in the [`Tally`]. An error means that the file could not be read.
 
 use std::fs::{self, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, symlink};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use super::cursor::{self, Cursor, Piece, Stage};
+use super::identity::{self, Purpose};
 use super::log::{self, Log};
-use super::{Archive, Live, Tally};
+use super::{Archive, Live, Tally, segment};
 use crate::bound::Notice;
 use crate::sys::{Interrupted, Rewrite};
-
-/// Begins the name of the symlink that leads from a file's inode to its newest log.
-pub const LINK: &str = ".tailbound-inode-";
 
 pub struct FileLog<'a> {
     archive: &'a Archive,
     log: Log<'a>,
     cursor: Cursor,
-    /// The link that a new log has yet to make.
-    link: Option<PathBuf>,
+    /// The name in the archive that leads from the file's inode to this log.
+    link: PathBuf,
+    is_linked: bool,
+    /// Nothing of this log is on the disk yet.
+    is_new: bool,
 }
 
 impl Archive {
-    fn link(&self, live: &Live) -> PathBuf {
-        let name = format!("{LINK}{:x}-{}", live.file.volume(), live.stat.id.ino);
-        self.settings.dir.join(name)
-    }
-
-    /// The directory and cursor of the log that the file goes on with, if any.
-    pub(super) fn find(&self, live: &Live) -> io::Result<Option<(PathBuf, Cursor)>> {
-        let name = match fs::read_link(self.link(live)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            target => target?.file_name().unwrap_or_default().to_owned(),
-        };
-        let dir = self.settings.dir.join(&name);
-        let Some(mut cursor) = Cursor::load(&dir)?.filter(|_| log::started(&name).is_some()) else {
-            return Ok(None);
-        };
-        Ok(cursor.follow(live)?.then_some((dir, cursor)))
-    }
-
     /// The log of a file: the one it has, or a new one if it is new or was truncated.
     pub fn file(&self, live: &Live) -> io::Result<FileLog<'_>> {
-        self.make_way_for(Some(&live.stat));
+        self.fit_limit_to_volume(Some(&live.stat));
         let path = cursor::path_text(&live.file.path()?);
-        let (dir, mut cursor, link) = match self.find(live) {
-            Ok(Some((dir, cursor))) => (dir, cursor, None),
-            // An archive that cannot be read cannot be written either, and that will be told.
-            _ => {
+        // An archive that cannot be read cannot be written either, and that will be reported.
+        let found = self.find(live, Purpose::Write).unwrap_or_default();
+        let is_new = found.is_none();
+        let is_linked = found.as_ref().is_some_and(|found| found.is_linked);
+        let (dir, mut cursor) = match found {
+            Some(found) => (found.dir, found.cursor),
+            None => {
                 let dir = self.settings.dir.join(log::new_name(&path, ""));
-                (dir, Cursor::new(live)?, Some(self.link(live)))
+                (dir, Cursor::new(live)?)
             }
         };
+        cursor.log = dir.file_name().unwrap_or_default().to_string_lossy().into();
+        cursor.born = live.born();
         cursor.paths.truncate(1);
         cursor.paths.push(path);
         cursor.paths.dedup();
@@ -63,13 +51,15 @@ impl Archive {
             archive: self,
             log: Log::new(self, dir),
             cursor,
-            link,
+            link: self.link(live),
+            is_linked,
+            is_new,
         })
     }
 }
 
 impl FileLog<'_> {
-    /// All of the file before this offset is stored, or given up.
+    /// All of the file before this offset is stored, or is a gap.
     pub fn at(&self) -> u64 {
         self.cursor.at
     }
@@ -167,36 +157,50 @@ impl FileLog<'_> {
         }
     }
 
+    /// To be called when the file has been stored whole and removed. The log will not grow again,
+    /// so its link goes, and if it is small, its cursor and its segment become one file.
+    pub fn close(&mut self) {
+        let _ = fs::remove_file(&self.link);
+        if self.cursor.extent.last == 0
+            && let Ok(json) = serde_json::to_vec(&self.cursor)
+            && self.log.prepend(&segment::skippable(&json)).is_ok()
+        {
+            let _ = fs::remove_file(self.log.dir.join(cursor::NAME));
+        }
+    }
+
     /// What became of the bytes since this was last asked.
     pub fn tally(&mut self) -> Tally {
         std::mem::take(&mut self.log.tally)
     }
 
+    /// Returns whether the cursor was saved.
     fn save(&mut self) -> bool {
-        let saved = self.try_save();
-        saved
-            .inspect_err(|error| self.log.tally.failed(error))
-            .is_ok()
+        let Err(error) = self.try_save() else {
+            return true;
+        };
+        self.log.tally.failed(&error);
+        false
     }
 
     fn try_save(&mut self) -> io::Result<()> {
-        if let Some(link) = &self.link {
+        if !self.is_linked {
             // First of all, so that the file's earlier log is not taken for this one's start.
-            let _ = fs::remove_file(link);
+            let _ = fs::remove_file(&self.link);
         }
         let file = self
             .log
             .open(cursor::NAME, OpenOptions::new().create(true))?;
         if let Err(error) = file.write_all_at(&self.cursor.encode()?, 0) {
-            if self.link.is_some() {
+            if self.is_new {
                 let _ = fs::remove_dir_all(&self.log.dir);
             }
             return Err(error);
         }
-        if let Some(link) = &self.link {
-            symlink(self.log.dir.file_name().unwrap_or_default(), link)?;
+        if !self.is_linked {
+            identity::make_link(&self.log.dir, &self.link)?;
         }
-        self.link = None;
+        (self.is_new, self.is_linked) = (false, true);
         Ok(())
     }
 }

@@ -1,4 +1,7 @@
-//! A live file as the archive reads it. One whose rewrite was killed reads as if finished.
+//! A live file as the archive reads it: without padding, and as if a killed rewrite were finished.
+//!
+//! This hides those two cases from the rest of the archive. The price is that an offset here may not
+//! be an offset on the disk.
 
 use std::io;
 use std::ops::Range;
@@ -12,15 +15,20 @@ const START: u64 = 64;
 #[derive(Clone, Copy)]
 pub struct Live<'a> {
     pub file: &'a File,
+    /// Its size is without padding.
     pub stat: Stat,
     pub interrupted: Option<&'a Interrupted>,
 }
 
 impl<'a> Live<'a> {
     pub fn new(file: &'a File, interrupted: Option<&'a Interrupted>) -> io::Result<Live<'a>> {
+        let mut stat = file.stat()?;
+        if interrupted.is_none() {
+            stat.size = file.text_end(stat.size)?;
+        }
         Ok(Live {
             file,
-            stat: file.stat()?,
+            stat,
             interrupted,
         })
     }
@@ -31,6 +39,10 @@ impl<'a> Live<'a> {
             interrupted: None,
             ..self
         }
+    }
+
+    pub(super) fn born(&self) -> Option<i64> {
+        self.stat.born.map(|time| time.0)
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -65,13 +77,14 @@ impl<'a> Live<'a> {
     /// Where the text starts behind a head that was freed, or else 0.
     pub fn text_start(&self) -> io::Result<u64> {
         let head = self.read(0..START)?;
-        let Some(notice) = Notice::leading(&head).filter(|_| Notice::leads_a_hole(&head)) else {
+        let Some(notice) = Notice::leading(&head) else {
             return Ok(0);
         };
-        let data = self
-            .file
-            .after_last_hole(self.stat.size)
-            .max(notice.bytes().len() as u64);
+        if !Notice::leads_a_hole(&head) {
+            return Ok(0);
+        }
+        let after_last_hole = self.file.last_data(self.stat.size).start;
+        let data = after_last_hole.max(notice.bytes().len() as u64);
         // A hole is whole blocks, and what was freed beside it reads as NULs.
         let block = self.read(data..data + 2 * self.stat.block)?;
         Ok(data + block.iter().take_while(|&&byte| byte == 0).count() as u64)

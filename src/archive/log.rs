@@ -1,4 +1,7 @@
 //! One log's directory: its name, and how text is added to it.
+//!
+//! A segment is written whole and then renamed, so a kill cannot tear it. To keep files few, a small
+//! segment is copied with the new text behind it, which writes some bytes more than once.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};
@@ -19,9 +22,9 @@ const LEVEL: i32 = 3;
 /// A segment is written under this name, and then renamed.
 pub const UNFINISHED: &str = "unfinished";
 /// A smaller segment is copied with the new text behind it, so that files are few.
-const SMALL: u64 = 64 << 10;
-/// A segment is as old as its first text, so it takes more only for so long.
-const YOUNG: Duration = Duration::from_secs(60);
+const SMALL_SEGMENT: u64 = 64 << 10;
+/// A segment is as old as its first text, so it is extended only for this long.
+const EXTENSION_TIME: Duration = Duration::from_secs(60);
 /// What a file or a directory is taken to cost at least.
 pub const BLOCK: u64 = 4096;
 
@@ -57,7 +60,10 @@ pub fn new_name(source: &str, suffix: &str) -> String {
 pub fn started(name: &OsStr) -> Option<&str> {
     let time = name.to_str()?.rsplit_once('@')?.1.get(..26)?;
     let shape = time.replace(|c: char| c.is_ascii_digit(), "0");
-    (shape == "00000000T000000.000000000Z").then_some(time)
+    if shape != "00000000T000000.000000000Z" {
+        return None;
+    }
+    Some(time)
 }
 
 /// The offsets of the segments in `dir`, in order.
@@ -76,7 +82,7 @@ pub fn segments(dir: &Path) -> io::Result<Vec<u64>> {
 }
 
 impl Extent {
-    /// Takes in a segment that was written just before a kill. Returns how much text it added.
+    /// Includes a segment that was written just before a kill. Returns how much text it added.
     pub fn catch_up(&mut self, dir: &Path) -> u64 {
         let before = self.end;
         for start in [self.last, self.end] {
@@ -144,22 +150,37 @@ impl<'a> Log<'a> {
         let mut frames = self.compress(text)?;
         frames.extend(trailer.encode());
         file.write_all(&frames)?;
-        first_written.map_or(Ok(()), |time| file.set_modified(time))?;
+        if let Some(time) = first_written {
+            file.set_modified(time)?;
+        }
         fs::rename(unfinished, self.dir.join(segment::name(start)))?;
         self.archive.grew(added + frames.len() as u64);
         Ok(start)
     }
 
-    /// The newest segment, if it is small and young.
+    /// Puts a skippable frame in front of the first segment, if that is small.
+    pub fn prepend(&self, frame: &[u8]) -> io::Result<()> {
+        let path = self.dir.join(segment::name(0));
+        let metadata = fs::metadata(&path)?;
+        if metadata.len() >= SMALL_SEGMENT {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let mut file = self.open(UNFINISHED, OpenOptions::new().create(true).truncate(true))?;
+        file.write_all(&[frame, &fs::read(&path)?].concat())?;
+        file.set_modified(metadata.modified()?)?;
+        fs::rename(self.dir.join(UNFINISHED), path)
+    }
+
+    /// The newest segment, if it is small and recent.
     fn extendable(&self, extent: Extent) -> Option<Extendable> {
         let mut file = File::open(self.dir.join(segment::name(extent.last))).ok()?;
         let metadata = file.metadata().ok()?;
         let written = metadata.modified().ok()?;
         let max_age = self.archive.settings.max_age;
-        let young = max_age.map_or(YOUNG, |age| YOUNG.min(age / 10));
+        let extension_time = max_age.map_or(EXTENSION_TIME, |age| EXTENSION_TIME.min(age / 10));
         let trailer = Trailer::read(&file).ok()?;
-        if metadata.len() >= SMALL.min(self.archive.step())
-            || written.elapsed().unwrap_or_default() >= young
+        if metadata.len() >= SMALL_SEGMENT.min(self.archive.step())
+            || written.elapsed().unwrap_or_default() >= extension_time
             || extent.last + trailer.length != extent.end
         {
             return None;

@@ -1,14 +1,16 @@
 //! Keeps dropped bytes, compressed. It knows nothing of why they were dropped.
 //!
-//! A *log* is one file from its creation or truncation on, or one stream of one command. Each has
-//! a directory of zstd *segments*, which are named by their offset in the log. A file's log also
-//! has a *cursor*, which says where in the live file the archive leaves off.
+//! A *log* is one file from its creation or truncation on, or one stream of one command. Each has a
+//! directory of zstd *segments*, which are named by their offset in the log. A file's log also has a
+//! *cursor*, which says where in the live file the archive ends.
 //!
-//! Every change is one rename or one small write, so a kill leaves nothing to repair, and no
-//! process waits for another. This is a stored format, described in `docs/archive.md`.
+//! Every change is one rename or one small write. So a kill leaves nothing to repair, and no process
+//! waits for another. The price is that processes share no counter, and can briefly pass the size
+//! limit. This is a stored format, described in `docs/archive.md`.
 
 mod cursor;
 mod file;
+mod identity;
 mod live;
 mod log;
 mod read;
@@ -26,7 +28,7 @@ use zstd::bulk::Compressor;
 
 pub use file::FileLog;
 pub use live::Live;
-pub use read::{Look, Reader};
+pub use read::{LivePart, LogPrinter};
 pub use recording::Recording;
 
 use crate::config::ArchiveSettings;
@@ -42,7 +44,7 @@ pub struct Archive {
     trimmed_to: AtomicU64,
     /// What this process has added since.
     added: AtomicU64,
-    /// A new one is a megabyte of page faults, so it is kept until the next trim.
+    /// To make a compressor costs a megabyte of page faults, so it is kept until the next trim.
     compressor: Mutex<Option<Compressor<'static>>>,
 }
 
@@ -73,9 +75,9 @@ impl Archive {
         self.trimmed_to.load(Ordering::Relaxed) + self.added.load(Ordering::Relaxed)
     }
 
-    /// Unless it has a volume to itself, it takes half of the room at most, so that writers find
-    /// space. `log` is about to give its own space back.
-    fn make_way_for(&self, log: Option<&Stat>) {
+    /// Lowers the limit to half of the room on a shared volume, so that writers find space. `log`
+    /// is about to be cut, so its space counts as room.
+    fn fit_limit_to_volume(&self, log: Option<&Stat>) {
         let existing = |dir| Some((dir, Stat::of_path(dir).ok()?.id.dev));
         let Some((dir, device)) = self.settings.dir.ancestors().find_map(existing) else {
             return;

@@ -1,18 +1,22 @@
-//! Reads a log back: its segments, then what is still in the live file, with each gap marked.
+//! Prints a log: its segments, then what is still in the live file, with each gap marked.
+//!
+//! The live file is read a few MiB at a time, so a slow consumer never delays a cut. The price is that
+//! the file can be cut or truncated between two parts, which the caller must check.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::cursor::{self, Cursor, Piece};
-use super::{Archive, Live, log, retention, segment};
+use super::identity::{Found, Purpose};
+use super::{Archive, Live, log, segment};
 
-/// So much of the live file is read in one look, during which it cannot be cut.
-const LOOK: u64 = 4 << 20;
-/// So much of one look's end is read again at the next.
-const SEAM: usize = 4096;
+/// This much of the live file is read at once. It cannot be cut meanwhile.
+const PART_BYTES: u64 = 4 << 20;
+/// This much of one part's end is read again with the next, to see that the text has not moved.
+const OVERLAP_BYTES: usize = 4096;
 
-pub struct Reader<W> {
+pub struct LogPrinter<W> {
     out: W,
     /// The offset in the log of the next byte to write.
     position: u64,
@@ -20,13 +24,15 @@ pub struct Reader<W> {
     unmarked: u64,
     is_mid_line: bool,
     /// The live text that ends at `position`.
-    seam: Vec<u8>,
+    overlap: Vec<u8>,
     /// All the bytes that were marked as missing.
     pub missing: u64,
+    /// The log ended early: see [`LogPrinter::interrupt`].
+    pub is_interrupted: bool,
 }
 
-/// What a live file adds to its log, as one look found it.
-pub struct Look {
+/// The next part of a log, read from its live file.
+pub struct LivePart {
     /// The log's directory, if it has one.
     pub dir: Option<PathBuf>,
     /// The offset in the log of `text`.
@@ -36,7 +42,7 @@ pub struct Look {
     pub end: u64,
     /// The file has nothing behind `text`.
     pub is_last: bool,
-    /// It has no log, and its text is not where the last look found it.
+    /// It has no log, and its text is not where the last part was read.
     pub has_moved: bool,
 }
 
@@ -44,36 +50,35 @@ impl Archive {
     /// The directories of the logs that were ever at `path`, oldest first.
     pub fn logs_of(&self, path: &Path) -> io::Result<Vec<PathBuf>> {
         let path = cursor::path_text(path);
+        // A kill can leave a log that never got any text.
+        let is_wanted = |cursor: &Cursor| cursor.paths.contains(&path) && cursor.extent.end > 0;
         let mut logs = Vec::new();
-        for entry in retention::entries(&self.settings.dir)? {
-            let entry = entry?;
-            if let Some(started) = log::started(&entry.file_name())
-                && let Ok(Some(cursor)) = Cursor::load(&entry.path())
-                && cursor.paths.contains(&path)
-                // A kill can leave one that never got any text.
-                && cursor.extent.end > 0
-            {
-                logs.push((started.to_owned(), entry.path()));
+        self.for_each_cursor(|dir, cursor| {
+            if is_wanted(&cursor) {
+                logs.push(dir);
             }
-        }
-        logs.sort();
-        Ok(logs.into_iter().map(|(_, dir)| dir).collect())
+        })?;
+        logs.sort_by_cached_key(|dir| log::started(dir.as_os_str()).map(str::to_owned));
+        Ok(logs)
     }
 
     /// Writes all of a file's log that lies before its live text, and returns the offset in the
     /// file at which that goes on. `None` if any of it is missing.
     pub fn replay(&self, live: &Live, out: impl Write) -> io::Result<Option<u64>> {
-        let Some((dir, cursor)) = self.find(live)? else {
+        let Some(Found { dir, cursor, .. }) = self.find(live, Purpose::Write)? else {
             return Ok(None);
         };
         if log::segments(&dir)?.first() != Some(&0) {
             return Ok(None);
         }
-        let mut reader = Reader::new(out);
-        reader.segments(&dir, cursor.extent.end)?;
+        let mut printer = LogPrinter::new(out);
+        printer.segments(&dir, cursor.extent.end)?;
         let is_whole =
-            reader.position == cursor.extent.end && reader.missing + reader.unmarked == 0;
-        Ok(is_whole.then_some(cursor.at))
+            printer.position == cursor.extent.end && printer.missing + printer.unmarked == 0;
+        if !is_whole {
+            return Ok(None);
+        }
+        Ok(Some(cursor.at))
     }
 
     /// Whether `dir` is named like the directory of a log.
@@ -82,15 +87,16 @@ impl Archive {
     }
 }
 
-impl<W: Write> Reader<W> {
-    pub fn new(out: W) -> Reader<W> {
-        Reader {
+impl<W: Write> LogPrinter<W> {
+    pub fn new(out: W) -> LogPrinter<W> {
+        LogPrinter {
             out,
             position: 0,
             unmarked: 0,
             is_mid_line: false,
-            seam: Vec::new(),
+            overlap: Vec::new(),
             missing: 0,
+            is_interrupted: false,
         }
     }
 
@@ -98,19 +104,23 @@ impl<W: Write> Reader<W> {
         self.position
     }
 
-    /// Reads the next part of a live file, which must not be cut meanwhile. It writes nothing, so
-    /// that a slow consumer never holds a cut off.
-    pub fn look(&self, archive: Option<&Archive>, live: &Live) -> io::Result<Look> {
-        let (dir, mut cursor) = match archive.map(|it| it.find(live)).transpose()?.flatten() {
-            Some((dir, cursor)) => (Some(dir), cursor),
+    /// Reads the next part of a live file, which must not be cut meanwhile. It prints nothing.
+    pub fn read_part(&self, archive: Option<&Archive>, live: &Live) -> io::Result<LivePart> {
+        let found = match archive {
+            Some(archive) => archive.find(live, Purpose::Read)?,
+            None => None,
+        };
+        let (dir, mut cursor) = match found {
+            Some(found) => (Some(found.dir), found.cursor),
             None => (None, Cursor::new(live)?),
         };
         let view = cursor.view(live);
-        let seam = self.position - self.seam.len() as u64..self.position;
-        let has_moved = dir.is_none() && cursor.at <= seam.start && view.read(seam)? != self.seam;
+        let overlap = self.position - self.overlap.len() as u64..self.position;
+        let has_moved =
+            dir.is_none() && cursor.at <= overlap.start && view.read(overlap)? != self.overlap;
         let mut text = Vec::new();
         let mut offset = self.position.max(cursor.extent.end);
-        while cursor.at < view.size() && (text.len() as u64) < LOOK {
+        while cursor.at < view.size() && (text.len() as u64) < PART_BYTES {
             if cursor.skip_removed(&view)? {
                 continue;
             }
@@ -119,7 +129,7 @@ impl<W: Write> Reader<W> {
                 cursor.pass(cursor.stop(cursor.at + written) - cursor.at);
                 continue;
             }
-            match cursor.peek(&view, view.size(), LOOK)? {
+            match cursor.peek(&view, view.size(), PART_BYTES)? {
                 Piece::Hole(length) if text.is_empty() => offset += length,
                 Piece::Text(more) if !more.is_empty() => {
                     cursor.pass(more.len() as u64);
@@ -128,7 +138,7 @@ impl<W: Write> Reader<W> {
                 _ => break,
             }
         }
-        Ok(Look {
+        Ok(LivePart {
             dir,
             offset,
             has_moved,
@@ -138,16 +148,18 @@ impl<W: Write> Reader<W> {
         })
     }
 
-    /// Writes what the archive has before the look's text, and then that.
-    pub fn live(&mut self, look: &Look) -> io::Result<()> {
-        if let Some(dir) = look.dir.as_ref().filter(|_| self.position < look.offset) {
-            self.segments(dir, look.offset)?;
+    /// Writes what the archive has before the part's text, and then that.
+    pub fn print_part(&mut self, part: &LivePart) -> io::Result<()> {
+        if let Some(dir) = &part.dir
+            && self.position < part.offset
+        {
+            self.segments(dir, part.offset)?;
         }
-        self.skip_to(look.offset);
-        self.seam = look.text[look.text.len().saturating_sub(SEAM)..].into();
-        // The archive may have come further since the look.
-        let written = (self.position - look.offset).min(look.text.len() as u64);
-        self.write_all(&look.text[written as usize..])
+        self.skip_to(part.offset);
+        self.overlap = part.text[part.text.len().saturating_sub(OVERLAP_BYTES)..].into();
+        // The archive may have come further since the part was read.
+        let written = (self.position - part.offset).min(part.text.len() as u64);
+        self.write_all(&part.text[written as usize..])
     }
 
     /// Writes all that the archive has of a log.
@@ -204,12 +216,13 @@ impl<W: Write> Reader<W> {
 
     /// Ends a log whose file was truncated, or cut with no archive, while it was read.
     pub fn interrupt(&mut self) -> io::Result<()> {
+        self.is_interrupted = true;
         self.mark_gap()?;
         self.remark("[output truncated: the file was cut or started anew while it was read]\n")
     }
 }
 
-impl<W: Write> Write for Reader<W> {
+impl<W: Write> Write for LogPrinter<W> {
     /// Writes the log's next bytes.
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
         self.mark_gap()?;

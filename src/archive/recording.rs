@@ -1,4 +1,7 @@
-//! Stores a stream as it passes. A thread does the writing, so a stalled archive stalls no command.
+//! Stores a stream as it passes.
+//!
+//! A thread does the writing, and the stream waits for it only for a limited time. So a stalled archive
+//! never stalls a command, but a slow archive gets gaps.
 
 use std::io;
 use std::path::PathBuf;
@@ -14,11 +17,11 @@ use crate::config::ArchiveSettings;
 use crate::error::{Error, Reason};
 
 /// The longest that the stream is held up.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// Each piece earns this much of it back, so the stream is never slowed below 10 pieces a second.
-const PATIENCE_PER_PIECE: Duration = Duration::from_millis(100);
-/// Text waits so long for more to fill its piece. It is what a SIGKILL can cost.
-const LINGER: Duration = Duration::from_millis(200);
+const MAX_WAIT: Duration = Duration::from_secs(2);
+/// Each stored piece allows this much more waiting, so the stream is never slowed below 10 pieces a second.
+const WAIT_EARNED_PER_PIECE: Duration = Duration::from_millis(100);
+/// Text waits this long for more to fill its piece. It is what a SIGKILL can cost.
+const FILL_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// One stream of one command.
 pub struct Recording(Arc<Shared>);
@@ -32,11 +35,12 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     held: Vec<u8>,
-    /// Of the first byte in `held`.
+    /// The offset in the log of the first byte in `held`.
     offset: u64,
     /// The length of the text that the thread is working on.
     storing: u64,
-    patience: Duration,
+    /// How much longer the stream may be made to wait.
+    wait_left: Duration,
     is_closed: bool,
     is_done: bool,
     tally: Tally,
@@ -51,7 +55,7 @@ impl Recording {
         let shared = Arc::new(Shared {
             piece: archive.piece() as usize,
             queue: Mutex::new(Queue {
-                patience: PATIENCE,
+                wait_left: MAX_WAIT,
                 ..Queue::default()
             }),
             changed: Condvar::new(),
@@ -59,7 +63,7 @@ impl Recording {
         let (theirs, dir) = (shared.clone(), settings.dir.join(name));
         if let Err(error) = spawn(move || theirs.store_all(&archive, dir)) {
             let mut queue = shared.queue.locked();
-            queue.patience = Duration::ZERO;
+            queue.wait_left = Duration::ZERO;
             queue.tally.failed(&error);
         }
         Recording(shared)
@@ -74,7 +78,8 @@ impl Recording {
             }
             let (part, rest) = bytes.split_at(bytes.len().min(piece - queue.held.len()));
             queue.held.extend_from_slice(part);
-            if [part.len(), piece].contains(&queue.held.len()) {
+            let was_empty = queue.held.len() == part.len();
+            if was_empty || queue.held.len() == piece {
                 self.0.changed.notify_all();
             }
             bytes = rest;
@@ -85,10 +90,10 @@ impl Recording {
     pub fn finish(self) -> Tally {
         self.0.close();
         if let mut queue = self.0.queue.locked()
-            && !queue.patience.is_zero()
+            && !queue.wait_left.is_zero()
         {
             // The archive is not stalled, and the end is the part that matters most.
-            queue.patience = PATIENCE;
+            queue.wait_left = MAX_WAIT;
         }
         let mut queue = self.wait_until(|queue| queue.is_done);
         if queue.storing > 0 || !queue.held.is_empty() {
@@ -98,15 +103,15 @@ impl Recording {
         std::mem::take(&mut queue.tally)
     }
 
-    /// Waits for the thread, for as long as patience lasts.
+    /// Waits for the thread, for at most `wait_left`.
     fn wait_until(&self, is_ready: impl Fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
         let queue = self.0.queue.locked();
         if is_ready(&queue) {
             return queue;
         }
-        let (start, patience) = (Instant::now(), queue.patience);
-        let mut queue = self.0.wait(queue, patience, is_ready);
-        queue.patience = queue.patience.saturating_sub(start.elapsed());
+        let (start, wait_left) = (Instant::now(), queue.wait_left);
+        let mut queue = self.0.wait(queue, wait_left, is_ready);
+        queue.wait_left = queue.wait_left.saturating_sub(start.elapsed());
         queue
     }
 }
@@ -151,7 +156,7 @@ impl Shared {
 
     /// The thread's work.
     fn store_all(&self, archive: &Archive, dir: PathBuf) {
-        archive.make_way_for(None);
+        archive.fit_limit_to_volume(None);
         let mut log = Log::new(archive, dir);
         let (mut extent, mut text) = (Extent::default(), Vec::new());
         loop {
@@ -163,7 +168,7 @@ impl Shared {
             let mut queue = self.queue.locked();
             queue.tally.add(std::mem::take(&mut log.tally));
             queue.storing = 0;
-            queue.patience = PATIENCE.min(queue.patience + PATIENCE_PER_PIECE);
+            queue.wait_left = MAX_WAIT.min(queue.wait_left + WAIT_EARNED_PER_PIECE);
             if text.is_empty() {
                 break;
             }
@@ -179,7 +184,7 @@ impl Shared {
         let has_begun = |queue: &Queue| queue.is_closed || !queue.held.is_empty();
         let is_complete = |queue: &Queue| queue.is_closed || queue.held.len() == self.piece;
         let queue = self.wait(self.queue.locked(), Duration::MAX, has_begun);
-        let mut queue = self.wait(queue, LINGER, is_complete);
+        let mut queue = self.wait(queue, FILL_TIMEOUT, is_complete);
         text.clear();
         std::mem::swap(text, &mut queue.held);
         queue.storing = text.len() as u64;

@@ -1,7 +1,7 @@
-//! Keeps the archive to its size and age. Only what has one of the archive's own names is touched.
+//! Keeps the archive to its size and age. It touches only files that have one of its own names.
 //!
-//! Processes share no counter. Each trims to seven eighths of the limit whenever it has added a
-//! sixteenth, which leaves room for what it adds until it next looks.
+//! Processes share no counter, so each must list the whole archive. A process trims to 7/8 of the limit
+//! whenever it has added 1/16, which leaves room for what it adds until it next trims.
 
 use std::collections::BinaryHeap;
 use std::fs::{self, DirEntry, Metadata};
@@ -11,11 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
-use super::file::LINK;
-use super::{Archive, cursor, log, segment};
+use super::{Archive, cursor, identity, log, segment};
 use crate::Locked;
 
-/// So many of the oldest files are remembered in one look, which bounds its memory.
+/// One survey remembers this many of the oldest files, which bounds its memory.
 const BATCH: usize = 8192;
 
 #[derive(Default)]
@@ -54,10 +53,14 @@ impl Archive {
         for entry in entries(&self.settings.dir)? {
             let entry = entry?;
             let name = entry.file_name();
-            if name.as_encoded_bytes().starts_with(LINK.as_bytes()) {
-                match entry.path().try_exists() {
-                    Ok(false) => remove(&entry.path())?,
-                    _ => survey.used += entry.metadata().map_or(0, |link| space(&link)),
+            if identity::is_link(&name) {
+                match entry.metadata() {
+                    Ok(link) if identity::is_dangling(&entry.path(), &link) => {
+                        remove(&entry.path())?
+                    }
+                    Ok(link) if link.is_symlink() => survey.used += space(&link),
+                    // A hard link takes no space of its own.
+                    _ => {}
                 }
             } else if log::started(&name).is_some()
                 && let Ok(dir) = entry.metadata()
@@ -84,9 +87,12 @@ impl Archive {
             let name = entry.file_name();
             let is_ours =
                 segment::offset(&name).is_some() || name == cursor::NAME || name == log::UNFINISHED;
-            let Some(file) = entry.metadata().ok().filter(|it| is_ours && it.is_file()) else {
+            let Ok(file) = entry.metadata() else {
                 continue;
             };
+            if !is_ours || !file.is_file() {
+                continue;
+            }
             is_new = false;
             let written = file.modified()?;
             let age = written.elapsed().unwrap_or_default();
@@ -110,7 +116,7 @@ impl Archive {
     }
 }
 
-/// None, if the directory does not exist.
+/// The entries of a directory. A directory that does not exist has none.
 pub fn entries(dir: &Path) -> io::Result<impl Iterator<Item = io::Result<DirEntry>> + use<>> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,

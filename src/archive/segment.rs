@@ -1,4 +1,7 @@
-//! One segment: zstd frames, and a trailer in a skippable frame, which zstd's own tools pass over.
+//! One segment: zstd frames, then a trailer in a skippable frame.
+//!
+//! zstd's own tools skip the trailer, so `zstdcat` reads an archive. We decode each segment twice, first
+//! only to check it, so that damage shows as a gap and never as wrong text.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -17,10 +20,13 @@ pub fn name(offset: u64) -> String {
 /// The offset in the name of a segment.
 pub fn offset(name: &OsStr) -> Option<u64> {
     let digits = name.to_str()?.strip_suffix(".zst")?;
-    digits.parse().ok().filter(|_| digits.len() >= 16)
+    if digits.len() < 16 {
+        return None;
+    }
+    digits.parse().ok()
 }
 
-/// The line that stands for missing bytes. A cut that the archive never heard of adds to them.
+/// The line that stands for missing bytes. More may be missing if the archive missed a cut.
 pub fn gap_mark(bytes: u64) -> String {
     format!("[output truncated: at least {bytes} bytes are not in the archive]\n")
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::log::{self, Extent, Log};
-use super::{Archive, Reader, segment};
+use super::{Archive, LogPrinter, segment};
 use crate::config::ArchiveSettings;
 
 fn archive(dir: &Path, max_bytes: u64) -> (Archive, PathBuf) {
@@ -19,7 +19,7 @@ fn archive(dir: &Path, max_bytes: u64) -> (Archive, PathBuf) {
 
 fn read(log: &Path) -> String {
     let mut text = Vec::new();
-    Reader::new(&mut text).stored(log).unwrap();
+    LogPrinter::new(&mut text).stored(log).unwrap();
     String::from_utf8(text).unwrap()
 }
 

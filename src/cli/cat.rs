@@ -1,18 +1,21 @@
-//! `tailbound cat`: all of a log that is still known.
+//! `tailbound cat`: prints all of a log that is still known.
+//!
+//! It prints what it has even if parts are missing, and marks each gap. So a script must check the exit
+//! code, which is 1 after a gap.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use crate::archive::{Archive, Live, Look, Reader};
+use crate::archive::{Archive, Live, LivePart, LogPrinter};
 use crate::config::{PREFIX, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::sys::{InodeLock, Interrupted, PathFd, Type};
 
 /// How long a daemon gets to finish with the file. It needs less, unless it is frozen.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn run(settings: &Settings, path: &Path) -> Result<ExitCode> {
     let mut archive = settings.archive.as_ref().map(Archive::new);
@@ -27,30 +30,32 @@ pub fn run(settings: &Settings, path: &Path) -> Result<ExitCode> {
             Vec::new()
         }
     };
-    let mut reader = Reader::new(io::stdout().lock());
+    let mut printer = LogPrinter::new(io::stdout().lock());
     let copied = match PathFd::at(path) {
-        Ok(node) if node.stat.kind == Type::File => copy_file(&node, archive.as_ref(), &mut reader)
-            .map(|own| earlier.retain(|log| Some(log) != own.as_ref())),
-        Ok(node) if node.stat.is_dir() && Archive::is_log(&resolve(path)) => reader.stored(path),
+        Ok(node) if node.stat.kind == Type::File => {
+            copy_file(&node, archive.as_ref(), &mut printer)
+                .map(|own| earlier.retain(|log| Some(log) != own.as_ref()))
+        }
+        Ok(node) if node.stat.is_dir() && Archive::is_log(&resolve(path)) => printer.stored(path),
         Ok(_) => {
             let why = format!("{label} is neither a file nor one log's directory in an archive");
             return Err(Error::new(Reason::BadRequest, why));
         }
         Err(error) => match earlier.pop() {
-            Some(log) if error.kind() == io::ErrorKind::NotFound => reader.stored(&log),
+            Some(log) if error.kind() == io::ErrorKind::NotFound => printer.stored(&log),
             _ => return Err(Error::io(format!("open {label}"), &error)),
         },
     };
-    match copied.and_then(|()| reader.flush()) {
+    match copied.and_then(|()| printer.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
         copied => copied.context(format!("print {label}"))?,
     }
-    if reader.missing > 0 {
+    if printer.missing > 0 {
         let hint = match settings.archive {
             None => format!(" ({PREFIX}ARCHIVE_DIR is not set)"),
             Some(_) => String::new(),
         };
-        let missing = display::size(reader.missing);
+        let missing = display::size(printer.missing);
         super::say(format!("tailbound: {missing} are missing{hint}"));
     }
     if let Some(last) = earlier.last() {
@@ -59,6 +64,9 @@ pub fn run(settings: &Settings, path: &Path) -> Result<ExitCode> {
             earlier.len(),
             display::name(last)
         ));
+    }
+    if printer.missing > 0 || printer.is_interrupted {
+        return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -79,33 +87,37 @@ fn resolve(path: &Path) -> PathBuf {
 fn copy_file(
     node: &PathFd,
     archive: Option<&Archive>,
-    reader: &mut Reader<impl Write>,
+    printer: &mut LogPrinter<impl Write>,
 ) -> io::Result<Option<PathBuf>> {
-    let mut seen = look(node, archive, reader)?;
-    let end = seen.end;
+    let mut part = read_part(node, archive, printer)?;
+    let end = part.end;
     loop {
-        reader.live(&seen)?;
-        if seen.is_last || reader.position() >= end {
-            return Ok(seen.dir);
+        printer.print_part(&part)?;
+        if part.is_last || printer.position() >= end {
+            return Ok(part.dir);
         }
-        let next = look(node, archive, reader)?;
-        let is_another = seen.dir.is_some() && next.dir != seen.dir;
-        if is_another || next.has_moved || next.end < reader.position() {
-            return reader.interrupt().map(|()| seen.dir);
+        let next = read_part(node, archive, printer)?;
+        let is_another = part.dir.is_some() && next.dir != part.dir;
+        if is_another || next.has_moved || next.end < printer.position() {
+            return printer.interrupt().map(|()| part.dir);
         }
-        seen = next;
+        part = next;
     }
 }
 
-/// The file is open and locked only for this moment, so that a slow pager holds no cut off.
-fn look(node: &PathFd, archive: Option<&Archive>, reader: &Reader<impl Write>) -> io::Result<Look> {
+/// The file is open and locked only for this moment, so that a slow pager delays no cut.
+fn read_part(
+    node: &PathFd,
+    archive: Option<&Archive>,
+    printer: &LogPrinter<impl Write>,
+) -> io::Result<LivePart> {
     let start = Instant::now();
     let pause = || {
         std::thread::sleep(Duration::from_millis(1));
-        match start.elapsed() < PATIENCE {
-            true => Ok(()),
-            false => Err(io::Error::from(nix::errno::Errno::EBUSY)),
+        if start.elapsed() >= LOCK_TIMEOUT {
+            return Err(io::Error::from(nix::errno::Errno::EBUSY));
         }
+        Ok(())
     };
     let file = loop {
         match node.open_to_read() {
@@ -125,5 +137,5 @@ fn look(node: &PathFd, archive: Option<&Archive>, reader: &Reader<impl Write>) -
         pause()?;
     }
     let interrupted = Interrupted::read(&file, dir.as_ref())?;
-    reader.look(archive, &Live::new(&file, interrupted.as_ref())?)
+    printer.read_part(archive, &Live::new(&file, interrupted.as_ref())?)
 }

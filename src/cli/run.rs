@@ -1,4 +1,6 @@
-//! `tailbound run`: the daemon.
+//! `tailbound run`: starts the log and the daemon.
+//!
+//! The log has its own thread, so a blocked stderr loses log lines and never stops the work.
 
 use std::process::ExitCode;
 

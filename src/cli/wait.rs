@@ -1,4 +1,7 @@
 //! `tailbound wait`: the barrier, for a container that has no HTTP client.
+//!
+//! It retries while the daemon is starting, restarting or busy. So a wrong address shows only at the
+//! timeout.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -8,7 +11,7 @@ use super::{client, render};
 use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
 
-const PAUSE: Duration = Duration::from_millis(50);
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn run(settings: &Settings, timeout: Duration, strict: bool) -> Result<ExitCode> {
     settle(settings, timeout)?;
@@ -20,7 +23,6 @@ pub fn run(settings: &Settings, timeout: Duration, strict: bool) -> Result<ExitC
     Ok(ExitCode::from(u8::from(status.has_findings())))
 }
 
-/// A daemon that is starting, restarting or crowded is waited for too.
 fn settle(settings: &Settings, timeout: Duration) -> Result<()> {
     let start = Instant::now();
     loop {
@@ -45,6 +47,6 @@ fn settle(settings: &Settings, timeout: Duration) -> Result<()> {
                 ),
             ));
         }
-        std::thread::sleep(PAUSE.min(left));
+        std::thread::sleep(RETRY_INTERVAL.min(left));
     }
 }

@@ -1,6 +1,7 @@
 //! The daemon: four threads do the file work, and one serves HTTP, signals and shims.
 //!
-//! Repairs, cuts, long work and sweeps each have a thread, so that none waits behind another.
+//! Repairs, cuts, long work and sweeps each have a thread, so slow work cannot delay a repair. There
+//! is only one thread of each kind, which bounds memory but uses few cores.
 
 mod http;
 mod queue;
@@ -30,7 +31,7 @@ use crate::reconcile::Cost;
 use crate::supervisor::Supervisor;
 
 /// Long enough for a rewrite to end. Anything that is cut short is finished at the next start.
-const SHUTDOWN: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Runs until SIGTERM or SIGINT.
 pub fn run(settings: Settings, supervisor: Supervisor) -> Result<()> {
@@ -52,10 +53,11 @@ pub fn run(settings: Settings, supervisor: Supervisor) -> Result<()> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        daemon.reconciler.report.flush();
         info!("stopping");
         daemon.is_stopping.store(true, Relaxed);
         daemon.work_queues.close();
-        let deadline = Instant::now() + SHUTDOWN;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while !workers.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
@@ -71,10 +73,10 @@ fn start(daemon: &Arc<Daemon>) -> Result<Vec<JoinHandle<()>>> {
         ("long-work", Cost::Long, |worker| worker.serve()),
         ("sweeps", Cost::Cut, sweeper::run),
     ];
-    let spawn = |(name, affords, work): (&'static str, Cost, Work)| {
+    let spawn = |(name, max_cost, work): (&'static str, Cost, Work)| {
         let own = daemon.clone();
-        let thread = (daemon.supervisor).spawn(name, move |heartbeat| {
-            work(&Worker::new(&own, heartbeat, affords));
+        let thread = daemon.supervisor.spawn(name, move |heartbeat| {
+            work(&Worker::new(&own, heartbeat, max_cost));
         });
         thread.context("start a thread")
     };

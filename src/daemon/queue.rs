@@ -1,4 +1,7 @@
-//! Paths that wait for a look: each at most once, in order of when it is due, and only so many.
+//! The paths that wait for a look, in the order in which they are due. Each waits at most once.
+//!
+//! The queue has a limit on both the number of paths and their length, which bounds its memory. A
+//! path that finds no room is left to a sweep.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -8,6 +11,7 @@ use std::time::{Duration, Instant};
 use crate::Locked;
 
 const CAPACITY: usize = 4096;
+const MAX_PATH_BYTES: usize = 1 << 20;
 
 /// The index of a root, and a path relative to it.
 pub type Item = (usize, Arc<Path>);
@@ -19,10 +23,26 @@ type Turn = (Instant, u64);
 struct State {
     turns: BTreeMap<Turn, Item>,
     waiting: HashMap<Item, Turn>,
+    path_bytes: usize,
+    /// The number of the last turn.
     issued: u64,
-    /// That of the item that is being worked on.
+    /// The turn of the item that is being worked on.
     active: Option<Turn>,
     closed: bool,
+}
+
+impl State {
+    fn has_room(&self) -> bool {
+        self.waiting.len() < CAPACITY && self.path_bytes < MAX_PATH_BYTES
+    }
+
+    fn first_due(&self) -> Option<Instant> {
+        self.turns.keys().next().map(|(due, _)| *due)
+    }
+
+    fn has_waiting_due(&self, at: Instant) -> bool {
+        self.first_due().is_some_and(|due| due <= at)
+    }
 }
 
 #[derive(Default)]
@@ -43,19 +63,16 @@ impl Queue {
                 state.turns.remove(&turn);
                 (due, turn.1)
             }
-            None if state.waiting.len() >= CAPACITY => return false,
+            None if !state.has_room() => return false,
             None => {
+                state.path_bytes += path.as_os_str().len();
                 state.issued += 1;
                 (due, state.issued)
             }
         };
         state.waiting.insert(item.clone(), turn);
         state.turns.insert(turn, item);
-        if state
-            .turns
-            .first_key_value()
-            .is_some_and(|(first, _)| *first == turn)
-        {
+        if state.first_due() == Some(due) {
             self.arrived.notify_one();
         }
         true
@@ -68,13 +85,14 @@ impl Queue {
         state.active = None;
         self.finished.notify_all();
         while !state.closed {
+            let now = Instant::now();
             let wait = state
-                .turns
-                .first_key_value()
-                .map(|((due, _), _)| due.saturating_duration_since(Instant::now()));
+                .first_due()
+                .map(|due| due.saturating_duration_since(now));
             if wait == Some(Duration::ZERO) {
                 let (turn, item) = state.turns.pop_first()?;
                 state.waiting.remove(&item);
+                state.path_bytes -= item.1.as_os_str().len();
                 state.active = Some(turn);
                 return Some((item, turn.0));
             }
@@ -90,14 +108,10 @@ impl Queue {
     /// Waits until all that was due at the call has been worked on.
     pub fn drain(&self) {
         let (mut state, now) = (self.state.locked(), Instant::now());
-        while !state.closed
-            && state
-                .turns
-                .keys()
-                .take(1)
-                .chain(&state.active)
-                .any(|(due, _)| *due <= now)
-        {
+        let has_work = |state: &State| {
+            state.has_waiting_due(now) || state.active.is_some_and(|(due, _)| due <= now)
+        };
+        while !state.closed && has_work(&state) {
             state = self
                 .finished
                 .wait(state)
@@ -106,15 +120,11 @@ impl Queue {
     }
 
     pub fn has_room(&self) -> bool {
-        self.state.locked().waiting.len() < CAPACITY
+        self.state.locked().has_room()
     }
 
     pub fn has_work_due(&self) -> bool {
-        self.state
-            .locked()
-            .turns
-            .first_key_value()
-            .is_some_and(|((due, _), _)| *due <= Instant::now())
+        self.state.locked().has_waiting_due(Instant::now())
     }
 
     pub fn close(&self) {
@@ -160,6 +170,15 @@ mod tests {
         assert!(!queue.push(0, "new".as_ref(), now));
         assert!(queue.push(7, "a".as_ref(), now));
         assert_eq!(queue.pop().unwrap().0.0, 7);
+    }
+
+    #[test]
+    fn long_paths_fill_it_sooner_and_give_their_room_back() {
+        let (queue, now, path) = (Queue::default(), Instant::now(), "a".repeat(4096));
+        let taken = (0..CAPACITY).take_while(|&root| queue.push(root, path.as_ref(), now));
+        assert_eq!(taken.count(), 256);
+        pop(&queue);
+        assert!(queue.has_room());
     }
 
     #[test]

@@ -1,4 +1,6 @@
-//! Which sweep is due, given how much processor time the last ones took.
+//! Decides which sweep is due, from the processor time that the last ones took.
+//!
+//! Sweeps may use only a share of one core. So on a huge tree they come later than `SWEEP_INTERVAL`.
 
 use std::time::{Duration, Instant};
 
@@ -21,8 +23,15 @@ pub struct Schedule {
     interval: Duration,
     next_full: Instant,
     next_barrier: Instant,
-    /// For each root, the earliest time for a sweep that was asked for, and for a hurried one.
-    next_asked: Vec<[Instant; 2]>,
+    /// One for each root.
+    earliest: Vec<Earliest>,
+}
+
+/// When a root may next have a sweep that was asked for.
+#[derive(Clone, Copy)]
+struct Earliest {
+    normal: Instant,
+    hurried: Instant,
 }
 
 impl Schedule {
@@ -31,31 +40,46 @@ impl Schedule {
             interval,
             next_full: now,
             next_barrier: now,
-            next_asked: vec![[now; 2]; roots],
+            earliest: vec![
+                Earliest {
+                    normal: now,
+                    hurried: now
+                };
+                roots
+            ],
         }
     }
 
+    /// A barrier goes first, then the full sweep, then a root that was asked for.
     pub fn next(&self, is_awaited: bool, asked: impl Iterator<Item = usize>, now: Instant) -> Next {
-        let one = asked.map(|root| (self.next_asked[root][0], root)).min();
-        let barrier = is_awaited.then_some((self.next_barrier, Next::Barrier));
-        let one = one.map(|(due, root)| (due, Next::One(root)));
-        let all = [barrier, Some((self.next_full, Next::All)), one];
-        let by_rank = all.into_iter().flatten();
-        let first = by_rank.clone().map(|(due, _)| due).min().unwrap_or(now);
-        let due = by_rank.into_iter().find(|(due, _)| *due <= now);
-        due.map_or(Next::Wait(first - now.min(first)), |(_, next)| next)
+        let mut candidates = Vec::new();
+        if is_awaited {
+            candidates.push((self.next_barrier, Next::Barrier));
+        }
+        candidates.push((self.next_full, Next::All));
+        if let Some((due, root)) = asked.map(|root| (self.earliest[root].normal, root)).min() {
+            candidates.push((due, Next::One(root)));
+        }
+        let mut first_due = self.next_full;
+        for (due, next) in candidates {
+            if due <= now {
+                return next;
+            }
+            first_due = first_due.min(due);
+        }
+        Next::Wait(first_due - now)
     }
 
     /// Shortens a root's rest.
     pub fn hurry(&mut self, root: usize) {
-        self.next_asked[root][0] = self.next_asked[root][1];
+        self.earliest[root].normal = self.earliest[root].hurried;
     }
 
     pub fn swept(&mut self, root: usize, cost: Duration, now: Instant) {
-        self.next_asked[root] = [
-            now + (cost * REST_FACTOR).max(LEAST_REST),
-            now + (cost * HURRIED_REST_FACTOR).max(LEAST_HURRIED_REST),
-        ];
+        self.earliest[root] = Earliest {
+            normal: now + (cost * REST_FACTOR).max(LEAST_REST),
+            hurried: now + (cost * HURRIED_REST_FACTOR).max(LEAST_HURRIED_REST),
+        };
     }
 
     pub fn swept_all(&mut self, start: Instant, cost: Duration, now: Instant) {
@@ -88,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn dear_sweeps_rest_longer_unless_the_volume_fills() {
+    fn costly_sweeps_rest_longer_unless_the_volume_fills() {
         let now = Instant::now();
         let mut schedule = Schedule::new(2, SECOND * 30, now);
         schedule.swept_all(now, SECOND * 2, now);

@@ -1,10 +1,13 @@
 //! What the daemon's threads share.
+//!
+//! It is one struct behind one `Arc`, so any thread can reach all of it. Each part has its own lock.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use super::watch::Watches;
 use super::work_queues::WorkQueues;
+use crate::argocd::sidecar;
 use crate::config::Settings;
 use crate::reconcile::Reconciler;
 use crate::report::shims::Runs;
@@ -26,7 +29,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn new(settings: Settings, supervisor: Supervisor) -> Daemon {
-        let reconciler = Arc::new(Reconciler::new(settings, RECENT_ACTIONS));
+        let reconciler = Arc::new(sidecar::reconciler(settings, RECENT_ACTIONS));
         let overflows = reconciler.report.metrics.watch_overflows.clone();
         let work_queues = Arc::new(WorkQueues::new(overflows));
         Daemon {

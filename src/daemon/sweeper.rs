@@ -1,8 +1,8 @@
-//! Decides when to sweep: at the start, for a barrier, on the interval, when a volume fills, and
-//! when events fell short.
+//! The thread that sweeps: at the start, for a barrier, on the interval, when a volume fills, and
+//! when events were lost.
 //!
-//! A barrier is a sweep that began after it was asked for. That makes it independent of events,
-//! which may be late or lost, and lets one sweep answer any number of requests.
+//! A barrier is a sweep that began after it was asked for. So it holds even if events are late or
+//! lost, and one sweep answers any number of requests. But it takes as long as a whole pass.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,10 +17,10 @@ use crate::Locked;
 use crate::reconcile::{Pressure, Root, Scheduler, Trigger};
 use crate::sys::{self, Time};
 
-/// How often a root is checked for having appeared, been replaced or filled, which no event tells.
-const ROOT_CHECK: Duration = Duration::from_millis(500);
+/// How often we check whether a root has appeared, was replaced or is full. No event says so.
+const ROOT_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// The same with `MIN_FREE`, whose margin must last until the next check.
-const SPACE_CHECK: Duration = Duration::from_millis(50);
+const SPACE_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Sweeper<'a> {
     worker: &'a Worker<'a>,
@@ -31,14 +31,17 @@ pub fn run(worker: &Worker) {
     let (daemon, reconciler) = (worker.daemon, &worker.daemon.reconciler);
     let (roots, settings, queues) = (&reconciler.roots, &reconciler.settings, &daemon.work_queues);
     let schedule = Schedule::new(roots.len(), settings.sweep_interval, Instant::now());
-    let check = settings.min_free.map_or(ROOT_CHECK, |_| SPACE_CHECK);
+    let poll_interval = match settings.min_free {
+        Some(_) => SPACE_POLL_INTERVAL,
+        None => ROOT_POLL_INTERVAL,
+    };
     let mut sweeper = Sweeper { worker, schedule };
     sweeper.barrier(Trigger::Start);
     tracing::info!("ready");
     while !worker.is_cancelled() {
         for root in roots {
             let pressure = reconciler.pressure(root);
-            // One that only stays below MIN_FREE is swept again and again, so it keeps its rest.
+            // A volume that just stays below MIN_FREE is swept over and over, so do not hurry it.
             if pressure == Pressure::Rising || pressure == Pressure::None && root.is_churning() {
                 sweeper.schedule.hurry(root.index);
             }
@@ -53,7 +56,9 @@ pub fn run(worker: &Worker) {
         let evictions = std::mem::take(&mut requests.evictions);
         drop(requests);
 
-        evictions.into_iter().for_each(|it| sweeper.evict(it));
+        for eviction in evictions {
+            sweeper.evict(eviction);
+        }
         match next {
             Next::Barrier => sweeper.barrier(Trigger::Barrier),
             Next::All => _ = sweeper.all(Trigger::Sweep),
@@ -63,7 +68,7 @@ pub fn run(worker: &Worker) {
                     sys::release_memory();
                 }
                 worker.heartbeat.rest();
-                queues.wait(length.min(check));
+                queues.wait(length.min(poll_interval));
             }
         }
     }
@@ -74,9 +79,9 @@ impl Sweeper<'_> {
         let daemon = self.worker.daemon;
         let number = daemon.work_queues.requests.locked().barrier;
         let cost = self.all(trigger);
-        // Those workers have heartbeats of their own.
+        // We now wait for other threads, which have their own heartbeats.
         self.worker.heartbeat.rest();
-        // A walk can miss a file that is renamed under it.
+        // The walk may have handed work off, or missed a file that was renamed meanwhile.
         daemon.work_queues.drain();
         if !self.worker.is_cancelled() {
             daemon.settled.send_replace(Some(number));
@@ -91,7 +96,9 @@ impl Sweeper<'_> {
         let cost: Duration = roots.map(|root| self.one(root, trigger)).sum();
         let (metrics, now) = (&reconciler.report.metrics, Instant::now());
         metrics.sweep_duration.observe((now - start).as_secs_f64());
-        (metrics.last_sweep).set(Time::now().since(Time(0)).as_secs_f64());
+        metrics
+            .last_sweep
+            .set(Time::now().since(Time(0)).as_secs_f64());
         self.schedule.swept_all(start, cost, now);
         cost
     }
@@ -104,7 +111,7 @@ impl Sweeper<'_> {
         requests.overflowed.remove(&root.index);
         drop(requests);
 
-        self.worker.is_polite.set(trigger == Trigger::Sweep);
+        self.worker.yields_to_events.set(trigger == Trigger::Sweep);
         self.worker.guarded(root.index, Path::new(""), || {
             daemon.reconciler.sweep(root, trigger, self.worker);
         });

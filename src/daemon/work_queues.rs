@@ -1,4 +1,7 @@
-//! All that is asked of the workers.
+//! All work that waits for a thread: queues of paths, and requests to the sweeper.
+//!
+//! Requests of one kind are merged, so they take little memory, and a caller cannot tell which
+//! sweep served it.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -31,11 +34,11 @@ pub struct Requests {
     /// Roots whose events were lost since their last sweep began.
     pub overflowed: BTreeSet<usize>,
     pub evictions: Vec<Eviction>,
-    news: bool,
+    has_new_request: bool,
 }
 
 pub struct WorkQueues {
-    /// One for each cost. Events enter the first, and dearer work is handed on from there.
+    /// One for each cost. Events enter the first, and costlier work is handed on from there.
     paths: [Queue; 3],
     pub requests: Mutex<Requests>,
     requested: Condvar,
@@ -95,10 +98,10 @@ impl WorkQueues {
     /// Events were lost, so sweeps must make up for them.
     pub fn overflow(&self, roots: Range<usize>) {
         let mut requests = self.requests.locked();
-        if roots
+        let is_known = roots
             .clone()
-            .any(|root| !requests.overflowed.contains(&root))
-        {
+            .all(|root| requests.overflowed.contains(&root));
+        if !is_known {
             self.overflows.inc();
             requests.overflowed.extend(roots.clone());
             requests.roots.extend(roots);
@@ -107,7 +110,7 @@ impl WorkQueues {
     }
 
     fn wake(&self, requests: &mut Requests) {
-        requests.news = true;
+        requests.has_new_request = true;
         self.requested.notify_one();
     }
 
@@ -115,8 +118,13 @@ impl WorkQueues {
     pub fn wait(&self, timeout: Duration) {
         let waited =
             self.requested
-                .wait_timeout_while(self.requests.locked(), timeout, |requests| !requests.news);
-        waited.unwrap_or_else(PoisonError::into_inner).0.news = false;
+                .wait_timeout_while(self.requests.locked(), timeout, |requests| {
+                    !requests.has_new_request
+                });
+        waited
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
+            .has_new_request = false;
     }
 
     pub fn close(&self) {
@@ -140,7 +148,7 @@ mod tests {
         assert_eq!(overflows.get(), 2);
         assert_eq!(queues.requests.locked().roots, [0, 1].into());
         queues.wait(Duration::MAX);
-        assert!(!queues.requests.locked().news);
+        assert!(!queues.requests.locked().has_new_request);
         assert!(queues.request_barrier() < queues.request_barrier());
     }
 }

@@ -1,4 +1,7 @@
-//! A thread that does file work, as the duties see it.
+//! A thread that does file work. The duties see it as their [`Scheduler`].
+//!
+//! A panic in one piece of work becomes a finding and the thread goes on, so that one odd path cannot
+//! take the pod down. What that work remembered of its file may be lost.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -16,11 +19,11 @@ use crate::sys::Id;
 pub struct Worker<'a> {
     pub daemon: &'a Daemon,
     pub heartbeat: &'a Heartbeat,
-    /// Dearer work is handed off.
-    affords: Cost,
-    /// Whether it steps aside while events wait.
-    pub is_polite: Cell<bool>,
-    calls: Cell<u32>,
+    /// Work that costs more is handed off.
+    max_cost: Cost,
+    /// Whether it pauses now and then while events wait for another thread.
+    pub yields_to_events: Cell<bool>,
+    cancel_checks: Cell<u32>,
     /// After one watch was refused, the rest of a walk does not ask for more.
     may_watch: Cell<bool>,
     /// When the event that it works on was due.
@@ -28,13 +31,13 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(daemon: &'a Daemon, heartbeat: &'a Heartbeat, affords: Cost) -> Worker<'a> {
+    pub fn new(daemon: &'a Daemon, heartbeat: &'a Heartbeat, max_cost: Cost) -> Worker<'a> {
         Worker {
             daemon,
             heartbeat,
-            affords,
-            is_polite: Cell::new(false),
-            calls: Cell::new(0),
+            max_cost,
+            yields_to_events: Cell::new(false),
+            cancel_checks: Cell::new(0),
             may_watch: Cell::new(true),
             due: Cell::new(None),
         }
@@ -43,11 +46,11 @@ impl<'a> Worker<'a> {
     /// Works through its queue until that is closed.
     pub fn serve(&self) {
         let reconciler = &self.daemon.reconciler;
-        let trigger = match self.affords {
+        let trigger = match self.max_cost {
             Cost::Repair | Cost::Cut => Trigger::Event,
             Cost::Long => Trigger::Handoff,
         };
-        while let Some(((root, path), due)) = self.daemon.work_queues.of(self.affords).pop() {
+        while let Some(((root, path), due)) = self.daemon.work_queues.of(self.max_cost).pop() {
             self.due.set(Some(due));
             self.guarded(root, &path, || {
                 if reconciler.visit(&reconciler.roots[root], &path, trigger, self) {
@@ -59,7 +62,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Runs one piece of work. A bug that one path brings out is a finding, not the end.
+    /// Runs one piece of work, and turns a panic into a finding.
     pub fn guarded(&self, root: usize, path: &Path, work: impl FnOnce()) {
         self.heartbeat.beat();
         self.may_watch.set(true);
@@ -80,10 +83,12 @@ impl<'a> Worker<'a> {
 
 impl Scheduler for Worker<'_> {
     fn is_cancelled(&self) -> bool {
-        let calls = self.calls.replace(self.calls.get().wrapping_add(1));
-        if calls.is_multiple_of(64) {
+        let cancel_checks = self
+            .cancel_checks
+            .replace(self.cancel_checks.get().wrapping_add(1));
+        if cancel_checks.is_multiple_of(64) {
             self.heartbeat.beat();
-            if self.is_polite.get() && self.daemon.work_queues.has_events_due() {
+            if self.yields_to_events.get() && self.daemon.work_queues.has_events_due() {
                 std::thread::sleep(Duration::from_micros(200));
             }
         }
@@ -91,7 +96,10 @@ impl Scheduler for Worker<'_> {
     }
 
     fn watch(&self, root: usize, path: &Path, id: Id) -> bool {
-        let added = (self.daemon.watches).add(root, path, id, self.may_watch.get());
+        let added = self
+            .daemon
+            .watches
+            .add(root, path, id, self.may_watch.get());
         added.unwrap_or_else(|error| {
             self.may_watch.set(false);
             self.finding(root, Path::new(""), error);
@@ -107,22 +115,25 @@ impl Scheduler for Worker<'_> {
     }
 
     fn can_hand_off(&self, cost: Cost) -> bool {
-        cost > self.affords && self.daemon.work_queues.of(cost).has_room()
+        cost > self.max_cost && self.daemon.work_queues.of(cost).has_room()
     }
 
     fn hand_off(&self, root: usize, path: &Path, cost: Cost) -> bool {
-        if cost <= self.affords {
+        if cost <= self.max_cost {
             return false;
         }
-        let (queues, due) = (&self.daemon.work_queues, self.due.get());
-        if queues
-            .of(cost)
-            .push(root, path, due.unwrap_or_else(Instant::now))
-        {
+        let queues = &self.daemon.work_queues;
+        let due = self.due.get().unwrap_or_else(Instant::now);
+        if queues.of(cost).push(root, path, due) {
             return true;
         }
-        // A sweep does what finds no room, since a barrier must not pass it by.
-        due.map(|_| queues.overflow(root..root + 1)).is_some()
+        // The queue is full. An event leaves the work to a sweep. A sweep must do it itself,
+        // because a barrier may depend on it.
+        let is_event = self.due.get().is_some();
+        if is_event {
+            queues.overflow(root..root + 1);
+        }
+        is_event
     }
 
     fn sweep_soon(&self, root: usize) {

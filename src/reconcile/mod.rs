@@ -44,6 +44,7 @@ use context::Context;
 pub use decision::{Decision, Skip};
 pub use describe::Description;
 pub use file_change::{FileChange, Operation};
+pub use output::LOST_LOGS;
 pub use processes::ProcVisibility;
 pub use reporter::Reporter;
 pub use root::Root;

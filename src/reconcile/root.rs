@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::argocd::memory::Clones;
-use super::output::state::FileStates;
+use super::output::FileStates;
 use super::reads::Reads;
 use crate::Locked;
 use crate::config::RootSpec;

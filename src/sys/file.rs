@@ -1,11 +1,15 @@
 //! An open regular file: reading it, and asking who else has it open.
+//!
+//! A lease answers that across containers, where `/proc` cannot. But while we hold one, an `open` with
+//! `O_NONBLOCK` can fail, so callers take the weakest lease that answers their question.
 
-mod holder_cache;
 mod holders;
 
+use std::ffi::OsStr;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -34,6 +38,19 @@ pub enum OpenState {
     Unknown(Errno),
 }
 
+impl OpenState {
+    /// NFS refuses a lease on a closed file just as on an open one. So a refusal counts only on a
+    /// filesystem where a lease was seen to work.
+    fn if_leases_work(self, dir: &Dir) -> OpenState {
+        match self {
+            OpenState::Readers | OpenState::Writers if !Abilities::of(dir).leases => {
+                OpenState::Unknown(Errno::EOPNOTSUPP)
+            }
+            users => users,
+        }
+    }
+}
+
 impl From<OwnedFd> for File {
     fn from(fd: OwnedFd) -> File {
         File(fd.into())
@@ -46,14 +63,26 @@ impl AsFd for File {
     }
 }
 
+/// The last path of a deleted file, from the link to it in `/proc`.
+pub fn without_deleted(link: PathBuf) -> PathBuf {
+    match link.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
+        Some(path) => OsStr::from_bytes(path).into(),
+        None => link,
+    }
+}
+
 impl File {
     pub fn stat(&self) -> io::Result<Stat> {
         Stat::of(self)
     }
 
-    /// Its absolute path now, wherever it was moved.
+    /// Its absolute path now, wherever it was moved. For a deleted file, its last path.
     pub fn path(&self) -> io::Result<PathBuf> {
-        std::fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd()))
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?;
+        if self.stat()?.links == 0 {
+            return Ok(without_deleted(path));
+        }
+        Ok(path)
     }
 
     /// A number for its filesystem. Unlike the device's, it mostly outlasts a new mount.
@@ -78,7 +107,7 @@ impl File {
         Ok(bytes)
     }
 
-    /// Reads on from where the last reader stopped.
+    /// Reads from the descriptor's own offset on.
     pub fn reader(&self) -> impl io::Read {
         &self.0
     }
@@ -96,7 +125,7 @@ impl File {
         Ok(filled)
     }
 
-    /// Feeds `range` to `take` in pieces, until it says false. Returns whether it never did.
+    /// Feeds `range` to `take` in pieces. Stops and returns false when `take` returns false.
     /// A hole counts as one piece of NULs at most, so a sparse terabyte takes no time.
     pub fn scan(&self, range: Range<u64>, mut take: impl FnMut(&[u8]) -> bool) -> io::Result<bool> {
         let (mut buffer, mut at) = (vec![0; PIECE as usize], range.start);
@@ -161,30 +190,38 @@ impl File {
         })
     }
 
-    /// Needs a file that is open to read only, and no other descriptor of ours on it.
+    /// Who else has it open. For a moment this blocks every other `open`.
+    ///
+    /// The file must be open to read only, and we must have no other descriptor on it.
     pub fn users(&self) -> OpenState {
-        let users = match self
-            .lease(libc::F_RDLCK)
-            .map(|()| self.lease(libc::F_WRLCK))
-        {
-            Ok(Ok(())) => OpenState::Closed,
-            Ok(Err(Errno::EAGAIN)) => OpenState::Readers,
-            Ok(Err(errno)) => OpenState::Unknown(errno),
-            Err(Errno::EAGAIN) => return OpenState::Writers,
-            Err(errno) => return OpenState::Unknown(errno),
-        };
-        let _ = self.lease(libc::F_UNLCK);
-        users
+        self.with_read_lease(|| match self.lease(libc::F_WRLCK) {
+            Ok(()) => OpenState::Closed,
+            Err(Errno::EAGAIN) => OpenState::Readers,
+            Err(errno) => OpenState::Unknown(errno),
+        })
     }
 
-    /// As [`File::users`], for a file in `dir`. NFS refuses a lease on a closed file just as on an
-    /// open one, so a refusal counts only where a lease was seen to work.
+    /// As [`File::users`], for a file in `dir`.
     pub fn users_in(&self, dir: &Dir) -> OpenState {
-        match self.users() {
-            OpenState::Readers | OpenState::Writers if !Abilities::of(dir).leases => {
-                OpenState::Unknown(Errno::EOPNOTSUPP)
+        self.users().if_leases_work(dir)
+    }
+
+    /// As [`File::users_in`], but it never blocks a reader, and counts readers as `Closed`.
+    pub fn writers_in(&self, dir: &Dir) -> OpenState {
+        let writers = self.with_read_lease(|| OpenState::Closed);
+        writers.if_leases_work(dir)
+    }
+
+    /// Calls `look` while no one can open the file to write.
+    fn with_read_lease(&self, look: impl FnOnce() -> OpenState) -> OpenState {
+        match self.lease(libc::F_RDLCK) {
+            Ok(()) => {
+                let users = look();
+                let _ = self.lease(libc::F_UNLCK);
+                users
             }
-            users => users,
+            Err(Errno::EAGAIN) => OpenState::Writers,
+            Err(errno) => OpenState::Unknown(errno),
         }
     }
 

@@ -1,8 +1,8 @@
-//! Keeps tailbound's threads and processes out of each other's way on one file.
+//! Stops two of tailbound's threads or processes from working on one file at the same time.
 //!
-//! A lock on the file itself could make a generator's own lock fail. A read lock on its directory
-//! cannot: no one can write-lock a directory, so read locks never conflict, yet each can be seen.
-//! A claimant sets one at a byte that the inode number picks, and then looks for anyone else's.
+//! A lock on the file itself could make a generator's own lock fail. So we set a read lock on one byte
+//! of the file's directory, chosen by the inode number, and then look for anyone else's lock there.
+//! Read locks block no one. The price is that two claimants can see each other, and must both retry.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -25,10 +25,13 @@ impl InodeLock {
     /// The right to change a file, unless someone else is at it.
     pub fn to_change(dir: &Dir, file: Id) -> io::Result<Option<InodeLock>> {
         let lock = InodeLock::announce(dir, file, 0)?;
-        Ok((!lock.sees_others(2)).then_some(lock))
+        if lock.sees_others(2) {
+            return Ok(None);
+        }
+        Ok(Some(lock))
     }
 
-    /// Holds new changes off. One may be under way: see [`InodeLock::is_contested`].
+    /// Prevents new changes. One may still be under way: see [`InodeLock::is_contested`].
     pub fn to_read(dir: &Dir, file: Id) -> io::Result<InodeLock> {
         InodeLock::announce(dir, file, 1)
     }

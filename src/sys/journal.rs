@@ -1,7 +1,11 @@
-//! The file beside a rewritten one that holds its whole new content.
+//! The journal of a rewrite: a file beside the rewritten one, which holds its whole new content.
+//!
+//! Its name has the file's inode number, so it survives a rename of the file. If the file moves to
+//! another directory, the journal must be searched for.
 
 use std::ffi::CString;
 use std::io;
+use std::os::fd::AsFd;
 
 use super::{Dir, Id, own_name, own_number};
 
@@ -16,7 +20,19 @@ pub fn journal_of(name: &[u8]) -> Option<u64> {
     own_number(name, JOURNAL)
 }
 
-/// Up to `most` bytes of a file's journal, or none.
+impl Dir {
+    /// Another handle on a directory that holds a journal. It must not be listed, because the two
+    /// share one position.
+    pub fn duplicate(&self) -> io::Result<Dir> {
+        Ok(Dir::new(self.as_fd().try_clone_to_owned()?, self.id))
+    }
+}
+
+pub fn has_journal(dir: &Dir, file: Id) -> bool {
+    dir.stat(&journal_name(file)).is_ok()
+}
+
+/// Up to `most` bytes of a file's journal. Empty if `dir` does not hold it.
 pub(super) fn read_journal(dir: &Dir, file: Id, most: u64) -> io::Result<Vec<u8>> {
     let name = journal_name(file);
     match dir.stat(&name) {

@@ -1,9 +1,11 @@
-//! The record of a rewrite under way, kept where the notice will go.
+//! The marker: the record of a rewrite under way, kept in the file's first 19 bytes.
 //!
-//! A full volume has no room for a journal, but a file that is being cut has at least the notice's
-//! 19 bytes to spare. During a rewrite the file is: head, the part of the body that is in place, a
-//! gap of dead bytes, the rest of the body, and whatever a writer appended after a kill. The marker
-//! does not say where the gap stands. Its checksum does: only the right place gives the right body.
+//! A full volume has no room for a journal, but a file that is being cut can spare the bytes where its
+//! notice will go. The price is that a direct reader sees the marker after a kill.
+//!
+//! During a rewrite the file holds: the marker, the part of the body that is in place, a gap of dead
+//! bytes, the rest of the body, and whatever a writer appended after a kill. The marker does not say
+//! where the gap is. We find it by the checksum: only the right place gives the right body.
 //!
 //! This is a stored format, described in `docs/safety.md`. Later releases must read it.
 
@@ -15,7 +17,7 @@ use super::{Dir, File};
 use crate::bound::Notice;
 
 pub const LENGTH: usize = 19;
-/// No UTF-8 starts so. The second byte is the version.
+/// No UTF-8 text starts with this byte. The second byte is the version.
 const MAGIC: [u8; 2] = [0xf7, 1];
 /// The greatest limit, and as much again that was appended.
 const MAX_BODY: u64 = 512 << 20;
@@ -173,7 +175,7 @@ pub struct Rewrite<'a> {
     pub head: &'a [u8],
     pub body: &'a [u8],
     pub old_size: u64,
-    /// So much of the file's old end is its new end, word for word.
+    /// This many bytes at the end of the file stay as they are.
     pub kept: u64,
 }
 
@@ -214,12 +216,17 @@ impl Interrupted {
         self.appended > self.marker.end()
     }
 
-    /// Whether a file that starts so is worth [`Interrupted::read`].
+    /// Whether these first bytes of a file are a marker. [`Interrupted::read`] checks the rest.
     pub fn is_marked(start: &[u8]) -> bool {
         Marker::decode(start).is_some()
     }
 
-    /// `None` unless the file has a marker that its content bears out.
+    /// Whether these first bytes of a file are the marker of a rewrite that has a journal.
+    pub fn needs_journal(start: &[u8]) -> bool {
+        Marker::decode(start).is_some_and(|marker| marker.head == Head::Journal)
+    }
+
+    /// `None` unless the file has a marker whose checksum matches. `dir` holds its journal.
     pub fn read(file: &File, dir: Option<&Dir>) -> io::Result<Option<Interrupted>> {
         let stat = file.stat()?;
         let marker = Marker::decode(&file.read(0..LENGTH as u64)?);
@@ -246,9 +253,10 @@ impl Interrupted {
                 marker.splice(&file.read(start..end)?, file.read(start + gap..end + gap)?)
             }
             Phase::Filling => marker.splice(&from_journal, from_journal.clone()),
-            Phase::Cutting => file
-                .read(start..end)
-                .map(|body| marker.splice(&body, body.clone()))?,
+            Phase::Cutting => {
+                let body = file.read(start..end)?;
+                marker.splice(&body, body.clone())
+            }
         };
         Ok(body.map(|body| Interrupted {
             marker,

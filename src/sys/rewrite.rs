@@ -1,8 +1,9 @@
 //! Rewrites a closed file in place.
 //!
-//! A rename would lose the writes of anyone who had just resolved the old file, and needs free
-//! space. In place, a write lease holds new openers back until the file is whole again, and the
-//! marker makes every step one that a later run can finish.
+//! A rename would need free space, and would lose the writes of anyone who had just looked up the old
+//! file. So we take a write lease, which makes every new `open` wait until the file is whole again. The
+//! price is that an `open` with `O_NONBLOCK` fails meanwhile. After a kill, the marker lets a later run
+//! finish each step.
 
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -20,6 +21,7 @@ use crate::bound::Notice;
 
 /// A file that no one else has open, or can open until this is dropped.
 pub struct Leased<'a> {
+    /// Where its journal is kept.
     dir: &'a Dir,
     pub file: File,
     /// As it was when the lease began.
@@ -38,6 +40,14 @@ impl<'a> Leased<'a> {
         })
     }
 
+    /// Shortens the file to `size`, in one step that a kill cannot split.
+    pub fn truncate(&mut self, size: u64) -> io::Result<()> {
+        self.file.0.set_len(size)?;
+        self.stat.size = size;
+        self.stat.allocated = self.file.stat()?.allocated;
+        self.restore_metadata()
+    }
+
     /// Whether [`Leased::keep_tail`] can be used: the notice needs less room than the head had.
     pub fn has_room_for(&self, notice: Notice, tail: &[u8]) -> bool {
         ((notice.bytes().len() + tail.len()) as u64) < self.stat.size
@@ -54,9 +64,9 @@ impl<'a> Leased<'a> {
     ) -> io::Result<()> {
         let marker = Marker::new(Phase::Moving, Head::Notice(notice), tail, self.stat.size)?;
         if self.stat.allocated < self.stat.size {
-            // The head was freed, so the tail moves into a hole. Make room, and begin only if some
-            // came. If it ends here, the notice says that this is text, and a newline that the tail
-            // starts a line.
+            // The tail may move into a hole, which needs free blocks. So first free the text that
+            // goes anyway, and go on only if that made room. We write the notice before that, and
+            // keep the newline before the tail, so that a kill here leaves a valid cut log.
             let _ = self.write(0, notice.bytes());
             let _ = self
                 .file
@@ -98,8 +108,8 @@ impl<'a> Leased<'a> {
         self.complete(marker, head, body)
     }
 
-    /// Finishes a rewrite. What was appended since stays behind the body. With `leaves_gap`, so
-    /// does the gap: the next cut is to drop it, with all that comes before it.
+    /// Finishes a rewrite. What was appended since stays behind the body. With `leaves_gap`, the
+    /// gap stays too: the next cut will drop it, with all that comes before it.
     pub fn resume(&self, found: Interrupted, leaves_gap: bool) -> io::Result<()> {
         let Interrupted {
             marker,
@@ -163,7 +173,11 @@ impl<'a> Leased<'a> {
         if marker.head == Head::Journal {
             self.drop_journal();
         }
-        // A write clears setuid and setgid, and the time should stay that of the last real write.
+        self.restore_metadata()
+    }
+
+    /// A write clears setuid and setgid, and the time should stay that of the last real write.
+    fn restore_metadata(&self) -> io::Result<()> {
         if self.stat.mode & 0o6000 != 0 {
             self.file
                 .0
@@ -205,7 +219,7 @@ impl<'a> Leased<'a> {
         .write_all(content)
     }
 
-    /// One that stays behind is removed by a later sweep.
+    /// If this fails, a later sweep removes the journal.
     fn drop_journal(&self) {
         let _ = self.dir.unlink(&journal_name(self.stat.id));
     }

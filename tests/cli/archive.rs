@@ -1,6 +1,7 @@
 //! With `ARCHIVE_DIR`, what is dropped from a file can be read back.
 
 mod format;
+mod identity;
 mod limits;
 mod streams;
 
@@ -15,12 +16,12 @@ use serde_json::json;
 use crate::support::*;
 
 const LIMIT: usize = 16 << 10;
-const OUT: &str = "--output-dirs out --max-bytes 16Ki --archive-dir archive";
+const OUT: &str = "--output-dirs out --max-bytes 16Ki --archive-dir archive --open-slack 0";
 
+/// What `cat` prints. Its exit code must say whether that has a gap.
+#[track_caller]
 fn cat(scratch: &Scratch, path: &str) -> String {
-    scratch
-        .tailbound(&format!("cat --archive-dir archive {path}"))
-        .ok()
+    printed_log(&mut scratch.tailbound(&format!("cat --archive-dir archive {path}")))
 }
 
 /// The directories of the logs, oldest first for each source.
@@ -142,7 +143,9 @@ fn an_open_file_reads_whole_at_any_moment() {
                     assert!(seen.len() >= written && all.starts_with(&seen));
                 }
             });
-            until("its head is freed", || allocated(&file) <= 2 * LIMIT as u64);
+            until("its head is freed", || {
+                allocated(&file) <= most_after_hole(LIMIT)
+            });
         }
         drop(file);
         daemon.settle();
@@ -226,6 +229,7 @@ fn cat_says_so_when_the_text_moves_under_it() {
     let seen = std::io::read_to_string(stdout).unwrap();
     let (before, mark) = seen.split_once("[output truncated: ").unwrap();
     assert!(lines(1..500_000).starts_with(before) && mark.lines().count() == 1);
+    assert_eq!(cat.ended().code(), Some(1));
 }
 
 #[test]
@@ -233,8 +237,10 @@ fn cat_needs_no_archive_and_refuses_what_is_no_log() {
     let scratch = Scratch::new();
     let mut file = appender(&scratch, "out/a.log");
     file.write_all(lines(0..9000).as_bytes()).unwrap();
-    scratch.once("--output-dirs out --max-bytes 16Ki").clean();
-    let seen = scratch.tailbound("cat out/a.log").ok();
+    scratch
+        .once("--output-dirs out --max-bytes 16Ki --open-slack 0")
+        .clean();
+    let seen = printed_log(&mut scratch.tailbound("cat out/a.log"));
     let (mark, tail) = seen.split_once('\n').unwrap();
     let missing = 9000 * 16 - tail.len();
     assert!(mark.contains(&format!(" {missing} bytes")) && lines(0..9000).ends_with(tail));

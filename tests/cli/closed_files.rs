@@ -13,15 +13,15 @@ fn an_oversized_file_becomes_the_notice_and_its_tail_in_place() {
     let scratch = Scratch::new();
     // Just over the limit, where old and new place overlap; and far over it.
     for (count, mode) in [(65, 0o640), (100, 0o444), (100_000, 0o4755)] {
-        scratch.write(format!("out/deep/{count}"), lines(0..count));
-        scratch.chmod(format!("out/deep/{count}"), mode);
-        let before = scratch.stat(format!("out/deep/{count}"));
+        scratch.write(format!("out/deep/{count}.log"), lines(0..count));
+        scratch.chmod(format!("out/deep/{count}.log"), mode);
+        let before = scratch.stat(format!("out/deep/{count}.log"));
         assert_eq!(scratch.once(OUT).clean().actions(), ["truncate"]);
         assert_eq!(
-            scratch.read(format!("out/deep/{count}")),
+            scratch.read(format!("out/deep/{count}.log")),
             bounded_lines(count, 1024)
         );
-        let after = scratch.stat(format!("out/deep/{count}"));
+        let after = scratch.stat(format!("out/deep/{count}.log"));
         let identity = |stat: &std::fs::Metadata| {
             (
                 stat.ino(),
@@ -85,7 +85,7 @@ fn json_lines_get_a_notice_that_is_json() {
         format!("{{\"long\":\"{}\"}}\n", "x".repeat(100_000)) + &records(1000..2000),
     );
     scratch.write("out/c.json", records(1000..2000));
-    scratch.once(OUT).clean();
+    scratch.once(&format!("{OUT} --include *")).clean();
     let expected = "{\"message\":\"[output truncated]\"}\n".to_owned() + &records(1910..2000);
     assert_eq!(
         (scratch.read("out/a.jsonl"), scratch.read("out/b.NDJSON")),

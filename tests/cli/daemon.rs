@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const OUT: &str = "--output-dirs out --max-bytes 1Ki";
+const OUT: &str = "--output-dirs out --max-bytes 1Ki --open-slack 0";
 
 #[track_caller]
 fn is_bounded_by_events(scratch: &Scratch, path: &str) {
@@ -244,6 +244,49 @@ fn each_action_is_one_line_and_each_finding_is_logged_once() {
     assert!(
         finding.len() == 1 && finding[0]["reason"] == "Oversized" && finding[0]["cure"].is_string()
     );
+}
+
+#[test]
+fn a_steadily_written_log_makes_few_lines() {
+    let scratch = Scratch::new();
+    let mut file = fs::File::create(scratch.write("out/a.log", "")).unwrap();
+    let mut daemon = scratch.daemon(OUT);
+    for _ in 0..30 {
+        file.write_all(lines(0..2000).as_bytes()).unwrap();
+        daemon.settle();
+    }
+    assert!(daemon.metric("truncations_total") >= 30.0);
+    daemon.process.signal(Signal::SIGTERM);
+    until("the log is complete", || {
+        daemon
+            .log()
+            .iter()
+            .any(|line| line["message"] == "stopping")
+    });
+    assert!(daemon.process.ended().success());
+    let mut about = daemon.log();
+    about.retain(|line| {
+        line["path"]
+            .as_str()
+            .is_some_and(|path| path.ends_with("a.log"))
+    });
+    assert!((2..=6).contains(&about.len()), "{about:#?}");
+}
+
+#[test]
+fn many_long_paths_take_little_memory_and_are_still_swept() {
+    let scratch = Scratch::new();
+    let deep = format!("out{}", format!("/{:0249}", 0).repeat(14));
+    let count = rounds(3000, 16_000);
+    (0..count).for_each(|number| _ = scratch.mkdir(format!("{deep}/{number}")));
+    let daemon = scratch.daemon(OUT);
+    let paths = [0, count - 1]
+        .map(|number| scratch.write(format!("{deep}/{number}/a.log"), lines(0..1000)));
+    daemon.settle();
+    assert!(paths.iter().all(|path| scratch.stat(path).len() <= 1024));
+    assert_eq!(daemon.findings("WatchLimit").len(), 1);
+    let peak = daemon.process.figure("status", "VmHWM");
+    assert!(peak < 40 << 10, "{peak} KiB");
 }
 
 #[test]

@@ -2,7 +2,10 @@
 
 mod compaction;
 mod followers;
+mod lost;
 mod offsets;
+mod quiet;
+mod slack;
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -15,8 +18,8 @@ use crate::support::*;
 fn an_open_file_stays_small_and_loses_no_line() {
     for append in [true, false] {
         let scratch = Scratch::new();
-        let daemon = scratch.daemon("--output-dirs out --max-bytes 64Ki");
-        open_file_case(&scratch, &daemon, "out/build", append);
+        let daemon = scratch.daemon("--output-dirs out --max-bytes 64Ki --open-slack 0");
+        open_file_case(&scratch, &daemon, "out/build.log", append);
     }
 }
 
@@ -30,7 +33,7 @@ fn nothing_is_missed_beside_a_writer_that_never_rests_or_after_it() {
             .unwrap()
     };
     let (mut busy, mut quiet) = (open("out/dir/busy.log"), open("out/dir/quiet.log"));
-    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --open-slack 0");
     let mut one_write_is_seen = || {
         // After this long, nothing but an event or a sweep leads back to an open file.
         scratch.age(1100);
@@ -62,7 +65,8 @@ fn nothing_is_missed_beside_a_writer_that_never_rests_or_after_it() {
 #[test]
 fn several_writers_lose_no_line() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon("--output-dirs out --max-bytes 256Ki --append-writers");
+    let daemon =
+        scratch.daemon("--output-dirs out --max-bytes 256Ki --open-slack 0 --append-writers");
     let path = scratch.write("out/a.log", "");
     std::thread::scope(|scope| {
         for writer in ["a", "b", "c"] {
@@ -94,7 +98,7 @@ fn several_writers_lose_no_line() {
 #[test]
 fn a_writer_that_reopens_for_each_line_loses_none() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --open-slack 0");
     let mut count = 0;
     until("many rewrites have raced the writer", || {
         for line in lines(count..count + 900).split_inclusive('\n') {
@@ -122,7 +126,7 @@ fn a_writer_that_reopens_for_each_line_loses_none() {
 #[test]
 fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki");
+    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --open-slack 0");
     let mut file = OpenOptions::new()
         .create(true)
         .append(true)
@@ -140,7 +144,7 @@ fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
         daemon.settle();
         assert_eq!(scratch.read("out/a.log"), short);
     }
-    // The place where its next output will land is no longer freed.
+    // The place where its next output will land is not freed.
     file.write_all(long.as_bytes()).unwrap();
     daemon.settle();
     assert!(scratch.read("out/a.log")[32..8000] == short[32..] && allocated(&file) <= 48 << 10);
@@ -160,7 +164,9 @@ fn an_open_manifest_or_document_is_not_harmed() {
          cat manifest >&3; cat document >&4; cat undecided >&5",
     );
     let before = scratch.snapshot("out");
-    scratch.once("--output-dirs out --max-bytes 1Ki").clean();
+    scratch
+        .once("--output-dirs out --max-bytes 1Ki --open-slack 0")
+        .clean();
     assert_eq!(scratch.snapshot("out"), before);
 }
 
@@ -170,16 +176,25 @@ fn a_higher_limit_does_not_bring_the_hole_into_the_tail() {
     scratch.write("lines", lines(0..20_000));
     let writer = scratch.holding("mkdir out; exec 3>out/a.log; cat lines >&3");
     assert_eq!(
-        scratch.once("--output-dirs out --max-bytes 16Ki").actions(),
+        scratch
+            .once("--output-dirs out --max-bytes 16Ki --open-slack 0")
+            .actions(),
         ["free"]
     );
     drop(writer);
-    scratch.once("--output-dirs out --max-bytes 128Ki").clean();
-    let bounded = scratch.read("out/a.log");
-    assert!(
-        bounded.len() > 16 << 10
-            && lines(0..20_000).ends_with(bounded.strip_prefix(NOTICE).unwrap())
-    );
+    // The second limit reaches back into the start that stayed, and the third beyond the file.
+    for limit in ["128Ki", "310Ki", "400Ki"] {
+        scratch.sh("rm -rf now; cp -a out now").ok();
+        scratch
+            .once(&format!("--output-dirs now --max-bytes {limit}"))
+            .clean();
+        let bounded = scratch.read("now/a.log");
+        let tail = bounded.strip_prefix(NOTICE).unwrap();
+        assert!(
+            tail.len() > 16 << 10 && lines(0..20_000).ends_with(tail),
+            "{limit}"
+        );
+    }
 }
 
 #[test]
@@ -198,10 +213,37 @@ fn a_writer_that_sets_the_size_in_advance_keeps_its_output() {
     }
 }
 
+/// As a writer that maps its log leaves it when it is killed.
+#[test]
+fn a_log_whose_size_was_set_in_advance_keeps_its_last_text_and_not_its_padding() {
+    const SETTINGS: &str = "--max-bytes 16Ki --archive-dir archive";
+    for (count, is_written_out) in [(3, false), (1000, true), (6000, false), (6000, true)] {
+        let scratch = Scratch::new();
+        let padding = vec![0; usize::from(is_written_out) * (1 << 20)];
+        let path = scratch.write("out/a.log", [lines(0..count).as_bytes(), &padding].concat());
+        let file = OpenOptions::new().write(true).open(path).unwrap();
+        file.set_len(8 << 20).unwrap();
+        let modified = file.metadata().unwrap().modified().unwrap();
+        drop(file);
+        scratch
+            .once(&format!("--output-dirs out {SETTINGS}"))
+            .clean();
+        let expected = if count <= 1024 {
+            lines(0..count)
+        } else {
+            bounded_lines(count, 16 << 10)
+        };
+        assert!(scratch.read("out/a.log") == expected, "{count}");
+        assert_eq!(scratch.stat("out/a.log").modified().unwrap(), modified);
+        assert!(scratch.tailbound(&format!("cat {SETTINGS} out/a.log")).ok() == lines(0..count));
+    }
+}
+
 #[test]
 fn a_reader_that_comes_right_after_the_writer_gets_the_whole_file() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --append-writers");
+    let daemon =
+        scratch.daemon("--output-dirs out --max-bytes 16Ki --open-slack 0 --append-writers");
     let mut writer = OpenOptions::new()
         .append(true)
         .open(scratch.write("out/a.log", ""))
@@ -226,16 +268,19 @@ fn open_json_lines_with_a_long_first_record_stay_small() {
         .unwrap();
     write!(
         file,
-        "{{\"a\":\"{}\"}}\n{}",
+        "{{\"time\":\"2026-01-01T00:00:00Z\",\"level\":\"info\",\"msg\":\"{}\"}}\n{}",
         "x".repeat(70_000),
-        "{\"b\":1}\n".repeat(50_000)
+        "{\"time\":\"2026-01-01T00:00:00Z\",\"level\":\"info\",\"msg\":\"step done\"}\n"
+            .repeat(9000)
     )
     .unwrap();
     assert_eq!(
-        scratch.once("--output-dirs out --max-bytes 16Ki").actions(),
+        scratch
+            .once("--output-dirs out --max-bytes 16Ki --open-slack 0")
+            .actions(),
         ["free"]
     );
-    assert!(allocated(&file) <= 32 << 10);
+    assert!(allocated(&file) <= most_after_hole(16 << 10));
 }
 
 #[test]
@@ -246,7 +291,8 @@ fn an_oversized_document_that_stays_open_is_a_finding_until_it_closes() {
         .open(scratch.write("out/a.json", ""))
         .unwrap();
     write!(file, "{{\"stdout\":\"{}\"}}", "x".repeat(70_000)).unwrap();
-    let daemon = scratch.daemon("--output-dirs out --max-bytes 16Ki --sweep-interval 100ms");
+    let daemon =
+        scratch.daemon("--output-dirs out --max-bytes 16Ki --open-slack 0 --sweep-interval 100ms");
     until("it is a finding", || daemon.findings("Busy").len() == 1);
     drop(file);
     daemon.settle();

@@ -35,9 +35,9 @@ fn the_tail_is_whole_and_nothing_is_left_behind() {
         scratch.sh("rm -rf out work; mkdir out work").ok();
         let kind = kills % spans.len();
         match kind {
-            0 => COUNTS
-                .iter()
-                .for_each(|count| _ = scratch.write(format!("out/{count}"), &all[..16 * count])),
+            0 => COUNTS.iter().for_each(|count| {
+                _ = scratch.write(format!("out/{count}.log"), &all[..16 * count])
+            }),
             1 => _ = scratch.write("out/status.json", &document),
             _ => (0..4 * TREE)
                 .for_each(|n| _ = scratch.write(format!("work/{}/{}/{n}", n / TREE, n % 5), "x")),
@@ -97,7 +97,7 @@ fn the_tail_is_whole_and_nothing_is_left_behind() {
         for count in COUNTS.iter().filter(|_| kind == 0) {
             let mut file = OpenOptions::new()
                 .append(true)
-                .open(scratch.path(format!("out/{count}")))
+                .open(scratch.path(format!("out/{count}.log")))
                 .unwrap();
             file.write_all(&all.as_bytes()[16 * count..16 * (count + appended)])
                 .unwrap();
@@ -109,7 +109,8 @@ fn the_tail_is_whole_and_nothing_is_left_behind() {
         for name in names {
             let is_whole = match kind {
                 0 => {
-                    let end = 16 * (name.parse::<usize>().unwrap() + appended);
+                    let end =
+                        16 * (name.trim_end_matches(".log").parse::<usize>().unwrap() + appended);
                     let tail = &all[end - (LIMIT - NOTICE.len()) / 16 * 16..end];
                     scratch.read(format!("out/{name}")).strip_prefix(NOTICE) == Some(tail)
                 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::support::*;
 
 /// With the promise, an appender's file would shrink if it were not for its follower.
-const OUT: &str = "--output-dirs out --max-bytes 64Ki --append-writers";
+const OUT: &str = "--output-dirs out --max-bytes 64Ki --append-writers --open-slack 0";
 const STEADY: usize = 20_000;
 /// Lines of 6 MB.
 const BURST: usize = 375_000;
@@ -61,7 +61,9 @@ fn ships_every_line_once(follower: &str, daemon: &str) {
         count += BURST;
         daemon.settle();
         shipped(count);
-        until("its head is freed", || allocated(&file) <= 128 << 10);
+        until("its head is freed", || {
+            allocated(&file) <= most_after_hole(64 << 10)
+        });
     }
 
     drop(file);

@@ -2,11 +2,12 @@ use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 use nix::sys::statfs::{XFS_SUPER_MAGIC, fstatfs};
 use nix::unistd::{Whence, lseek};
 
-use super::{Daemon, NOTICE, Run, Scratch, bounded_lines, lines, until};
+use super::{Daemon, NOTICE, Run, Scratch, bounded_lines, lines, text, until};
 
 /// The space that an open file takes, without what xfs reserves past its end for the next writes.
 pub fn allocated(file: &File) -> u64 {
@@ -23,8 +24,29 @@ pub fn allocated(file: &File) -> u64 {
     stored as u64
 }
 
-/// Writes to `path` without closing it, under a daemon with a limit of 64 KiB, and checks space and
-/// tail on the way. Returns what a direct reader saw just before the close.
+/// Runs `tailbound cat`, and requires exit code 1 if it printed a gap, and 0 if not.
+#[track_caller]
+pub fn printed_log(cat: &mut Command) -> String {
+    let output = cat.feed("");
+    let printed = text(&output.stdout);
+    let has_gap = printed.contains("[output truncated: ");
+    assert_eq!(
+        output.status.code(),
+        Some(i32::from(has_gap)),
+        "{}",
+        text(&output.stderr)
+    );
+    printed
+}
+
+/// The most space that an open log takes once its head is freed: its start, its tail, the quarter
+/// of a limit that is too little to free, and a few blocks.
+pub fn most_after_hole(limit: usize) -> u64 {
+    (2 * limit.max(4096) + limit / 4 + 4 * 4096) as u64
+}
+
+/// Writes to `path` without closing it, under a daemon with a limit of 64 KiB and no slack, and
+/// checks space and tail on the way. Returns what a direct reader saw just before the close.
 pub fn open_file_case(scratch: &Scratch, daemon: &Daemon, path: &str, append: bool) -> String {
     const LIMIT: usize = 64 << 10;
     let mut file = OpenOptions::new()
@@ -46,7 +68,9 @@ pub fn open_file_case(scratch: &Scratch, daemon: &Daemon, path: &str, append: bo
                 .ok(),
             bounded_lines(count, LIMIT)
         );
-        until("its head is freed", || allocated(&file) <= 2 * LIMIT as u64);
+        until("its head is freed", || {
+            allocated(&file) <= most_after_hole(LIMIT)
+        });
     }
     daemon.settle();
     let seen = scratch.read(path);

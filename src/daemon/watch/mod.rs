@@ -1,25 +1,28 @@
-//! Which directories are watched. Events are hints; the sweep is the truth.
+//! Watches directories, and turns their events into queued paths.
 //!
-//! Each directory gets a watch of its own as the walk comes to it, rather than one recursive watch
-//! for a root. So the watches stop where the walk does: at mounts, exclusions and seals.
+//! Events are only hints: a sweep finds whatever they miss. Each directory gets its own watch when
+//! the walk comes to it. That costs more code than one recursive watch for a root, but the watches
+//! stop where the walk does: at mounts, exclusions and seals.
+//!
+//! notify reports names and modes ([`names`]). It cannot report reads, nor change a watch while
+//! events keep coming, so [`reads`] and [`writes`] use inotify directly.
 
-mod handler;
-mod notifier;
+mod listener;
+mod names;
 mod reads;
-mod shared;
 mod table;
 mod writes;
 
+use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use nix::errno::Errno;
-use nix::sys::inotify::AddWatchFlags as Flags;
-use notify::{ErrorKind, EventKindMask, RecursiveMode, WatchPathConfig};
+use nix::libc;
+use notify::ErrorKind;
 
-use notifier::{Answer, Change, Notifier};
-use shared::{Listener, Shared};
-use table::Channel;
+use listener::Listener;
+use names::{Answer, Notifier};
+use table::{Shared, Table};
 
 use super::queue::Item;
 use super::work_queues::WorkQueues;
@@ -30,18 +33,12 @@ use crate::reconcile::Reconciler;
 use crate::supervisor::Supervisor;
 use crate::sys::Id;
 
-/// Watches count against a limit for the whole node, and each takes memory here.
-const MAX_WATCHES: usize = 16_384;
-
-/// Each notifier and listener is started on first use.
+/// Each of the three sources of events is started when it is first needed.
 pub struct Watches {
     shared: Arc<Shared>,
-    /// For the other directories, and for output directories.
-    notifiers: [Mutex<Option<Notifier>>; 2],
-    /// For each channel.
-    listeners: [Mutex<Option<Arc<Listener>>>; 2],
-    /// For each root.
-    channels: Vec<Option<Channel>>,
+    names: Mutex<Option<Notifier>>,
+    writes: Mutex<Option<Arc<Listener>>>,
+    reads: Mutex<Option<Arc<Listener>>>,
 }
 
 impl Watches {
@@ -50,145 +47,139 @@ impl Watches {
         work_queues: Arc<WorkQueues>,
         supervisor: Supervisor,
     ) -> Watches {
-        let settings = &reconciler.settings;
-        let channels = settings.roots.iter().map(|root| match root.role {
-            Role::Output => Some(Channel::Writes),
-            _ => (settings.evicts_from(root) || root.has_clones()).then_some(Channel::Reads),
-        });
         Watches {
-            channels: channels.collect(),
             shared: Arc::new(Shared {
                 reconciler,
                 work_queues,
                 supervisor,
                 table: Mutex::default(),
             }),
-            notifiers: Default::default(),
-            listeners: Default::default(),
+            names: Mutex::default(),
+            writes: Mutex::default(),
+            reads: Mutex::default(),
         }
     }
 
-    /// Returns whether the directory had no watch. Without `may_add`, it does not get one either.
+    /// Watches a directory, if `may_add`. Returns whether it had no watch before.
     pub fn add(&self, root: usize, path: &Path, id: Id, may_add: bool) -> Result<bool> {
-        let (dir, is_root): (Item, _) = ((root, path.into()), path.as_os_str().is_empty());
+        let dir: Item = (root, path.into());
         let mut table = self.shared.table.locked();
-        let is_full = table.dirs.len() >= MAX_WATCHES && !is_root;
-        match table.dirs.get_mut(&dir) {
-            Some(watch) if watch.id == Some(id) => {
-                watch.seen = true;
-                return Ok(false);
-            }
-            None if !may_add => return Ok(true),
-            None if is_full => {
-                let why = format!("tailbound watches at most {MAX_WATCHES} directories");
-                return Err(limit(&why));
-            }
-            _ => table.set(&dir, Some(id), true),
+        if table.confirm(&dir, id) {
+            return Ok(false);
         }
-        // The handler takes this lock too, on the thread that must answer us.
-        drop(table);
-        let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
-            .with_dereference_symlinks(is_root)
-            .with_user_data(root as u64);
-        let change = Change::Watch(self.shared.absolute(&dir), config);
-        let answer = match self.watch_files(&dir) {
-            Ok(()) => self.with_notifier(root, |notifier| notifier.ask(change, is_root)),
-            refused => Some(refused),
-        };
-        let Some(answer) = answer else {
-            self.shared.table.locked().set(&dir, None, true);
-            self.shared.work_queues.overflow(root..root + 1);
+        if !may_add && !table.contains(&dir) {
             return Ok(true);
+        }
+        if !table.insert(&dir, id, self.shared.absolute(&dir).as_os_str().len()) {
+            return Err(limit_reached(&Table::describe_limit()));
+        }
+        // notify's thread takes this lock too, and we are about to wait for that thread.
+        drop(table);
+
+        let answer = match self.watch_files(&dir) {
+            Ok(()) => self.with_notifier(|notifier| notifier.watch(&dir)),
+            Err(error) => Answer::Done(Err(notify::Error::io(error))),
         };
-        answer.map(|()| true).or_else(|error| {
-            self.forget(&dir);
-            match error.kind {
-                ErrorKind::MaxFilesWatch => {
-                    Err(limit("the node's limit on inotify watches is reached"))
-                }
-                ErrorKind::Io(error) if error.raw_os_error() == Some(nix::libc::EMFILE) => Err(
-                    limit("the limit on inotify instances or open files is reached"),
-                ),
-                // It is gone, unreadable or too deep. The walk reports what matters of that.
-                _ => Ok(true),
+        match answer {
+            Answer::Done(Ok(())) => {}
+            Answer::Done(Err(error)) => {
+                self.forget(&dir);
+                check_limits(error)?;
             }
-        })
+            Answer::TimedOut => {
+                self.shared.table.locked().doubt(root, path);
+                self.shared.work_queues.overflow(root..root + 1);
+            }
+        }
+        Ok(true)
     }
 
-    /// A sweep of `root` has ended: drops the watches that it did not ask for.
+    /// Removes the watches that the sweep of `root`, which has just ended, did not ask for.
     pub fn prune(&self, root: usize) {
-        let mut table = self.shared.table.locked();
-        let mut unseen: Vec<Item> = Vec::new();
-        for (dir, watch) in table.dirs.iter_mut().filter(|(dir, _)| dir.0 == root) {
-            if !std::mem::take(&mut watch.seen) {
-                // Whoever asks for it from now on adds it anew, and so waits for the notifier.
-                watch.id = None;
-                unseen.push(dir.clone());
-            }
-        }
-        drop(table);
+        let unseen = self.shared.table.locked().take_unseen(root);
         for dir in unseen {
-            self.with_notifier(root, |notifier| {
-                let is_wanted =
-                    || (self.shared.table.locked().dirs.get(&dir)).is_some_and(|it| it.seen);
-                let unwatch = Change::Unwatch(self.shared.absolute(&dir));
-                // Without an answer it stays in the table, and the next sweep tries again.
-                if !is_wanted() && notifier.ask(unwatch, false).is_some() && !is_wanted() {
-                    self.forget(&dir);
-                }
-                None
-            });
+            // Another thread may ask for the watch again at any time. It then waits for the
+            // notifier, so it adds the watch after we have removed it.
+            let is_wanted = || self.shared.table.locked().is_seen(&dir);
+            let mut slot = self.names.locked();
+            let Some(notifier) = slot.as_mut() else {
+                return;
+            };
+            // After a timeout it stays in the table, and the next sweep tries again.
+            if !is_wanted() && matches!(notifier.unwatch(&dir), Answer::Done(_)) && !is_wanted() {
+                self.forget(&dir);
+            }
         }
     }
 
     fn forget(&self, dir: &Item) {
-        let slot = self.channels[dir.0].map(|channel| &self.listeners[channel as usize]);
-        if let Some(listener) = slot.and_then(|slot| slot.locked().clone()) {
-            let _ = listener.watch(dir, Flags::empty());
+        for slot in [&self.writes, &self.reads] {
+            if let Some(listener) = &*slot.locked() {
+                listener.unwatch(dir);
+            }
         }
-        self.shared.table.locked().dirs.remove(dir);
+        self.shared.table.locked().remove(dir);
     }
 
-    fn watch_files(&self, dir: &Item) -> notify::Result<()> {
-        let Some(channel) = self.channels[dir.0] else {
-            return Ok(());
-        };
-        let (name, flags, listen): (_, _, fn(&Listener)) = match channel {
-            Channel::Writes => ("writes", writes::WRITES, writes::listen),
-            Channel::Reads => ("reads", reads::flags(&self.shared, dir.0), reads::listen),
-        };
-        let mut slot = self.listeners[channel as usize].locked();
-        let listener = match &mut *slot {
-            Some(listener) => listener,
-            None => slot.insert(Listener::start(self.shared.clone(), channel, name, listen)?),
-        };
-        listener.watch(dir, flags).map_err(|errno| match errno {
-            Errno::ENOSPC => notify::Error::new(ErrorKind::MaxFilesWatch),
-            errno => notify::Error::io(errno.into()),
-        })?;
-        if channel == Channel::Reads {
-            self.shared.reconciler.roots[dir.0].reads.listen();
+    /// Listens for writes in an output directory, and for reads in a cache.
+    fn watch_files(&self, dir: &Item) -> io::Result<()> {
+        let root = &self.shared.reconciler.roots[dir.0];
+        if root.spec.role == Role::Output {
+            let listener = self.listener(&self.writes, "writes", writes::listen)?;
+            return listener.watch(dir, writes::FLAGS);
+        }
+        let flags = reads::flags(&self.shared.reconciler.settings, &root.spec);
+        if !flags.is_empty() {
+            let listener = self.listener(&self.reads, "reads", reads::listen)?;
+            listener.watch(dir, flags)?;
+            root.reads.listen();
         }
         Ok(())
     }
 
-    fn with_notifier(&self, root: usize, work: impl FnOnce(&mut Notifier) -> Answer) -> Answer {
-        let is_output = self.channels[root] == Some(Channel::Writes);
-        let mut slot = self.notifiers[usize::from(is_output)].locked();
-        if slot.is_none() {
-            // Opens and reads are left out, so that a look at a file does not lead to another.
-            let mut kinds = EventKindMask::CREATE | EventKindMask::MODIFY_NAME;
-            kinds.set(EventKindMask::MODIFY_META, !is_output);
-            match Notifier::start(kinds, &self.shared) {
-                Ok(notifier) => *slot = Some(notifier),
-                Err(error) => return Some(Err(error)),
-            }
+    fn listener(
+        &self,
+        slot: &Mutex<Option<Arc<Listener>>>,
+        thread_name: &'static str,
+        listen: fn(&Listener),
+    ) -> io::Result<Arc<Listener>> {
+        let mut slot = slot.locked();
+        if let Some(listener) = &*slot {
+            return Ok(listener.clone());
         }
-        slot.as_mut().and_then(work)
+        let listener = Listener::start(self.shared.clone(), thread_name, listen)?;
+        Ok(slot.insert(listener).clone())
+    }
+
+    fn with_notifier(&self, work: impl FnOnce(&mut Notifier) -> Answer) -> Answer {
+        let mut slot = self.names.locked();
+        if let Some(notifier) = &mut *slot {
+            return work(notifier);
+        }
+        match Notifier::start(self.shared.clone()) {
+            Ok(notifier) => work(slot.insert(notifier)),
+            Err(error) => Answer::Done(Err(error)),
+        }
     }
 }
 
-fn limit(why: &str) -> Error {
+/// Fails if a limit of the kernel refused the watch. After any other error the directory is gone,
+/// unreadable or too deep, and the walk reports that.
+fn check_limits(error: notify::Error) -> Result<()> {
+    let errno = match error.kind {
+        ErrorKind::MaxFilesWatch => Some(libc::ENOSPC),
+        ErrorKind::Io(error) => error.raw_os_error(),
+        _ => None,
+    };
+    let why = match errno {
+        Some(libc::ENOSPC) => "the node's limit on inotify watches is reached",
+        Some(libc::EMFILE) => "the limit on inotify instances or open files is reached",
+        _ => return Ok(()),
+    };
+    Err(limit_reached(why))
+}
+
+fn limit_reached(why: &str) -> Error {
     let why = format!("{why}, so some changes wait for the next sweep");
     Error::new(Reason::WatchLimit, why)
 }

@@ -1,112 +1,94 @@
-//! Hears of writes, closes and changes of mode in output directories, at little cost to a writer.
+//! Hears of writes, closes and lost names in output directories.
 //!
-//! A watch for writes makes a small write half as slow again, even if no one reads the events. One
-//! for closes or modes still costs a fifth. So a busy directory is muted for a moment at a time,
-//! and a sweep makes up for that. notify cannot change a watch while its events keep coming, so
-//! this uses inotify.
+//! A watch for writes makes each small write about 50% slower, even if no one reads the events. So
+//! the writes of a busy directory are muted for 25 ms at a time, and a sweep makes up for that.
+//! Closes are never muted: a log with a hole must be rewritten as soon as it is closed.
 
 use std::collections::HashMap;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::inotify::{AddWatchFlags as Flags, InotifyEvent};
+use nix::poll::PollTimeout;
+use nix::sys::inotify::{AddWatchFlags, InotifyEvent};
 
-use super::shared::{Listener, NAP};
+use super::listener::{BATCH_DELAY, Listener};
 use crate::Locked;
 use crate::daemon::queue::Item;
-use crate::reconcile::WRITE_DELAY;
-use crate::sys::Stat;
+use crate::reconcile::{LOST_LOGS, WRITE_DELAY};
 
-pub const WRITES: Flags = BUT_WRITES.union(Flags::IN_MODIFY);
-const BUT_WRITES: Flags = Flags::IN_CLOSE_WRITE.union(Flags::IN_ATTRIB);
-/// Past this many events in one [`MOMENT`], the writes of each directory that has another are
-/// muted.
-const BUSY: usize = 32;
-const MOMENT: Duration = WRITE_DELAY;
-/// A directory that has been busy for this long is muted altogether.
-const LONG: Duration = Duration::from_millis(100);
-/// Unless it is larger than this: to watch it again, the kernel visits each of its entries.
-const SMALL_DIRECTORY: u64 = 64 << 10;
+pub const FLAGS: AddWatchFlags = WHILE_MUTED.union(AddWatchFlags::IN_MODIFY);
+const WHILE_MUTED: AddWatchFlags = NAME_LOST.union(AddWatchFlags::IN_CLOSE_WRITE);
+/// A move onto a name deletes the file that had it.
+const NAME_LOST: AddWatchFlags = AddWatchFlags::IN_DELETE.union(AddWatchFlags::IN_MOVE);
 
-/// A directory that is muted, or was a moment ago.
-struct Busy {
-    since: Instant,
-    until: Instant,
-    /// The file whose write muted it. `None` once it is heard again.
-    written: Option<PathBuf>,
-}
+/// After this many events within one [`WINDOW`], a further write mutes its directory.
+const BUSY_EVENTS: usize = 32;
+const WINDOW: Duration = WRITE_DELAY;
+/// The files that were deleted or moved within this time share one look.
+const NAME_LOST_DELAY: Duration = WRITE_DELAY;
 
 pub fn listen(listener: &Listener) {
-    let mut busy: HashMap<Item, Busy> = HashMap::new();
-    let (mut counted_since, mut heard) = (Instant::now(), 0);
+    // Each muted directory, with the file whose write muted it.
+    let mut muted: HashMap<Item, PathBuf> = HashMap::new();
+    let (mut window_end, mut heard) = (Instant::now(), 0);
     loop {
-        let muted = busy.values().filter(|busy| busy.written.is_some());
-        let wait = muted.map(|busy| busy.until.saturating_duration_since(Instant::now()));
-        let wait = wait.min().map(|wait| wait.as_millis() as u16 + 1);
-        let readable = PollFd::new(listener.inotify.as_fd(), PollFlags::POLLIN);
-        let _ = poll(&mut [readable], PollTimeout::from(wait));
-        let events = listener.inotify.read_events().unwrap_or_default();
-        let now = Instant::now();
-        if now - counted_since > MOMENT {
-            (counted_since, heard) = (now, 0);
+        if muted.is_empty() {
+            listener.wait(PollTimeout::NONE);
+        } else {
+            let left = window_end.saturating_duration_since(Instant::now());
+            listener.wait(PollTimeout::from(left.as_millis() as u16 + 1));
         }
-        busy.retain(|dir, busy| {
-            if let Some(written) = busy.written.take_if(|_| busy.until <= now) {
-                unmute(listener, dir, &written);
+        if Instant::now() >= window_end {
+            for (dir, written) in muted.drain() {
+                unmute(listener, &dir, &written);
             }
-            now < busy.until + MOMENT
-        });
+            (window_end, heard) = (Instant::now() + WINDOW, 0);
+        }
+
+        let events = listener.inotify.read_events().unwrap_or_default();
         for event in &events {
             heard += 1;
-            if let Some((dir, written)) = hear(listener, event).filter(|_| heard > BUSY) {
-                let busy = busy.entry(dir.clone()).or_insert(Busy {
-                    since: now,
-                    until: now,
-                    written: None,
-                });
-                if busy.written.is_none() {
-                    (busy.until, busy.written) = (now + MOMENT, Some(written));
-                    mute(listener, &dir, now - busy.since);
-                }
+            if let Some((dir, written)) = handle(listener, event)
+                && heard > BUSY_EVENTS
+                && muted.insert(dir.clone(), written).is_none()
+            {
+                let _ = listener.watch(&dir, WHILE_MUTED);
             }
         }
-        let has_more_than_writes = events.iter().any(|it| it.mask.intersects(BUT_WRITES));
-        if heard > BUSY && events.len() < BUSY && has_more_than_writes {
-            std::thread::sleep(NAP);
+        // Many files are closed or deleted, and we keep up with them.
+        let cannot_mute = events.iter().any(|it| it.mask.intersects(WHILE_MUTED));
+        if heard > BUSY_EVENTS && events.len() < BUSY_EVENTS && cannot_mute {
+            std::thread::sleep(BATCH_DELAY);
         }
     }
 }
 
-/// Queues the path of an event. For a write, returns its directory and the path.
-fn hear(listener: &Listener, event: &InotifyEvent) -> Option<(Item, PathBuf)> {
-    if event.mask.contains(Flags::IN_Q_OVERFLOW) {
-        listener.shared.overflow();
+/// Queues a look for an event. For a write, returns its directory and its file.
+fn handle(listener: &Listener, event: &InotifyEvent) -> Option<(Item, PathBuf)> {
+    let shared = &listener.shared;
+    if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
+        shared.overflow();
     }
-    let place = listener.place(event);
-    let (dir, path) = place.filter(|_| event.mask.intersects(WRITES))?;
-    let is_write = !event.mask.intersects(BUT_WRITES);
-    (listener.shared).enqueue(dir.0, &path, WRITE_DELAY * u32::from(is_write));
-    is_write.then_some((dir, path))
-}
-
-fn mute(listener: &Listener, dir: &Item, busy_for: Duration) {
-    let stat = || Stat::of_path(&listener.shared.absolute(dir));
-    let flags = match busy_for >= LONG && stat().is_ok_and(|it| it.size <= SMALL_DIRECTORY) {
-        true => Flags::empty(),
-        false => BUT_WRITES,
-    };
-    let _ = listener.watch(dir, flags);
+    let (dir, path) = listener.locate(event)?;
+    if event.mask.contains(AddWatchFlags::IN_MODIFY) {
+        shared.enqueue(dir.0, &path, WRITE_DELAY);
+        return Some((dir, path));
+    }
+    if event.mask.intersects(NAME_LOST) {
+        shared.push(dir.0, Path::new(LOST_LOGS), NAME_LOST_DELAY);
+    } else {
+        shared.enqueue(dir.0, &path, Duration::ZERO);
+    }
+    None
 }
 
 fn unmute(listener: &Listener, dir: &Item, written: &Path) {
     let shared = &listener.shared;
-    if listener.watch(dir, WRITES).is_err() {
+    let is_wanted = shared.table.locked().contains(dir);
+    if is_wanted && listener.watch(dir, FLAGS).is_err() {
         // It is gone, or has lost its permissions. The next walk that finds it asks again.
         shared.table.locked().doubt(dir.0, &dir.1);
     }
-    // It may have been closed just now, unheard.
     shared.enqueue(dir.0, written, WRITE_DELAY);
     shared.work_queues.request_sweep(dir.0);
 }

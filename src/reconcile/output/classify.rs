@@ -39,22 +39,16 @@ pub fn kind(job: &mut Job, file: &File) -> io::Result<Kind> {
     let kind = judge.kind()?;
     // Data that is still being written must not be read this far after each write.
     if kind != Kind::Text && judge.bytes_read() > HEAD as u64 {
-        job.rest(start.elapsed());
+        job.state.back_off(start.elapsed());
     }
     Ok(kind)
-}
-
-/// Whether data that is still being written was read too lately. Another look is then asked for.
-pub fn is_resting(job: &Job) -> bool {
-    let state = &job.state;
-    state.log.is_none() && state.held_for().is_some() && state.rest().is_some() && job.is_put_off()
 }
 
 /// Whether a file that was taken for a log still is one. Until it is leased, a writer can make it
 /// something else.
 pub fn is_still_log(job: &Job, file: &File) -> io::Result<bool> {
     let now = file.stat()?;
-    let is_same = job.is_quiet && ChangeToken::of(&now) == ChangeToken::of(&job.stat);
+    let is_same = job.is_stable && ChangeToken::of(&now) == ChangeToken::of(&job.stat);
     Ok(is_same || now.size >= job.stat.size && judge(job, file)?.kind()? == Kind::Text)
 }
 
@@ -67,7 +61,7 @@ pub fn is_surely_log(job: &Job, file: &File) -> io::Result<bool> {
 pub fn git_claim(job: &Job) -> Option<Claim> {
     let path = job.cx.scope.spec.absolute(job.entry.path);
     // A log that is being freed was asked about before, and an index can take long to read.
-    if job.name == Name::ForcedLog || job.state.log.as_ref().is_some_and(|log| log.freed) {
+    if job.name == Name::ForcedLog || job.state.log.as_ref().is_some_and(|log| log.was_freed) {
         git::is_in_git_dir(&path).then_some(Claim::GitDir)
     } else {
         git::claim(&path)
@@ -94,7 +88,7 @@ fn time_to_rename(job: &Job) -> Option<Duration> {
 
 fn left_to_git(job: &mut Job, claim: Claim) -> End {
     // The other claims can end while the file stays as it is, so they must not be remembered.
-    job.is_quiet &= matches!(claim, Claim::GitDir | Claim::Tracked);
+    job.is_stable &= matches!(claim, Claim::GitDir | Claim::Tracked);
     End::Verdict(note(job, claim.describe()))
 }
 

@@ -1,84 +1,91 @@
 //! Rewrites a closed log as its tail, or as its compacted form.
+//!
+//! The slow compaction and archiving come before the lease, so that a writer who comes back waits only
+//! briefly. The price is that this work is lost if the file is truncated meanwhile.
 
 use std::io::{self, Write};
 use std::ops::Range;
 
 use super::dropped::{Dropper, changed};
-use super::head::{Head, Reading};
+use super::head::{Compaction, SavedCompaction};
+use super::job::Job;
 use super::offsets::{self, Sample};
 use crate::archive::Live;
 use crate::bound::{Budget, Notice};
 use crate::sys::{File, Leased, is_full};
 
-/// No more than this is read under the lease, which holds a writer up.
-const UNDER_LEASE: u64 = 16 << 20;
+/// No more than this is read under the lease, which blocks a writer.
+const MAX_READ_UNDER_LEASE: u64 = 16 << 20;
 
 /// What is done before the lease is taken, while a writer is free to come back.
-pub struct Prepared {
+pub struct PreparedCut {
     budget: Budget,
     size: u64,
     /// A compaction that has read all but the end, and the text at which it stopped.
-    compaction: Option<(Reading, Sample)>,
+    compaction: Option<(Compaction, Sample)>,
 }
 
-impl Prepared {
-    /// `head` is the compaction of what was freed while the file was open.
-    pub fn new(
-        file: &File,
-        budget: Budget,
-        compacts: bool,
-        head: Option<&Head>,
-        dropper: &mut Dropper,
-    ) -> io::Result<Prepared> {
-        let size = file.stat()?.size;
-        let mut compaction = None;
-        if compacts && let Some(mut reading) = resume(file, budget, head, dropper)? {
+impl PreparedCut {
+    pub fn new(job: &Job, file: &File, dropper: &mut Dropper) -> io::Result<PreparedCut> {
+        let (budget, size) = (job.budget, file.text_end(file.stat()?.size)?);
+        let saved = job
+            .state
+            .log
+            .as_ref()
+            .and_then(|log| log.compaction.as_deref());
+        let mut started = None;
+        if job.policy.compact
+            && let Some(mut compaction) = resume(file, budget, saved, dropper)?
+        {
             let gap = offsets::gap(file, size, &file.read(0..64)?, budget)?;
-            let upto = size.saturating_sub(budget.limit as u64).max(reading.upto);
+            let upto = size
+                .saturating_sub(budget.limit as u64)
+                .max(compaction.upto);
             let seam = Sample::at(file, upto)?;
-            if !reading.read(file, upto, gap.as_ref(), || dropper.is_cancelled())? {
+            if !compaction.read(file, upto, gap.as_ref(), || dropper.is_cancelled())? {
                 return Err(changed());
             }
             dropper.store(file, size)?;
-            compaction = Some((reading, seam));
+            started = Some((compaction, seam));
         } else if dropper.archive().is_some() {
             let tail = Tail::read(file, size, budget)?;
             dropper.store(file, size - tail.own_end().len() as u64)?;
         }
-        Ok(Prepared {
+        Ok(PreparedCut {
             budget,
             size,
-            compaction,
+            compaction: started,
         })
     }
 
     /// Returns the bytes that were dropped.
     pub fn rewrite(self, leased: &Leased, dropper: &mut Dropper) -> io::Result<u64> {
         let (file, size, budget) = (&leased.file, leased.stat.size, self.budget);
-        let is_far = size.saturating_sub(self.size) > UNDER_LEASE;
+        let has_grown_much = size.saturating_sub(self.size) > MAX_READ_UNDER_LEASE;
         let tail = Tail::read(file, size, budget)?;
         let fits = tail.end.len() as u64 == size && budget.fits(&tail.end);
-        if size < self.size || fits || is_far && dropper.archive().is_some() {
+        if size < self.size || fits || (has_grown_much && dropper.archive().is_some()) {
             return Err(changed());
         }
         // What was freed while the file was open has been counted.
-        let held = match Notice::leads_a_hole(&tail.head) {
-            true => leased.stat.allocated.min(size),
-            false => size - tail.gap.as_ref().map_or(0, |gap| gap.end - gap.start),
+        let held = if Notice::leads_a_hole(&tail.head) {
+            leased.stat.allocated.min(size)
+        } else {
+            size - tail.gap.as_ref().map_or(0, |gap| gap.end - gap.start)
         };
-        let content = match self.compaction.filter(|_| !is_far) {
-            Some((mut reading, seam)) => {
+        let content = match self.compaction {
+            Some((mut compaction, seam)) if !has_grown_much => {
                 if !seam.holds(file)? {
                     return Err(changed());
                 }
-                reading.read(file, size, tail.gap.as_ref(), || false)?;
-                Some(reading.buffer.finish())
+                compaction.read(file, size, tail.gap.as_ref(), || false)?;
+                Some(compaction.buffer.finish())
             }
-            None => tail.joined(file)?,
+            _ => tail.joined(file)?,
         };
         if let Some(content) = content {
             match dropper.replace(leased, &content) {
-                // The journal found no place. The plain tail needs none.
+                // There is no room for the journal. The plain tail needs none.
                 Err(error)
                     if is_full(&error) || error.kind() == io::ErrorKind::PermissionDenied => {}
                 result => return result.map(|()| held.saturating_sub(content.len() as u64)),
@@ -90,40 +97,47 @@ impl Prepared {
     }
 }
 
-/// The best start that a compaction can have. `None` if the head was freed, and nothing knows it.
+/// Starts a compaction from the archive, from what was saved, or from the file's start. `None` if
+/// the head was freed and nothing remembers it.
 fn resume(
     file: &File,
     budget: Budget,
-    head: Option<&Head>,
+    saved: Option<&SavedCompaction>,
     dropper: &Dropper,
-) -> io::Result<Option<Reading>> {
-    let known = match head {
-        Some(head) if head.is_of(file, budget)? => Some(head.reading()),
+) -> io::Result<Option<Compaction>> {
+    let known = match saved {
+        Some(saved) if saved.is_of(file, budget)? => Some(saved.copy()),
         _ if Notice::leads_a_hole(&file.read(0..64)?) => None,
-        _ => Some(Reading::new(budget)),
+        _ => Some(Compaction::new(budget)),
     };
     if let Some(archive) = dropper.archive()
-        && !known.as_ref().is_some_and(|reading| reading.is_exact)
+        && !known.as_ref().is_some_and(|compaction| compaction.is_exact)
     {
-        let mut reading = Reading::new(budget);
-        let sink = Sink(&mut reading, dropper);
+        let mut compaction = Compaction::new(budget);
+        let sink = CompactionSink {
+            compaction: &mut compaction,
+            dropper,
+        };
         if let Ok(Some(upto)) = archive.replay(&Live::new(file, None)?, sink) {
-            reading.upto = upto;
-            return Ok(Some(reading));
+            compaction.upto = upto;
+            return Ok(Some(compaction));
         }
     }
     Ok(known)
 }
 
-struct Sink<'a>(&'a mut Reading, &'a Dropper<'a>);
+struct CompactionSink<'a> {
+    compaction: &'a mut Compaction,
+    dropper: &'a Dropper<'a>,
+}
 
-impl Write for Sink<'_> {
+impl Write for CompactionSink<'_> {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
-        self.0.buffer.push(text);
-        match self.1.is_cancelled() {
-            true => Err(changed()),
-            false => Ok(text.len()),
+        if self.dropper.is_cancelled() {
+            return Err(changed());
         }
+        self.compaction.buffer.push(text);
+        Ok(text.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -136,7 +150,7 @@ struct Tail {
     budget: Budget,
     head: Vec<u8>,
     gap: Option<Range<u64>>,
-    /// It starts behind the gap.
+    /// It starts behind the gap or the hole.
     end: Vec<u8>,
 }
 
@@ -145,7 +159,11 @@ impl Tail {
         let head = file.read(0..64)?;
         let gap = offsets::gap(file, size, &head, budget)?;
         let from = size.saturating_sub(budget.limit as u64);
-        let end = file.read(from.max(gap.as_ref().map_or(0, |gap| gap.end))..size)?;
+        let text_start = match &gap {
+            Some(gap) => gap.end,
+            None => Live::new(file, None)?.text_start()?,
+        };
+        let end = file.read(from.max(text_start)..size)?;
         Ok(Tail {
             budget,
             head,
@@ -156,19 +174,23 @@ impl Tail {
 
     /// What a plain cut keeps.
     fn own_end(&self) -> &[u8] {
-        self.budget.tail_of_file(&self.head, &self.end)
+        self.budget.tail(&self.end)
     }
 
     /// The bounded text, if some of it lies before the gap.
     fn joined(&self, file: &File) -> io::Result<Option<Vec<u8>>> {
-        let is_short = self.end.len() < self.budget.limit;
-        let Some(gap) = self.gap.as_ref().filter(|_| is_short) else {
+        let Some(gap) = &self.gap else {
             return Ok(None);
         };
+        if self.end.len() >= self.budget.limit {
+            return Ok(None);
+        }
         let text = [file.read(0..gap.start)?, self.end.clone()].concat();
-        Ok(Some(match self.budget.fits(&text) {
-            true => text,
-            false => [self.budget.notice.bytes(), self.budget.tail(&text)].concat(),
-        }))
+        if self.budget.fits(&text) {
+            return Ok(Some(text));
+        }
+        Ok(Some(
+            [self.budget.notice.bytes(), self.budget.tail(&text)].concat(),
+        ))
     }
 }

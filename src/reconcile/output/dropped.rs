@@ -1,39 +1,40 @@
 //! The one place where bytes leave a file. With an archive, each is stored first.
 //!
-//! A failure of the archive stops nothing here: it becomes a gap, and is told in the tally.
+//! The volume must stay bounded even if the archive fails. So such a failure stops nothing here: it
+//! becomes a gap, and is counted in the tally.
 
 use std::io;
-use std::ops::Range;
 
 use nix::errno::Errno;
 
 use crate::archive::{Archive, FileLog, Live, Tally};
 use crate::bound::Notice;
 use crate::error::{Error, Reason};
+use crate::reconcile::Agenda;
 use crate::sys::{File, Interrupted, Leased, Rewrite};
 
-/// So much is stored or read before other things are looked at again.
+/// This much is stored or read before we check again whether to go on.
 pub const STEP: u64 = 4 << 20;
 
 /// One change to one file, whose lock the caller holds.
 pub struct Dropper<'a> {
     archive: Option<&'a Archive>,
     log: Option<FileLog<'a>>,
-    is_cancelled: &'a dyn Fn() -> bool,
+    agenda: &'a Agenda<'a>,
     tally: Tally,
 }
 
-/// A writer has truncated the file since it was looked at.
+/// The error for a file that has changed since we looked at it. The caller looks again.
 pub fn changed() -> io::Error {
     Errno::EAGAIN.into()
 }
 
 impl<'a> Dropper<'a> {
-    pub fn new(archive: Option<&'a Archive>, is_cancelled: &'a dyn Fn() -> bool) -> Self {
+    pub fn new(archive: Option<&'a Archive>, agenda: &'a Agenda<'a>) -> Self {
         Dropper {
             archive,
             log: None,
-            is_cancelled,
+            agenda,
             tally: Tally::default(),
         }
     }
@@ -43,7 +44,7 @@ impl<'a> Dropper<'a> {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        (self.is_cancelled)()
+        self.agenda.is_cancelled()
     }
 
     pub fn finish(mut self) -> Tally {
@@ -53,7 +54,9 @@ impl<'a> Dropper<'a> {
     }
 
     fn log(&mut self, live: &Live) -> io::Result<Option<&mut FileLog<'a>>> {
-        if let Some(archive) = self.archive.filter(|_| self.log.is_none()) {
+        if let Some(archive) = self.archive
+            && self.log.is_none()
+        {
             self.log = Some(archive.file(live)?);
         }
         Ok(self.log.as_mut())
@@ -61,13 +64,13 @@ impl<'a> Dropper<'a> {
 
     /// Stores the file up to `upto`. Done before a lease, it keeps the lease short.
     pub fn store(&mut self, file: &File, upto: u64) -> io::Result<()> {
-        let (Some(_), is_cancelled) = (self.archive, self.is_cancelled) else {
+        if self.archive.is_none() {
             return Ok(());
-        };
-        let live = Live::new(file, None)?;
+        }
+        let (agenda, live) = (self.agenda, Live::new(file, None)?);
         while let Some(log) = self.log(&live)? {
             let data = file.data_from(log.at()).unwrap_or(upto);
-            if !log.store(&live, upto.min(data + STEP))? || is_cancelled() {
+            if !log.store(&live, upto.min(data + STEP))? || agenda.is_cancelled() {
                 return Err(changed());
             }
             if log.at() >= upto {
@@ -95,7 +98,7 @@ impl<'a> Dropper<'a> {
         has_hole: bool,
         size: u64,
     ) -> io::Result<bool> {
-        // A hole may not begin at the notice, so a NUL tells of it.
+        // The hole begins further on, so a NUL behind the notice says that there is one.
         let nul: &[u8] = if has_hole { &[0] } else { &[] };
         if !file.mark(&[notice.bytes(), nul].concat(), 0, size)? {
             return Ok(false);
@@ -106,22 +109,11 @@ impl<'a> Dropper<'a> {
         Ok(true)
     }
 
-    /// Makes `range` a hole, once it has been stored. False if the file has shrunk below `size`.
-    ///
-    /// Unless `is_exact`, the hole may land as much further on as a writer appends meanwhile. That
-    /// form is the safer one against a truncation, but no use if someone needs every byte.
-    pub fn punch(
-        &self,
-        file: &File,
-        range: Range<u64>,
-        size: u64,
-        is_exact: bool,
-    ) -> io::Result<bool> {
-        if is_exact || self.archive.is_some() {
-            return file.punch_exactly(range, size);
+    /// To be called when the file has been stored whole and removed.
+    pub fn removed(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.close();
         }
-        let latest = file.stat()?.size;
-        Ok(latest >= size && file.punch_behind(range, latest)?)
     }
 
     /// Makes the file `notice` and `tail`, which is its own end.
@@ -142,14 +134,12 @@ impl<'a> Dropper<'a> {
     /// Stores a document. Its writer may replace it by one that differs only in the middle.
     pub fn store_document(&mut self, file: &File) -> io::Result<()> {
         let live = Live::new(file, None)?;
-        match self
-            .log(&live)?
-            .map(|log| log.store_whole(&live))
-            .transpose()?
+        if let Some(log) = self.log(&live)?
+            && !log.store_whole(&live)?
         {
-            Some(false) => Err(changed()),
-            _ => Ok(()),
+            return Err(changed());
         }
+        Ok(())
     }
 
     fn rewritten(&mut self, rewrite: Rewrite) {
@@ -161,16 +151,15 @@ impl<'a> Dropper<'a> {
     /// Stores what a killed rewrite was to keep, so that it may be dropped unfinished.
     pub fn store_interrupted(&mut self, file: &File, found: &Interrupted) -> io::Result<()> {
         let live = Live::new(file, Some(found))?;
-        let stored = self
-            .log(&live)?
-            .map(|log| log.store_interrupted(&live, found));
-        match stored.transpose()? {
-            Some(false) => Err(changed()),
-            _ => Ok(()),
+        if let Some(log) = self.log(&live)?
+            && !log.store_interrupted(&live, found)?
+        {
+            return Err(changed());
         }
+        Ok(())
     }
 
-    /// Finishes a killed rewrite. Over `most` appended bytes, it leaves the rest to the next cut.
+    /// Finishes a killed rewrite. If more than `most` bytes were appended, the next cut drops its gap.
     pub fn resume(&mut self, leased: &Leased, found: Interrupted, most: u64) -> io::Result<()> {
         let live = Live::new(&leased.file, Some(&found))?;
         let is_past = self.log(&live)?.is_some_and(|log| log.is_past_rewrite());

@@ -1,15 +1,17 @@
-//! Removes closed logs whole, for their age or to make room. Data stays.
+//! Removes closed logs whole, for their age or to make room.
+//!
+//! A removal loses more than a cut, so it needs more proof that the file is a log. In doubt the file
+//! stays, even if that leaves the root over its budget.
 
-use super::Output;
 use super::classify;
-use super::dropped::changed;
-use super::job::Job;
-use super::plan::Applied;
-use super::state::{ChangeToken, FileState};
+use super::edit::{self, Edit};
+use super::job::{Job, Output};
+use super::state::FileState;
 use crate::bound::Name;
 use crate::config::{Policy, Unit};
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::permissions::explain;
+use crate::reconcile::{Act, Applied};
 use crate::report::{Action, ActionKind};
 use crate::sys::{Entry, File, InodeLock, Interrupted, OpenState, Stat, Type};
 
@@ -24,7 +26,10 @@ pub fn may_expire(cx: &Output, entry: Entry, policy: Policy) -> bool {
 }
 
 pub fn expire_if_old(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Applied {
-    let Some(age) = (policy.max_age).filter(|&age| stat.touched() <= cx.scope.cutoff(age)) else {
+    let Some(age) = policy
+        .max_age
+        .filter(|&age| stat.touched() <= cx.scope.cutoff(age))
+    else {
         return Applied::Outdated;
     };
     let why = format!(
@@ -37,8 +42,10 @@ pub fn expire_if_old(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> 
 
 /// [`Applied::Outdated`] if it stays.
 pub fn expire(cx: &Output, entry: Entry, stat: &Stat, policy: Policy, action: Action) -> Applied {
-    let state = (stat.kind == Type::File).then(|| cx.files.take(stat));
-    let Some(mut state) = state.flatten() else {
+    if stat.kind != Type::File {
+        return Applied::Outdated;
+    }
+    let Some(mut state) = cx.files.take(stat) else {
         return Applied::Outdated;
     };
     let applied = remove(cx, entry, stat, policy, &mut state, action);
@@ -59,24 +66,15 @@ fn remove(
     let Some(_lock) = InodeLock::to_change(entry.dir, stat.id).context("claim it")? else {
         return Ok(Applied::Outdated);
     };
-    let Some((job, file)) = Job::open(cx, entry, stat, policy, state)? else {
+    let Some((mut job, file)) = Job::open(cx, entry, stat, policy, state)? else {
         return Ok(Applied::Outdated);
     };
     if let Some(why) = why_it_stays(&job, &file).context("read it")? {
         cx.reporter.left_alone(entry.path, why);
         return Ok(Applied::Outdated);
     }
-    let plan = job.plan(action, "remove it", |dropper| {
-        dropper.store(&file, job.stat.size)?;
-        let leased = job.lease(file)?;
-        let [before, now] = [&job.stat, &leased.stat].map(ChangeToken::of);
-        let is_named = entry.dir.stat(entry.name)?.id == stat.id;
-        if !is_named || (now.size, now.modified) != (before.size, before.modified) {
-            return Err(changed());
-        }
-        entry.dir.unlink(entry.name).map(|()| leased.stat.allocated)
-    });
-    plan.apply(cx)
+    let act = Act::new(entry.path, action, Edit::Remove);
+    Ok(edit::apply(&mut job, file, &act))
 }
 
 /// It completes "it …".
@@ -87,10 +85,10 @@ fn why_it_stays(job: &Job, file: &File) -> std::io::Result<Option<&'static str>>
         Some("is younger than KEEP_FOR")
     } else if job.stat.links > 1 {
         Some("has hard links")
-    } else if file.users_in(job.entry.dir) != OpenState::Closed {
-        Some("may be open")
     } else if Interrupted::is_marked(&file.read(0..64)?) || !classify::is_surely_log(job, file)? {
         Some("is not surely a log")
+    } else if file.users_in(job.entry.dir) != OpenState::Closed {
+        Some("may be open")
     } else {
         None
     })

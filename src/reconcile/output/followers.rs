@@ -1,7 +1,7 @@
-//! Spares what a log shipper has yet to read.
+//! Says what a log shipper has yet to read, so that it can be spared.
 //!
-//! A visible reader tells by its offset how far it has come. For any other, `KEEP_FOR` is the
-//! time that it gets.
+//! A visible reader shows its progress by its offset. Any other reader gets the time of `KEEP_FOR`. The
+//! volume matters more than the shipper, so only up to 64 MiB are kept for either.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,10 +12,10 @@ use crate::sys::{Access, Descriptor, File, Stat, Time};
 
 /// The most that is kept for followers, beyond the limit.
 const CEILING: u64 = 64 << 20;
-/// So much of what a reader has read stays too. rsyslog reads its last buffer again, and takes a
+/// This much of what a reader has read stays too. rsyslog reads its last buffer again, and takes a
 /// change in it for a truncation.
 pub const MARGIN: u64 = 8 << 10;
-/// Ages are known to this part of `KEEP_FOR`, which bounds what is remembered of a file.
+/// Ages are known to 1/16 of `KEEP_FOR`, which bounds what is remembered of a file.
 const STEPS: u32 = 16;
 
 /// `most`, or half of the room that the file has on its volume if that is less.
@@ -42,20 +42,20 @@ pub fn slowest(descriptors: &[Descriptor]) -> Option<u64> {
         .min()
 }
 
-/// The finding for text that goes unread, because more than `ceiling` was waiting.
-pub fn overrun(is_readers: bool, ceiling: u64) -> Error {
+/// The finding for text that goes unread, because a reader is more than `ceiling` behind.
+pub fn reader_overrun(ceiling: u64) -> Error {
     let ceiling = display::size(ceiling);
-    let (why, cure) = match is_readers {
-        true => (
-            format!("a reader is over {ceiling} behind, so text that it has not read was freed"),
-            "find out why the reader is stalled; TAILBOUND_ARCHIVE_DIR keeps what it misses",
-        ),
-        false => (
-            format!("over {ceiling} was written within KEEP_FOR, so younger text was dropped"),
-            "lower TAILBOUND_KEEP_FOR or raise TAILBOUND_MAX_BYTES; TAILBOUND_ARCHIVE_DIR keeps \
-             what is dropped",
-        ),
-    };
+    let why = format!("a reader is over {ceiling} behind, so text that it has not read was freed");
+    let cure = "find out why the reader is stalled; TAILBOUND_ARCHIVE_DIR keeps what it misses";
+    Error::new(Reason::DataLoss, why).with_cure(cure)
+}
+
+/// The finding for text that goes too early, because more than `ceiling` is within `KEEP_FOR`.
+pub fn keep_for_overrun(ceiling: u64) -> Error {
+    let ceiling = display::size(ceiling);
+    let why = format!("over {ceiling} was written within KEEP_FOR, so younger text was dropped");
+    let cure = "lower TAILBOUND_KEEP_FOR or raise TAILBOUND_MAX_BYTES; TAILBOUND_ARCHIVE_DIR keeps \
+                what is dropped";
     Error::new(Reason::DataLoss, why).with_cure(cure)
 }
 
@@ -65,15 +65,21 @@ pub struct Growth(VecDeque<(Time, u64)>);
 
 /// The output that is younger than `KEEP_FOR`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Young {
+pub struct RetainedRange {
     pub from: u64,
-    /// Until some of it is old.
+    /// The time until some of it is old.
     pub wait: Duration,
 }
 
 impl Growth {
     /// Notes that a file of `size` was last changed at `written`. `None` if all of it is old.
-    pub fn young(&mut self, size: u64, written: Time, now: Time, age: Duration) -> Option<Young> {
+    pub fn retained(
+        &mut self,
+        size: u64,
+        written: Time,
+        now: Time,
+        age: Duration,
+    ) -> Option<RetainedRange> {
         let marks = &mut self.0;
         if marks.back().is_some_and(|last| size < last.1) {
             marks.clear();
@@ -94,7 +100,7 @@ impl Growth {
         let from = marks.front().filter(|it| is_old(it)).map_or(0, |it| it.1);
         let next = marks.iter().find(|mark| !is_old(mark))?;
         let wait = age - now.since(next.0);
-        Some(Young { from, wait })
+        Some(RetainedRange { from, wait })
     }
 }
 
@@ -108,13 +114,13 @@ mod tests {
         let at = |millis: u64| Time(0).plus(Duration::from_millis(millis));
         // One byte is written each millisecond.
         for now in 1..10_000 {
-            let young = growth.young(now, at(now), at(now), age).unwrap();
+            let retained = growth.retained(now, at(now), at(now), age).unwrap();
             let old = now.saturating_sub(1600);
-            assert!(young.from <= old && old - young.from <= 100, "{now}");
+            assert!(retained.from <= old && old - retained.from <= 100, "{now}");
             assert!(growth.0.len() <= STEPS as usize + 3);
         }
-        assert_eq!(growth.young(9999, at(11_000), at(11_599), age), None);
-        let anew = growth.young(5, at(12_000), at(12_000), age);
-        assert_eq!(anew, Some(Young { from: 0, wait: age }));
+        assert_eq!(growth.retained(9999, at(11_000), at(11_599), age), None);
+        let anew = growth.retained(5, at(12_000), at(12_000), age);
+        assert_eq!(anew, Some(RetainedRange { from: 0, wait: age }));
     }
 }

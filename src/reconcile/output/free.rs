@@ -1,152 +1,144 @@
-//! Frees the head of an open file, a step at a time, so that no second copy of it is ever needed.
+//! Frees the head of an open log, so that it takes no space though its writer goes on.
+//!
+//! With an archive or compaction, each step is read before it is freed, so no second copy of the head
+//! is ever needed. A writer that is much faster than that reading gets a gap.
 
 use std::io;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use super::dropped::{Dropper, STEP, changed};
 use super::followers::within_room;
-use super::head::{Head, Reading};
-use crate::bound::Budget;
+use super::head::Compaction;
+use super::job::Job;
+use super::offsets::LastCut;
+use crate::bound::Notice;
 use crate::display;
-use crate::sys::{File, Stat};
+use crate::error::{Error, Reason};
+use crate::sys::File;
 
-/// A writer that is so far ahead, and still gaining, has outrun the archive or the compaction.
-const OUTRUN: u64 = 256 << 20;
+/// A writer that is this far ahead, and still gaining, has outrun the archive or the compaction.
+const MAX_BACKLOG: u64 = 256 << 20;
 /// A collapse writes the notice over text behind the freed range, so compaction reads past it.
 const NOTICE_ROOM: u64 = 64;
 
-pub struct Free {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeadPlan {
     /// Whole blocks.
     pub range: Range<u64>,
-    /// As it was when the range was worked out.
-    pub stat: Stat,
-    pub budget: Budget,
-    /// NULs that are not the writer's.
+    /// Where the text ended when the range was worked out.
+    pub size: u64,
+    /// NULs left by a writer that came back to its old offset.
     pub gap: Option<Range<u64>>,
-    /// The file has the notice, and the NUL behind it.
-    pub is_marked: bool,
-    pub compacts: bool,
-    /// Not a byte behind the range may go.
-    pub is_exact: bool,
+    /// Whether all before the range's end is then taken out of the file, so that no hole stays.
     pub collapses: bool,
+    /// The finding, if the range has text that a follower has not read.
+    pub loss: Option<Error>,
 }
 
-#[derive(Default)]
-pub struct Freed {
-    /// For how long the writer was kept from the file.
-    pub held_up: Duration,
-    /// The writer truncated and refilled the file at the worst moment.
-    pub hit_new_output: bool,
-    /// By how much every offset has moved.
-    pub collapsed: u64,
-}
-
-impl Free {
-    /// `head` is the compaction of what was freed before, and gets what is freed now.
-    pub fn apply(
-        &self,
-        file: &File,
-        dropper: &mut Dropper,
-        head: &mut Option<Box<Head>>,
-    ) -> io::Result<Freed> {
-        let mut reading = match head.take().filter(|_| self.compacts) {
-            Some(head) if head.is_of(file, self.budget)? => Some(head.resume()),
-            _ if self.compacts => Some(Reading::start(file, self.budget)?),
-            _ => None,
+impl HeadPlan {
+    pub fn free(&self, job: &mut Job, file: &File, dropper: &mut Dropper) -> io::Result<()> {
+        let history = job.state.log.get_or_insert_default();
+        history.was_freed = true;
+        let mut compaction = match history.compaction.take() {
+            _ if !job.policy.compact => None,
+            Some(saved) if saved.is_of(file, job.budget)? => Some(saved.resume()),
+            _ => Some(Compaction::start(file, job.budget)?),
         };
-        let freed = self.free(file, dropper, reading.as_mut());
-        if let Some(mut reading) = reading {
-            reading.upto -= freed.as_ref().map_or(0, |freed| freed.collapsed);
-            *head = reading.suspend(file)?.map(Box::new);
+        let reached = self.punch_in_steps(job, file, dropper, compaction.as_mut());
+        let is_complete = matches!(reached, Ok(end) if end == self.range.end);
+        let mut removed = 0;
+        if self.collapses && is_complete && self.collapse(file, job.budget.notice) {
+            removed = self.range.end;
         }
-        freed
+
+        let history = job.state.log.get_or_insert_default();
+        if let Some(mut compaction) = compaction {
+            compaction.upto -= removed;
+            history.compaction = compaction.save(file)?.map(Box::new);
+        }
+        reached?;
+        history.last_cut = Some(LastCut::of(file, self.size - removed, removed == 0)?);
+        Ok(())
     }
 
-    fn free(
+    /// Returns the offset up to which the range is a hole.
+    fn punch_in_steps(
         &self,
+        job: &Job,
         file: &File,
         dropper: &mut Dropper,
-        mut reading: Option<&mut Reading>,
-    ) -> io::Result<Freed> {
-        let (Range { start, end }, size) = (self.range.clone(), self.stat.size);
-        let is_read = reading.is_some() || dropper.archive().is_some();
-        let mut at = start;
-        let mut freed = Freed::default();
-        let mut behind = file.stat()?.size.saturating_sub(start);
+        mut compaction: Option<&mut Compaction>,
+    ) -> io::Result<u64> {
+        let is_read = compaction.is_some() || dropper.archive().is_some();
+        let mut at = self.range.start;
+        let mut backlog = file.stat()?.size.saturating_sub(at);
         let mut is_outrun = false;
-        while at < end && !dropper.is_cancelled() {
-            let upto = if is_read && !is_outrun {
-                self.step_from(file, at)
-            } else {
-                end
-            };
+        while at < self.range.end && !dropper.is_cancelled() {
+            let mut upto = self.range.end;
             if is_outrun {
                 let why = format!(
                     "its writer was {} ahead of the archive",
-                    display::size(behind)
+                    display::size(backlog)
                 );
                 dropper.give_up(file, upto, why)?;
-                if let Some(reading) = &mut reading {
-                    reading.skip_to(file, upto + NOTICE_ROOM)?;
+                if let Some(compaction) = &mut compaction {
+                    compaction.skip_to(file, upto + NOTICE_ROOM)?;
                 }
+            } else if is_read {
+                upto = upto.min(self.step_end(file, at).next_multiple_of(job.stat.block));
             }
             dropper.store(file, upto)?;
-            if let Some(reading) = &mut reading {
-                reading.read(file, upto + NOTICE_ROOM, self.gap.as_ref(), || false)?;
+            if let Some(compaction) = &mut compaction {
+                compaction.read(file, upto + NOTICE_ROOM, self.gap.as_ref(), || false)?;
             }
-            let began = Instant::now();
-            self.punch(file, dropper, at..upto)?;
-            freed.held_up += began.elapsed();
+            self.punch(job, file, dropper, at..upto)?;
+
             let now = file.stat()?;
-            if now.size < size {
-                freed.hit_new_output = file.has_hole_in_tail(self.budget.limit as u64)?;
-                return Ok(freed);
+            if now.size < self.size {
+                if file.has_hole_in_tail(job.budget.limit as u64)? {
+                    let why = "its writer truncated and refilled it while its head was freed, so \
+                               the new output has a hole";
+                    job.finding(Error::new(Reason::DataLoss, why));
+                }
+                break;
             }
-            let was_behind = std::mem::replace(&mut behind, now.size - upto);
-            is_outrun = is_read && behind > was_behind && behind > within_room(OUTRUN, file, &now);
+            let backlog_before = std::mem::replace(&mut backlog, now.size - upto);
+            let is_gaining = is_read && backlog > backlog_before;
+            is_outrun = is_gaining && backlog > within_room(MAX_BACKLOG, file, &now);
             at = upto;
         }
-        // The new start gets its notice first, so that the file is never without. If this fails,
-        // the hole serves.
-        let began = Instant::now();
-        if self.collapses
-            && at == end
-            && file
-                .mark(self.budget.notice.bytes(), end, size)
-                .unwrap_or(false)
-            && file.collapse(end).is_ok()
-        {
-            freed.collapsed = end;
-        }
-        freed.held_up += began.elapsed();
-        Ok(freed)
+        Ok(at)
     }
 
-    /// The end of the step that begins at `at`. The first one goes past a gap, which cannot be
-    /// found again once the start is freed.
-    fn step_from(&self, file: &File, at: u64) -> u64 {
+    /// The end of the step that begins at `at`. The first step goes past a gap, because the gap
+    /// cannot be found again once the file has a hole.
+    fn step_end(&self, file: &File, at: u64) -> u64 {
         let data = file.data_from(at).unwrap_or(self.range.end);
-        let text = self.gap.as_ref().map_or(data, |gap| data.max(gap.end));
-        (text + STEP)
-            .next_multiple_of(self.stat.block)
-            .min(self.range.end)
+        let gap_end = self.gap.as_ref().map_or(0, |gap| gap.end);
+        data.max(gap_end) + STEP
     }
 
-    fn punch(&self, file: &File, dropper: &mut Dropper, range: Range<u64>) -> io::Result<()> {
-        let (notice, size) = (self.budget.notice, self.stat.size);
-        let needs_mark = !self.is_marked && range.start == self.range.start;
-        // What the notice leaves of the first block is zeroed with the second.
-        let from = match range.start == self.stat.block {
-            true => notice.bytes().len() as u64,
-            false => range.start,
-        };
-        let is_exact = self.is_exact || self.compacts;
-        match (!needs_mark || dropper.mark(file, notice, true, size)?)
-            && dropper.punch(file, from..range.end, size, is_exact)?
-        {
-            true => Ok(()),
-            false => Err(changed()),
+    /// The notice comes first, so that no file has a hole without it.
+    fn punch(
+        &self,
+        job: &Job,
+        file: &File,
+        dropper: &mut Dropper,
+        range: Range<u64>,
+    ) -> io::Result<()> {
+        let is_marked = Notice::leads_a_hole(&file.read(0..64)?);
+        if !is_marked && !dropper.mark(file, job.budget.notice, true, self.size)? {
+            return Err(changed());
         }
+        if !file.punch_unless_shrunk(range, self.size)? {
+            return Err(changed());
+        }
+        Ok(())
+    }
+
+    /// The new start gets its notice first. If this fails, the hole stays, which is as good.
+    fn collapse(&self, file: &File, notice: Notice) -> bool {
+        let is_marked = file.mark(notice.bytes(), self.range.end, self.size);
+        is_marked.unwrap_or(false) && file.collapse(self.range.end).is_ok()
     }
 }

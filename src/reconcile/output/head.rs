@@ -1,49 +1,59 @@
-//! Compacts the head of an open file as it is freed, so that its errors are there at the close.
+//! Compacts the head of an open log as it is freed, so that its errors are still there at the close.
 //!
-//! All files share two allowances of memory. Within the first, a file keeps its whole compactor,
-//! and the result is that of compacting all of it at once. Beyond it, a file keeps only a short
-//! compacted text, which is compacted again with what follows.
+//! All logs share two allowances of memory. Within the first, a log keeps its whole compactor, and the
+//! result equals that of compacting all of it at once. Beyond that, a log keeps only a short summary,
+//! which is compacted again with what follows.
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::offsets::{Sample, around};
 use crate::archive::Live;
 use crate::bound::{Budget, Notice, TailBuffer};
 use crate::sys::File;
 
-static COMPACTORS: Allowance = Allowance(AtomicUsize::new(12 << 20));
-static SUMMARIES: Allowance = Allowance(AtomicUsize::new(6 << 20));
-/// A summary gets this part of what is left, so that each of thousands of files gets some.
+static COMPACTORS: Allowance = Allowance::new(12 << 20);
+static SUMMARIES: Allowance = Allowance::new(6 << 20);
+/// A summary gets 1/1024 of what is left, so that each of thousands of files gets some.
 const SUMMARY_PART: usize = 1024;
 const LEAST_SUMMARY: usize = 768;
 
-/// The bytes that are not in use.
-struct Allowance(AtomicUsize);
+struct Allowance {
+    free_bytes: AtomicUsize,
+}
 
 /// A part of an allowance, which goes back when this is dropped.
-struct Share(&'static Allowance, usize);
+struct Share {
+    from: &'static Allowance,
+    bytes: usize,
+}
 
 impl Allowance {
+    const fn new(bytes: usize) -> Allowance {
+        Allowance {
+            free_bytes: AtomicUsize::new(bytes),
+        }
+    }
+
     fn take(&'static self, bytes: usize) -> Option<Share> {
-        let less = |left: usize| left.checked_sub(bytes);
-        let taken = self
-            .0
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, less);
-        taken.ok().map(|_| Share(self, bytes))
+        let subtract = |free: usize| free.checked_sub(bytes);
+        self.free_bytes
+            .fetch_update(Relaxed, Relaxed, subtract)
+            .ok()?;
+        Some(Share { from: self, bytes })
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.0.0.fetch_add(self.1, Ordering::Relaxed);
+        self.from.free_bytes.fetch_add(self.bytes, Relaxed);
     }
 }
 
 /// A compaction that has read a file up to some offset.
 #[derive(Clone)]
-pub struct Reading {
+pub struct Compaction {
     budget: Budget,
     pub buffer: TailBuffer,
     pub upto: u64,
@@ -51,8 +61,8 @@ pub struct Reading {
     pub is_exact: bool,
 }
 
-/// A [`Reading`] between two looks at its file.
-pub struct Head {
+/// A [`Compaction`] between two looks at its file.
+pub struct SavedCompaction {
     budget: Budget,
     kept: Kept,
     upto: u64,
@@ -67,9 +77,9 @@ enum Kept {
     Summary(Box<[u8]>),
 }
 
-impl Reading {
-    pub fn new(budget: Budget) -> Reading {
-        Reading {
+impl Compaction {
+    pub fn new(budget: Budget) -> Compaction {
+        Compaction {
             budget,
             buffer: TailBuffer::new(budget, true),
             upto: 0,
@@ -78,14 +88,14 @@ impl Reading {
     }
 
     /// Begins at the first text that the file still has.
-    pub fn start(file: &File, budget: Budget) -> io::Result<Reading> {
-        let mut reading = Reading::new(budget);
+    pub fn start(file: &File, budget: Budget) -> io::Result<Compaction> {
+        let mut compaction = Compaction::new(budget);
         let start = Live::new(file, None)?.text_start()?;
         if start > 0 {
-            reading.buffer.push(budget.notice.bytes());
-            reading.skip_to(file, start)?;
+            compaction.buffer.push(budget.notice.bytes());
+            compaction.skip_to(file, start)?;
         }
-        Ok(reading)
+        Ok(compaction)
     }
 
     /// Goes on at the first line behind `offset`.
@@ -99,7 +109,7 @@ impl Reading {
         Ok(())
     }
 
-    /// Reads on to `end`, but for `gap`. False if `is_cancelled` ended it.
+    /// Reads up to `end`, and skips `gap`. False if `is_cancelled` ended it.
     pub fn read(
         &mut self,
         file: &File,
@@ -121,15 +131,15 @@ impl Reading {
     }
 
     /// `None` if there is no memory left for it.
-    pub fn suspend(self, file: &File) -> io::Result<Option<Head>> {
-        let Reading {
+    pub fn save(self, file: &File) -> io::Result<Option<SavedCompaction>> {
+        let Compaction {
             budget,
             buffer,
             upto,
             is_exact,
         } = self;
         let seam = Sample::at(file, upto)?;
-        let head = |kept, is_exact, share| Head {
+        let saved = |kept, is_exact, share| SavedCompaction {
             budget,
             kept,
             upto,
@@ -138,34 +148,34 @@ impl Reading {
             _share: share,
         };
         if let Some(share) = COMPACTORS.take(buffer.memory()) {
-            return Ok(Some(head(Kept::Compactor(buffer), is_exact, share)));
+            return Ok(Some(saved(Kept::Compactor(buffer), is_exact, share)));
         }
-        let part = SUMMARIES.0.load(Ordering::Relaxed) / SUMMARY_PART;
+        let part = SUMMARIES.free_bytes.load(Relaxed) / SUMMARY_PART;
         let limit = part.max(LEAST_SUMMARY).min(budget.limit);
         Ok(SUMMARIES.take(limit).map(|share| {
             let mut summary = TailBuffer::new(Budget { limit, ..budget }, true);
             summary.push(&buffer.finish());
-            head(Kept::Summary(summary.finish().into()), false, share)
+            saved(Kept::Summary(summary.finish().into()), false, share)
         }))
     }
 }
 
-impl Head {
+impl SavedCompaction {
     /// Whether the file still holds the text that this has read the start of.
     pub fn is_of(&self, file: &File, budget: Budget) -> io::Result<bool> {
         let is_cut = Notice::leading(&file.read(0..64)?).is_some();
         Ok(self.budget == budget && is_cut && self.seam.holds(file)?)
     }
 
-    /// A copy to finish. The head itself stays, in case the file is opened again first.
-    pub fn reading(&self) -> Reading {
+    /// A copy to finish. This stays, in case the file is opened again first.
+    pub fn copy(&self) -> Compaction {
         self.with(match &self.kept {
             Kept::Compactor(buffer) => buffer.clone(),
             Kept::Summary(text) => self.restarted(text),
         })
     }
 
-    pub fn resume(mut self) -> Reading {
+    pub fn resume(mut self) -> Compaction {
         match std::mem::replace(&mut self.kept, Kept::Summary(Box::default())) {
             Kept::Compactor(buffer) => self.with(buffer),
             Kept::Summary(text) => self.with(self.restarted(&text)),
@@ -178,8 +188,8 @@ impl Head {
         buffer
     }
 
-    fn with(&self, buffer: TailBuffer) -> Reading {
-        Reading {
+    fn with(&self, buffer: TailBuffer) -> Compaction {
+        Compaction {
             budget: self.budget,
             buffer,
             upto: self.upto,

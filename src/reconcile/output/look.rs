@@ -1,22 +1,29 @@
-//! Finds out what a file is, has the right duty look at it, and remembers how that ended.
+//! Finds out what a file is, lets the right code handle it, and plans the next look.
+//!
+//! A reader's close causes no event, and a writer's event can come before the close counts. So we
+//! poll after both, with growing delays. That costs a few extra looks at each open log.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::Output;
-use super::job::{End, Job, LONG_HELD, TICK};
-use super::plan::Applied;
-use super::state::{ChangeToken, FileState, Held, Outcomes, Phase, Verdict};
-use super::{classify, header, recovery, structured, text};
+use super::job::{End, Job, Output, TICK};
+use super::state::{CachedVerdict, ChangeToken, FileState, Outcomes, Phase};
+use super::{classify, log, recovery, structured};
 use crate::bound::Kind;
 use crate::config::Policy;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::permissions::explain;
-use crate::reconcile::scheduler::{Cost, Trigger};
+use crate::reconcile::{Applied, Cost, Trigger};
 use crate::sys::{Entry, File, InodeLock, OpenState, Stat};
 
-/// A pass that someone waits for gives a file so long to stand still.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A pass that someone waits for gives a file this long to stop changing.
+const CHANGING_TIMEOUT: Duration = Duration::from_secs(5);
+const CHANGING: &str = "it changes faster than it can be read";
+const LEASED: &str = "someone else holds a lease on it";
+const SHORTEST_DELAY: Duration = Duration::from_millis(1);
+const MAX_READER_POLL_DELAY: Duration = Duration::from_secs(2);
+const MAX_CLOSE_POLL_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Looked {
@@ -33,161 +40,154 @@ pub fn examine(
     policy: Policy,
     state: &mut FileState,
 ) -> Looked {
-    let ended = match InodeLock::to_change(entry.dir, seen.id).context("claim it") {
-        Ok(Some(_lock)) => look(cx, entry, seen, policy, state),
-        Ok(None) => return await_turn(cx, entry),
-        Err(error) => Err(error),
-    };
-    ended.unwrap_or_else(|error| {
+    let lock = InodeLock::to_change(entry.dir, seen.id).context("claim it");
+    let looked = lock.and_then(|lock| {
+        let Some(_lock) = lock else {
+            return Ok(await_turn(cx, entry));
+        };
+        let Some((mut job, file)) = Job::open(cx, entry, seen, policy, state)? else {
+            return Ok(again(cx, entry, TICK, LEASED));
+        };
+        let end = by_kind(&mut job, file)?;
+        conclude(job, end)
+    });
+    looked.unwrap_or_else(|error| {
         let now = entry.dir.stat(entry.name);
         state.phase = now.map_or(Phase::Unknown, |now| Phase::Failed(ChangeToken::of(&now)));
+        cx.files.clear_excess(seen.id);
         cx.reporter.error(entry.path, explain(error, seen));
         Looked::MayHaveChanged
     })
 }
 
-/// Another thread, or another tailbound, is at work on the file.
+/// Another thread, or another tailbound, is working on the file.
 pub fn await_turn(cx: &Output, entry: Entry) -> Looked {
-    // That may be long work, which a barrier waits for by queueing behind it.
-    if cx.agenda.trigger != Trigger::Event && cx.agenda.hand_off(entry.path, Cost::Long) {
+    // That may be long work. A barrier waits for it by queueing behind it.
+    if cx.agenda.trigger.is_patient() && cx.agenda.hand_off(entry.path, Cost::Long) {
         cx.reporter.renew(entry.path);
         return Looked::ToBeCut;
     }
-    again(cx, entry, TICK, "another tailbound is working on it")
+    // A barrier often comes right behind the event of a close, whose look is short.
+    let is_patient = cx.agenda.trigger.is_patient();
+    let delay = if is_patient { SHORTEST_DELAY } else { TICK };
+    again(cx, entry, delay, "another tailbound is working on it")
 }
 
 fn again(cx: &Output, entry: Entry, delay: Duration, why_not: &str) -> Looked {
     if !cx.agenda.trigger.is_patient() {
         cx.reporter.renew(entry.path);
-        cx.agenda
-            .later(entry.path, delay.max(Duration::from_millis(1)));
-    } else if !cx.agenda.retry(entry.path, delay, PATIENCE) {
-        cx.reporter
-            .error(entry.path, Error::new(Reason::Busy, why_not));
+        cx.agenda.later(entry.path, delay.max(SHORTEST_DELAY));
+    } else if !cx.agenda.retry(entry.path, delay, CHANGING_TIMEOUT) {
+        let busy = Error::new(Reason::Busy, why_not);
+        cx.reporter.error(entry.path, busy);
     }
     Looked::ToBeCut
 }
 
-pub fn say(cx: &Output, entry: Entry, outcomes: &Outcomes) {
+pub fn report(cx: &Output, entry: Entry, outcomes: &Outcomes) {
     if outcomes.is_empty() {
-        cx.reporter.left_alone(
-            entry.path,
-            "is within its limits, or is nothing that has any",
-        );
+        let why = "is within its limits, or no limit applies to it";
+        cx.reporter.left_alone(entry.path, why);
     }
     for (subject, kind) in outcomes {
         cx.reporter.record(entry.path, subject, kind.clone());
     }
 }
 
-fn look(
-    cx: &Output,
-    entry: Entry,
-    seen: &Stat,
-    policy: Policy,
-    state: &mut FileState,
-) -> Result<Looked> {
-    let Some((mut job, file)) = Job::open(cx, entry, seen, policy, state)? else {
-        return Ok(again(cx, entry, TICK, "someone else holds a lease on it"));
-    };
-    let end = by_kind(&mut job, file)?;
-    let now = ChangeToken::of(&job.node.restat().context("look at it")?);
-    if job.state.left.is_none_or(|(before, _)| before != now) {
-        job.state.left = Some((now, Instant::now()));
-    }
-    Ok(conclude(job, end))
-}
-
 fn by_kind(job: &mut Job, file: File) -> Result<End> {
     if let Some(found) = recovery::find(job, &file).context("read it")? {
-        return recovery::reconcile(job, file, &found);
+        return recovery::finish_rewrite(job, file, &found);
     }
-    if classify::is_resting(job) {
-        return Ok(End::HandedOff);
-    }
-    if let Some(end) = header::reconcile(job, &file)? {
+    if let Some(end) = recovery::restore_notice(job, &file)? {
         return Ok(end);
     }
-    match classify::kind(job, &file).context("read it")? {
-        Kind::Text => text::reconcile(job, file),
+    let kind = classify::kind(job, &file).context("read it")?;
+    if kind != Kind::Text {
+        job.cx.files.clear_excess(job.stat.id);
+    }
+    match kind {
+        Kind::Text => log::reconcile(job, file),
         Kind::Binary => Ok(classify::binary(job)),
         Kind::Data(format) => structured::data(job, file, format),
         Kind::Json => structured::json(job, file),
     }
 }
 
-fn conclude(job: Job, end: End) -> Looked {
+/// Remembers how a look ended, and asks for the next one if no event will bring it.
+pub fn conclude(job: Job, end: End) -> Result<Looked> {
     let Job {
         cx, entry, state, ..
     } = job;
-    let token = ChangeToken::of(&job.stat);
-    let held = |state: &FileState, by, done_at| {
-        let since = Instant::now() - state.held_for().unwrap_or_default();
-        Phase::Held(Held { since, by, done_at })
-    };
-    match end {
+    let before = ChangeToken::of(&job.stat);
+    let after = ChangeToken::of(&job.node.restat().context("look at it")?);
+    if state.last_seen.is_none_or(|(token, _)| token != after) {
+        state.last_seen = Some((after, Instant::now()));
+    }
+    state.phase = Phase::Unknown;
+    let looked = match end {
         End::Verdict(outcomes) => {
-            say(cx, entry, &outcomes);
-            let key = (token, job.name, job.policy.max_bytes);
-            state.phase = match job.is_quiet {
-                true => Phase::Settled(Verdict { key, outcomes }),
-                false => Phase::Unknown,
-            };
+            report(cx, entry, &outcomes);
+            cx.files.clear_excess(job.stat.id);
+            state.held = None;
+            if job.is_stable {
+                let key = (before, job.name, job.policy.max_bytes);
+                state.phase = Phase::Settled(CachedVerdict { key, outcomes });
+            }
             Looked::Unchanged
         }
-        End::Done(Applied::Done) => {
-            state.phase = Phase::Unknown;
+        End::Acted(Applied::Done) | End::Waiting => Looked::MayHaveChanged,
+        End::Acted(Applied::Planned) | End::Deferred => Looked::ToBeCut,
+        End::Acted(Applied::Failed) => {
+            state.phase = Phase::Failed(after);
             Looked::MayHaveChanged
         }
-        End::Done(Applied::Failed) => {
-            let now = entry.dir.stat(entry.name);
-            state.phase = now.map_or(Phase::Unknown, |now| Phase::Failed(ChangeToken::of(&now)));
-            Looked::MayHaveChanged
-        }
-        End::Done(Applied::Planned) => Looked::ToBeCut,
-        End::Done(Applied::Outdated) => again(cx, entry, TICK, CHANGING),
+        End::Acted(Applied::Outdated) => again(cx, entry, TICK, CHANGING),
         End::Again(delay) => again(cx, entry, delay, CHANGING),
-        // The sweep may end before that work does, and must not take its findings for over.
+        End::NothingToFree => {
+            state.phase = Phase::NothingToFree(before);
+            Looked::MayHaveChanged
+        }
         End::HandedOff => {
+            // The sweep may end before that work does, and must not close the file's findings.
             cx.reporter.renew(entry.path);
             Looked::ToBeCut
         }
-        End::Young(wait) => {
-            cx.reporter
-                .left_alone(entry.path, "has output that is younger than KEEP_FOR");
-            cx.agenda.later(entry.path, wait);
-            state.phase = Phase::Unknown;
-            Looked::MayHaveChanged
-        }
-        End::Closing(by) => {
-            if state.held_for().is_none() {
-                state.phase = held(state, by, None);
-            }
-            Looked::ToBeCut
-        }
-        End::Held { by, is_done } => {
-            cx.reporter
-                .left_alone(entry.path, "is open, and is rewritten once it is closed");
+    };
+    match state.held.map(|held| held.by) {
+        Some(OpenState::Readers) => {
             let held_for = state.held_for().unwrap_or_default();
-            state.phase = held(state, by, is_done.then_some(token));
-            // A reader's close is no event, and a writer's may have come too early.
-            let may_be_closing = cx.agenda.trigger == Trigger::Event && held_for < LONG_HELD;
-            if by == OpenState::Readers || by == OpenState::Writers && may_be_closing {
-                cx.agenda
-                    .later(entry.path, held_for.clamp(TICK, Duration::from_secs(2)));
-            }
-            Looked::MayHaveChanged
+            let delay = held_for.clamp(TICK, MAX_READER_POLL_DELAY);
+            cx.agenda.later(entry.path, delay);
         }
+        Some(OpenState::Writers) => poll_for_close(cx, entry.path, state),
+        _ => {}
     }
+    Ok(looked)
 }
 
-const CHANGING: &str = "it changes faster than it can be read";
+/// A writer has the file open. If the event that brought us here was its close, the kernel may need
+/// a moment more to finish that. So look again after 1, 8, 64 and 512 ms.
+pub fn poll_for_close(cx: &Output, path: &Path, state: &mut FileState) {
+    if cx.agenda.trigger != Trigger::Event {
+        return;
+    }
+    let delay = match state.close_poll.take() {
+        // This look is the poll, and not a new event.
+        Some((due, last_delay)) if due <= Instant::now() => last_delay * 8,
+        _ => SHORTEST_DELAY,
+    };
+    if delay <= MAX_CLOSE_POLL_DELAY {
+        state.close_poll = Some((Instant::now() + delay, delay));
+        cx.agenda.later(path, delay);
+    }
+}
 
 /// What a file is taken for. It completes "it is …".
 pub fn describe(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
     let mut state = FileState::default();
-    let leased = || Error::new(Reason::Busy, "someone else holds a lease on it");
-    let (mut job, file) = Job::open(cx, entry, stat, policy, &mut state)?.ok_or_else(leased)?;
+    let Some((mut job, file)) = Job::open(cx, entry, stat, policy, &mut state)? else {
+        return Err(Error::new(Reason::Busy, LEASED));
+    };
     let kind = classify::kind(&mut job, &file).context("read it")?;
     let [size, limit] = [stat.size, policy.max_bytes as u64].map(display::size);
     if let Some(claim) = classify::git_claim(&job) {

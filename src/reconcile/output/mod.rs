@@ -1,58 +1,49 @@
 //! Bounds the files of an output directory.
 //!
-//! This file decides whether a file needs a look, and what follows from the look's end.
+//! A look at a file goes through these steps: [`classify`] says what it is, [`log`] observes a log,
+//! [`decide`] turns those facts into a decision, and [`edit`] applies it.
+//!
+//! This file skips the look where `stat` alone shows that it would bring nothing new. That keeps a
+//! sweep as fast as `find`, but it needs some memory for each large file: see [`state`].
 
 mod classify;
-mod closed;
 mod cut;
+mod decide;
+mod document;
 mod dropped;
+mod edit;
 mod expire;
 mod followers;
 mod free;
 mod head;
-mod header;
+mod history;
 mod job;
-mod journal;
+mod log;
 mod look;
+mod lost;
 mod offsets;
-mod open;
-mod plan;
+mod pins;
 mod recovery;
-pub mod state;
+mod state;
 mod structured;
-mod text;
-mod tracked;
+mod table;
 
 pub use expire::{expire, expire_if_old, may_expire};
-pub use journal::settle_journal;
 pub use look::{Looked, describe};
-use state::{ChangeToken, FileState, FileStates, Phase};
+pub use lost::{LOST_LOGS, follow_lost_logs};
+pub use recovery::settle_journal;
+pub use table::FileStates;
+
+pub use job::Output;
+use state::{ChangeToken, FileState, Phase};
 
 use super::scheduler::{Cost, Trigger};
-use super::{Agenda, Reporter, Scope};
-use crate::archive::Archive;
 use crate::bound::{ANNOTATION_LIMIT, Measure, Name};
 use crate::config::Policy;
-use crate::sys::{Dir, Entry, OpenState, Stat};
+use crate::sys::{Entry, OpenState, Stat};
 
 /// At the start, a file of this size is checked for a rewrite that was killed under a lower limit.
 const MAY_BE_MARKED: u64 = 32 << 10;
-
-/// What this duty needs of one pass over an output root.
-pub struct Output<'a> {
-    pub scope: Scope<'a>,
-    pub reporter: &'a Reporter<'a>,
-    pub agenda: &'a Agenda<'a>,
-    pub files: &'a FileStates,
-    pub archive: Option<&'a Archive>,
-    pub root: &'a Dir,
-}
-
-/// Call this before the look at one path, whether or not the path still exists.
-pub fn follow_lost_logs(_cx: &Output, _path: &std::path::Path) {}
-
-/// Call this after the walk of a sweep, and before its retries.
-pub fn end_walk(_cx: &Output, _bytes_to_stay: u64) {}
 
 pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Looked {
     let name = || policy.name(entry.name.to_bytes());
@@ -60,6 +51,11 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
     if is_harmless(cx, stat.size, &policy, name)
         && !(may_be_marked && recovery::is_marked(entry, stat) == Some(true))
     {
+        if cx.agenda.trigger == Trigger::Event {
+            // Its writer may have truncated it. It may also delete it, and then write much more.
+            cx.files.clear_excess(stat.id);
+            cx.files.pins.pin_small(cx.scope, entry, stat, &policy);
+        }
         cx.reporter.left_alone(entry.path, "is within its limit");
         return Looked::Unchanged;
     }
@@ -69,14 +65,31 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
     let Some(mut state) = cx.files.take(stat) else {
         return look::await_turn(cx, entry);
     };
-    match &state.phase {
-        Phase::Settled(verdict) if verdict.is_of(stat, name(), &policy) => {
-            look::say(cx, entry, &verdict.outcomes);
-            Looked::Unchanged
-        }
-        _ if can_wait(cx, entry, stat, &policy, &state) => Looked::Unchanged,
-        _ => look::examine(cx, entry, stat, policy, &mut state),
+    if let Phase::Settled(verdict) = &state.phase
+        && verdict.is_of(stat, name(), &policy)
+    {
+        look::report(cx, entry, &verdict.outcomes);
+        return Looked::Unchanged;
     }
+    if can_wait(cx, entry, stat, &mut state) {
+        return Looked::Unchanged;
+    }
+    look::examine(cx, entry, stat, policy, &mut state)
+}
+
+/// Call this after the walk of a sweep, and before its retries. `bytes_to_stay` is what the root
+/// will hold once all its logs are cut.
+pub fn end_walk(cx: &Output, bytes_to_stay: u64) {
+    if let Some(budget) = cx.scope.settings.space_budget(cx.scope.spec) {
+        let is_exceeded = cx
+            .files
+            .set_budget_left(budget.saturating_sub(bytes_to_stay));
+        // The walk has judged the open logs by the last sweep's figure.
+        if is_exceeded && cx.agenda.trigger == Trigger::Sweep {
+            cx.agenda.sweep_soon();
+        }
+    }
+    lost::sweep(cx);
 }
 
 /// Whether a file of this size is within every limit, whatever it holds.
@@ -91,22 +104,31 @@ fn is_harmless(cx: &Output, size: u64, policy: &Policy, name: impl Fn() -> Name)
 }
 
 /// Whether a look now would bring nothing new, or would come too soon.
-fn can_wait(cx: &Output, entry: Entry, stat: &Stat, policy: &Policy, state: &FileState) -> bool {
+fn can_wait(cx: &Output, entry: Entry, stat: &Stat, state: &mut FileState) -> bool {
     let token = ChangeToken::of(stat);
-    let is_still_written = || {
-        let file = entry.dir.pin(entry.name, stat);
-        let file = file.and_then(|node| node.open_to_read());
-        file.is_ok_and(|file| file.users() == OpenState::Writers)
-    };
-    match &state.phase {
-        Phase::Held(held) if held.done_at == Some(token) && is_still_written() => return true,
-        _ if cx.agenda.trigger != Trigger::Event => return false,
-        // Our own attempt causes events, which must not lead to another.
-        Phase::Failed(at) if *at == token => return true,
-        _ => {}
+    if matches!(state.phase, Phase::NothingToFree(at) if at == token) && has_writer(entry, stat) {
+        look::poll_for_close(cx, entry.path, state);
+        return true;
     }
-    // A writer that reopens for each line must not wait for a rewrite after each line.
-    let may_rest = state.was_read() || stat.size < 2 * policy.max_bytes as u64;
-    let rest = state.rest().filter(|_| may_rest);
-    rest.map(|rest| cx.agenda.later(entry.path, rest)).is_some()
+    if cx.agenda.trigger != Trigger::Event {
+        return false;
+    }
+    // Our own failed attempt causes events, which must not lead to another attempt.
+    if matches!(state.phase, Phase::Failed(at) if at == token) {
+        return true;
+    }
+    // A log with a hole must not wait, because this event may be its close.
+    if let Some(delay) = state.back_off_left()
+        && !state.has_hole()
+    {
+        cx.agenda.later(entry.path, delay);
+        return true;
+    }
+    false
+}
+
+fn has_writer(entry: Entry, stat: &Stat) -> bool {
+    let node = entry.dir.pin(entry.name, stat);
+    let file = node.and_then(|node| node.open_to_read());
+    file.is_ok_and(|file| file.writers_in(entry.dir) == OpenState::Writers)
 }

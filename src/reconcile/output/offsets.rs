@@ -1,4 +1,7 @@
-//! Recognises writers that do not simply go on at the end of a file that was cut.
+//! Recognises writers that do not simply go on at the end of a log that was cut.
+//!
+//! One kind goes back to write a header, and another returns to the offset that it remembers. We can
+//! only tell afterwards, from a few sampled bytes, so the first cannot be given its old start back.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
@@ -10,7 +13,7 @@ use crate::sys::File;
 const SAMPLE: u64 = 256;
 
 /// A few bytes of a file, by which to tell later that it holds the same text.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample {
     offset: u64,
     length: u64,
@@ -42,17 +45,17 @@ impl Sample {
 }
 
 /// The end of a file as we left it, with the notice at its start.
-#[derive(Clone, Copy)]
-pub struct Left {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LastCut {
     end: Sample,
     size: u64,
     /// Its head was freed, and not rewritten.
     pub has_hole: bool,
 }
 
-impl Left {
-    pub fn of(file: &File, size: u64, has_hole: bool) -> io::Result<Left> {
-        Ok(Left {
+impl LastCut {
+    pub fn of(file: &File, size: u64, has_hole: bool) -> io::Result<LastCut> {
+        Ok(LastCut {
             end: Sample::before(file, size)?,
             size,
             has_hole,
@@ -66,9 +69,10 @@ impl Left {
         if Notice::leading(&head).is_some() || head.first().is_none_or(|&first| first == 0) {
             return Ok(false);
         }
-        let is_same = match self.has_hole {
-            true => file.stored(0..self.size) < self.size,
-            false => matches!(file.read(self.size..self.size + 1)?[..], [] | [0]),
+        let is_same = if self.has_hole {
+            file.stored(0..self.size) < self.size
+        } else {
+            matches!(file.read(self.size..self.size + 1)?[..], [] | [0])
         };
         Ok(is_same && self.end.holds(file)?)
     }

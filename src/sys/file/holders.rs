@@ -1,28 +1,34 @@
 //! Which visible descriptors are open on which file, and where each of them stands.
 //!
-//! One scan of `/proc` serves any number of files. Flags and offsets are read on demand.
+//! A scan of `/proc` is slow, so many files share one. The price is that a descriptor which was
+//! opened since the scan can go unnoticed for up to 2 s. Offsets are always read afresh.
 
-use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::collections::HashMap;
 use std::io;
-use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::libc;
+use nix::time::{ClockId, clock_gettime};
 
-use crate::sys::{Access, Id, Stat, Type};
+use crate::Locked;
+use crate::sys::{Access, Id, Process, Stat, Time, Type};
 
-/// The inode number of the PID namespace that holds all others.
-const FIRST_NAMESPACE: u64 = 0xefff_fffc;
+/// A scan is reused for this many times its processor time, so scans take 5% of a core.
+const REUSE_FACTOR: u32 = 20;
+const MAX_AGE: Duration = Duration::from_secs(2);
+/// A file's time may be this much earlier than the write.
+const TICK: Duration = Duration::from_millis(10);
+
+static LAST_SCAN: Mutex<Option<Arc<Holders>>> = Mutex::new(None);
 
 pub struct Holders {
     /// Each descriptor as its process and its number.
-    open: HashMap<Id, Vec<(u32, u32)>>,
-    /// Processes that showed no descriptor: not dumpable, another user's, or with no main thread.
-    hidden: Vec<u32>,
-    /// Their users. Few callers ask, and it costs more than the scan.
-    hidden_users: OnceLock<HashSet<u32>>,
+    open: HashMap<Id, Vec<(Process, u32)>>,
+    /// Those of `open` that have no name any more.
+    deleted: Vec<Id>,
+    began: Time,
+    ended: Instant,
+    processor_time: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,105 +39,77 @@ pub struct Descriptor {
 }
 
 impl Holders {
-    pub fn scan() -> io::Result<Holders> {
-        let mut holders = Holders {
-            open: HashMap::new(),
-            hidden: Vec::new(),
-            hidden_users: OnceLock::new(),
-        };
-        for pid in numbers_in("/proc")? {
-            if pid != std::process::id() {
-                holders.inspect(pid)?;
-            }
+    /// A scan that began after the file's last change, or a very recent one that knows the file.
+    pub fn recent(file: &Stat) -> io::Result<Arc<Holders>> {
+        let mut last = LAST_SCAN.locked();
+        if let Some(scan) = &*last
+            && scan.serves(file)
+        {
+            return Ok(scan.clone());
         }
-        Ok(holders)
+        Ok(last.insert(Arc::new(Holders::scan()?)).clone())
     }
 
-    fn inspect(&mut self, pid: u32) -> io::Result<()> {
-        let descriptors = match numbers_in(&format!("/proc/{pid}/fd")) {
-            Err(error) if is_exhaustion(&error) => return Err(error),
-            listed => listed.unwrap_or_default(),
-        };
-        let mut is_inspected = false;
-        for fd in descriptors {
-            if let Ok(stat) = Stat::of_path(format!("/proc/{pid}/fd/{fd}").as_ref()) {
-                is_inspected = true;
-                if stat.kind == Type::File {
-                    self.open.entry(stat.id).or_default().push((pid, fd));
+    fn serves(&self, file: &Stat) -> bool {
+        let age = self.ended.elapsed();
+        let began_after = |time: Time| self.began > time.plus(TICK);
+        let is_new_file = file
+            .born
+            .is_some_and(|born| born <= Time::now() && !began_after(born));
+        if age >= MAX_AGE || is_new_file {
+            return false;
+        }
+        began_after(file.changed) || age < self.processor_time * REUSE_FACTOR
+    }
+
+    pub fn scan() -> io::Result<Holders> {
+        let processor_time = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from);
+        let (began, time_before) = (Time::now(), processor_time()?);
+        let mut open: HashMap<Id, Vec<(Process, u32)>> = HashMap::new();
+        let mut deleted = Vec::new();
+        for process in Process::others()? {
+            for fd in process.descriptors()? {
+                if let Ok(stat) = Stat::of_path(&process.descriptor_path(fd))
+                    && stat.kind == Type::File
+                {
+                    if stat.links == 0 && !open.contains_key(&stat.id) {
+                        deleted.push(stat.id);
+                    }
+                    open.entry(stat.id).or_default().push((process, fd));
                 }
             }
         }
-        if !is_inspected {
-            self.hidden.push(pid);
-        }
-        Ok(())
+        Ok(Holders {
+            open,
+            deleted,
+            began,
+            ended: Instant::now(),
+            processor_time: processor_time()? - time_before,
+        })
     }
 
     /// The descriptors on `file` that the scan found and that are still open.
     pub fn of(&self, file: Id) -> Vec<Descriptor> {
-        let known = self.open.get(&file).into_iter().flatten();
-        known
-            .filter_map(|&(pid, fd)| descriptor(pid, fd, file))
-            .collect()
+        let mut descriptors = Vec::new();
+        for &(process, fd) in self.open.get(&file).into_iter().flatten() {
+            if let Some((access, offset)) = process.descriptor_info(fd)
+                && Stat::of_path(&process.descriptor_path(fd)).is_ok_and(|stat| stat.id == file)
+            {
+                descriptors.push(Descriptor {
+                    process: process.pid,
+                    access,
+                    offset,
+                });
+            }
+        }
+        descriptors
     }
 
-    /// Whether a process that the scan could not look into may be writing to `file`. In a container
-    /// one always may. Root's own are left aside, or else the answer would never be no.
-    pub fn may_miss_a_writer(&self, file: &Stat) -> bool {
-        let may_write = |&user: &u32| user == file.uid || user != 0 && file.mode & 0o022 != 0;
-        let users = || self.hidden.iter().filter_map(|&pid| user_of(pid)).collect();
-        !sees_all() || self.hidden_users.get_or_init(users).iter().any(may_write)
+    /// Each file that is deleted but still open, with one process and its descriptor's number.
+    pub fn deleted(&self) -> impl Iterator<Item = (Id, Process, u32)> {
+        self.deleted.iter().map(|id| {
+            let (process, fd) = self.open[id][0];
+            (*id, process, fd)
+        })
     }
-}
-
-/// Whether no PID namespace lies outside ours. A mount of `/proc` that hides processes hides the
-/// first one too.
-fn sees_all() -> bool {
-    Stat::of_path(Path::new("/proc/self/ns/pid")).is_ok_and(|it| it.id.ino == FIRST_NAMESPACE)
-        && Path::new("/proc/1/status").exists()
-}
-
-/// `None` if it has ended.
-fn user_of(pid: u32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let has_ended = field(&status, "State")? == "Z" && field(&status, "Threads")? == "1";
-    field(&status, "Uid")?.parse().ok().filter(|_| !has_ended)
-}
-
-fn descriptor(pid: u32, fd: u32, file: Id) -> Option<Descriptor> {
-    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}")).ok()?;
-    let stat = Stat::of_path(format!("/proc/{pid}/fd/{fd}").as_ref()).ok()?;
-    let flags = i32::from_str_radix(field(&info, "flags")?, 8).ok()?;
-    let access = match flags {
-        _ if stat.id != file || flags & libc::O_PATH != 0 => return None,
-        _ if flags & libc::O_ACCMODE == libc::O_RDONLY => Access::Read,
-        _ if flags & libc::O_APPEND != 0 => Access::Append,
-        _ => Access::Write,
-    };
-    let offset = field(&info, "pos")?.parse().ok()?;
-    Some(Descriptor {
-        process: pid,
-        access,
-        offset,
-    })
-}
-
-/// The first word behind `name` in a file of `/proc`.
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let value = |line: &'a str| line.strip_prefix(name)?.strip_prefix(':');
-    text.lines().find_map(value)?.split_whitespace().next()
-}
-
-fn numbers_in(dir: &str) -> io::Result<Vec<u32>> {
-    let names = fs::read_dir(dir)?.map_while(Result::ok);
-    Ok(names
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect())
-}
-
-/// Such a failure says nothing of the process, and must not pass for "it holds nothing".
-fn is_exhaustion(error: &io::Error) -> bool {
-    let errno = error.raw_os_error().map(Errno::from_raw);
-    matches!(errno, Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM))
 }

@@ -1,5 +1,7 @@
-//! Finds out what a filesystem can do by trying it. An error number does not tell: NFS refuses
-//! every lease as if the file were open, and a call may be accepted but not carried out.
+//! Finds out what a filesystem can do, by trying it on a nameless file.
+//!
+//! That costs a few writes each minute, but an error number alone is not enough: NFS refuses every
+//! lease as if the file were open, and some filesystems accept a call and do nothing.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -8,6 +10,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::libc;
 use nix::sys::stat::Mode;
@@ -18,7 +21,7 @@ use crate::Locked;
 use crate::sys::{Dir, File, Id, PathFd, own_name};
 
 /// A device's number may pass to another filesystem, so an answer does not last for good.
-const VALID: Duration = Duration::from_secs(60);
+const MAX_ANSWER_AGE: Duration = Duration::from_secs(60);
 
 /// What this user can do on a filesystem.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -26,9 +29,6 @@ pub struct Abilities {
     pub leases: bool,
     pub holes: bool,
     pub collapse: bool,
-    /// [`File::punch_behind`] works, as it does from Linux 5.5 on.
-    #[serde(skip)]
-    pub holes_from_end: bool,
 }
 
 impl Abilities {
@@ -36,12 +36,12 @@ impl Abilities {
         Abilities::probe_in(&PathFd::at(dir)?.into_unlisted_dir())
     }
 
-    /// Those of the filesystem that holds `dir`.
+    /// The abilities of the filesystem that holds `dir`. Answers are cached.
     pub fn of(dir: &Dir) -> Abilities {
         static KNOWN: Mutex<BTreeMap<u64, (Instant, Abilities)>> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.locked();
         let last = known.get(&dir.id.dev).copied();
-        if let Some((_, abilities)) = last.filter(|(when, _)| when.elapsed() < VALID) {
+        if let Some((_, abilities)) = last.filter(|(when, _)| when.elapsed() < MAX_ANSWER_AGE) {
             return abilities;
         }
         match Abilities::probe_in(dir) {
@@ -49,17 +49,16 @@ impl Abilities {
                 known.insert(dir.id.dev, (Instant::now(), abilities));
                 abilities
             }
-            // A full volume or a closed directory takes no probe, and its logs must be bounded all
-            // the same. Then a call that fails has to tell.
-            Err(_) => last.map_or_else(
-                || Abilities {
+            // We cannot probe a full volume or a read-only directory, but must still bound its
+            // logs. So we assume the usual, and report a call that fails.
+            Err(_) => match last {
+                Some((_, abilities)) => abilities,
+                None => Abilities {
                     leases: !is_remote(dir),
                     holes: true,
                     collapse: false,
-                    holes_from_end: false,
                 },
-                |(_, abilities)| abilities,
-            ),
+            },
         }
     }
 
@@ -69,10 +68,17 @@ impl Abilities {
         let size = 3 * block;
         file.0.write_all_at(&vec![b'x'; size as usize], 0)?;
         let is_freed = |at: u64| file.read(at..at + 1).is_ok_and(|byte| byte == [0]);
+        let has_lease = match file.lease(libc::F_WRLCK) {
+            Ok(()) => true,
+            Err(
+                Errno::EAGAIN | Errno::EINVAL | Errno::EACCES | Errno::ENOSYS | Errno::EOPNOTSUPP,
+            ) => false,
+            // Any other failure is no proof that leases are missing.
+            Err(errno) => return Err(errno.into()),
+        };
         Ok(Abilities {
-            leases: file.lease(libc::F_WRLCK).is_ok() && !is_remote(dir),
+            leases: has_lease && !is_remote(dir),
             holes: file.punch(0..block).is_ok() && is_freed(0),
-            holes_from_end: file.punch_behind(block..2 * block, size).is_ok() && is_freed(block),
             collapse: file.collapse(block).is_ok() && file.stat()?.size == size - block,
         })
     }

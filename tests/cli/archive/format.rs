@@ -1,4 +1,4 @@
-//! Format 1 of the archive. A volume outlives an upgrade, so these bytes never change.
+//! The archive's formats. A volume outlives an upgrade, so what format 1 stored must always open.
 
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::time::UNIX_EPOCH;
@@ -41,7 +41,7 @@ fn fnv(text: &str) -> u64 {
     })
 }
 
-/// The cursor of `out/a.log`, once `lines(0..7)` has been cut to 100 bytes.
+/// The cursor of `out/a.log` in format 1, once `lines(0..7)` has been cut to 100 bytes.
 fn cursor(scratch: &Scratch) -> Value {
     let born = scratch.stat("out/a.log").created().ok();
     json!({
@@ -66,7 +66,7 @@ fn link(scratch: &Scratch) -> String {
 }
 
 #[test]
-fn it_is_written_so() {
+fn format_2_is_written_so() {
     let scratch = Scratch::new();
     scratch.write("out/a.log", lines(0..7));
     scratch.once(OUT).clean();
@@ -76,19 +76,29 @@ fn it_is_written_so() {
     let shape = time.replace(|c: char| c.is_ascii_digit(), "0");
     assert_eq!(shape, "00000000T000000.000000000Z");
     assert_eq!(scratch.list(log), ["0000000000000000.zst", "cursor"]);
-    let target = std::fs::read_link(scratch.path(link(&scratch))).unwrap();
-    assert_eq!(scratch.path("archive").join(target), scratch.path(log));
+    assert_eq!(
+        scratch.stat(link(&scratch)).ino(),
+        scratch.stat(format!("{log}/cursor")).ino()
+    );
 
     let read = |name: &str| std::fs::read(scratch.path(log).join(name)).unwrap();
     assert!(read("0000000000000000.zst").ends_with(&trailer(0, 32)));
     let stored = read("cursor");
     assert_eq!(stored[..8], [SKIPPABLE, &4088u32.to_le_bytes()].concat());
     let stored: Value = serde_json::from_slice(&stored[8..]).unwrap();
-    assert_eq!(stored, cursor(&scratch));
+    let mut expected = cursor(&scratch);
+    expected["log"] = log.strip_prefix("archive/").into();
+    assert_eq!(stored, expected);
 }
 
 #[test]
-fn it_is_read_and_carried_on() {
+fn format_1_is_read_and_carried_on() {
+    // The second link has the number of a device that the volume once was.
+    format_1_is_carried_on_with(link);
+    format_1_is_carried_on_with(|_| "archive/.tailbound-inode-fe10-12".into());
+}
+
+fn format_1_is_carried_on_with(link: fn(&Scratch) -> String) {
     let (scratch, name) = (Scratch::new(), "a.log@20260102T030405.000000006Z");
     scratch.write("out/a.log", bounded_lines(7, 100));
     let store = |file: &str, parts: &[&[u8]]| {

@@ -99,7 +99,7 @@ fn while_it_cannot_be_written_the_gap_is_marked_counted_and_a_finding() {
     let mut write = |numbers| {
         file.write_all(lines(numbers).as_bytes()).unwrap();
         daemon.settle();
-        assert!(allocated(&file) <= 2 * LIMIT as u64);
+        assert!(allocated(&file) <= most_after_hole(LIMIT));
     };
     write(0..10_000);
     scratch.sh("chmod -R a-w archive").ok();

@@ -26,7 +26,9 @@ fn once_closed_it_holds_what_compacting_the_whole_gives() {
     for more in ["", "--append-writers", "--archive-dir archive"] {
         let (scratch, mut random) = (Scratch::new(), Random(5));
         let mut file = writer(&scratch, "out/a.log");
-        let daemon = scratch.daemon(&format!("--output-dirs out {SETTINGS} {more}"));
+        let daemon = scratch.daemon(&format!(
+            "--output-dirs out --open-slack 0 {SETTINGS} {more}"
+        ));
         // What was read before a truncation has no part in the result.
         file.write_all(steps(&mut random, 5000).as_bytes()).unwrap();
         daemon.settle();
@@ -61,7 +63,8 @@ fn once_closed_it_holds_what_compacting_the_whole_gives() {
 fn a_restart_forgets_the_freed_head_unless_the_archive_has_it() {
     for (more, is_kept) in [("", false), ("--archive-dir archive", true)] {
         let (scratch, mut random) = (Scratch::new(), Random(6));
-        let settings = format!("--output-dirs out --compact --max-bytes 16Ki {more}");
+        let settings =
+            format!("--output-dirs out --open-slack 0 --compact --max-bytes 16Ki {more}");
         let mut file = writer(&scratch, "out/a.log");
         file.write_all(steps(&mut random, 5000).as_bytes()).unwrap();
         assert_eq!(scratch.once(&settings).actions(), ["free"]);
@@ -81,7 +84,7 @@ fn a_restart_forgets_the_freed_head_unless_the_archive_has_it() {
 #[test]
 fn memory_is_bounded_and_each_of_many_logs_keeps_its_first_error() {
     let (scratch, count) = (Scratch::new(), rounds(400, 900));
-    let content = steps(&mut Random(7), 8000);
+    let content = steps(&mut Random(7), 9000);
     let path = |number| format!("out/{number}.log");
     let open = |number| {
         let mut file = writer(&scratch, &path(number));
@@ -89,9 +92,13 @@ fn memory_is_bounded_and_each_of_many_logs_keeps_its_first_error() {
         file
     };
     let files: Vec<File> = (0..count).map(open).collect();
-    let daemon = scratch.daemon("--output-dirs out --compact --max-bytes 64Ki");
+    let daemon = scratch.daemon("--output-dirs out --open-slack 0 --compact --max-bytes 64Ki");
     daemon.settle();
-    assert!(files.iter().all(|file| allocated(file) <= 96 << 10));
+    assert!(
+        files
+            .iter()
+            .all(|file| allocated(file) <= most_after_hole(64 << 10))
+    );
     let held = daemon.process.figure("status", "RssAnon");
     assert!(held < 24 << 10, "{held} KiB");
     drop(files);

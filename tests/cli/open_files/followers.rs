@@ -5,8 +5,8 @@ use std::io::Write;
 
 use crate::support::*;
 
-const OUT: &str = "--output-dirs out --max-bytes 16Ki --append-writers";
-const FREED: u64 = 32 << 10;
+const OUT: &str = "--output-dirs out --max-bytes 16Ki --append-writers --open-slack 0";
+const FREED: u64 = 48 << 10;
 
 fn writer(scratch: &Scratch) -> File {
     let path = scratch.write("out/a.log", "");

@@ -7,13 +7,13 @@ use std::os::unix::fs::FileExt;
 use crate::support::*;
 
 const LIMIT: usize = 16 << 10;
-const OUT: &str = "--output-dirs out --max-bytes 16Ki";
+const OUT: &str = "--output-dirs out --max-bytes 16Ki --open-slack 0";
 
 #[test]
 fn a_writer_that_comes_back_to_its_own_offset_leaves_no_nuls_in_the_tail() {
     for (name, more) in [
         ("out/a.log", ""),
-        ("out/build", ""),
+        ("out/stderr", ""),
         ("out/a.log", "--compact"),
         ("out/a.log", "--archive-dir archive"),
     ] {
@@ -46,7 +46,7 @@ fn a_writer_that_comes_back_to_its_own_offset_leaves_no_nuls_in_the_tail() {
 
 #[test]
 fn a_writer_that_seeks_back_to_its_freed_header_is_reported_and_keeps_its_tail() {
-    for name in ["out/a.log", "out/build"] {
+    for name in ["out/a.log", "out/stderr"] {
         let scratch = Scratch::new();
         let path = scratch.write(name, "");
         let mut file = OpenOptions::new().write(true).open(path).unwrap();

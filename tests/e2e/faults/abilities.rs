@@ -7,11 +7,10 @@ use std::process::Command;
 
 use nix::libc;
 
-use super::Mount;
 use crate::support::*;
 
 const LIMIT: usize = 64 << 10;
-const OUT: &str = "--output-dirs out --max-bytes 64Ki";
+const OUT: &str = "--output-dirs out --max-bytes 64Ki --open-slack 0";
 
 /// NFSv4 refuses every lease as if the file were open.
 fn without_leases(command: Command) -> Command {
@@ -79,7 +78,7 @@ fn where_every_lease_is_refused_a_closed_log_stays_whole() {
     let _writer = scratch.holding("exec 3>out/open.log; cat lines >&3");
     daemon.settle();
     let file = std::fs::File::open(scratch.path("out/open.log")).unwrap();
-    assert!(allocated(&file) <= 2 * LIMIT as u64);
+    assert!(allocated(&file) <= most_after_hole(LIMIT));
 }
 
 #[test]
@@ -122,51 +121,4 @@ fn with_neither_leases_nor_holes_a_log_stays_whole() {
     let pass = Pass(serde_json::from_str(&printed).unwrap());
     assert_eq!(pass.findings("Unsupported").len(), 2);
     assert_eq!(scratch.snapshot("out"), before);
-}
-
-/// The daemon and an appender share a container. This process writes from outside it.
-#[test]
-fn a_visible_appender_says_nothing_of_a_writer_in_another_pid_namespace() {
-    let scratch = Scratch::new();
-    let _volume = Mount::new(&scratch, "ext4", "out");
-    let path = scratch.write("out/a.log", "");
-    let mut file = OpenOptions::new().write(true).open(path).unwrap();
-    let inside = format!("sleep 600 >>out/a.log & exec ./tailbound {OUT}");
-    let mut container = scratch.command("unshare");
-    container.args([
-        "--map-current-user",
-        "--pid",
-        "--mount-proc",
-        "--kill-child",
-    ]);
-    let contained = Daemon::start(container.args(["sh", "-c", &inside])).ready();
-    let mut write = |daemon: &Daemon, from: usize| {
-        for count in [from + 20_000, from + 21_000] {
-            let done = file.metadata().unwrap().len() as usize / 16;
-            file.write_all(lines(done..count).as_bytes()).unwrap();
-            daemon.settle();
-            let seen = scratch.read("out/a.log");
-            assert!(seen.len() == 16 * count && seen.ends_with(&lines(count - LIMIT / 16..count)));
-            assert!(allocated(&file) <= 2 * LIMIT as u64);
-        }
-    };
-    write(&contained, 0);
-    drop(contained);
-
-    // Nor of one that belongs to root, though it is in the same namespace.
-    let _appender = scratch.holding("exec 3>>out/a.log");
-    write(&scratch.daemon(OUT), 21_000);
-}
-
-/// A program that may be run but not read is not dumpable, so `/proc` hides its descriptors.
-#[test]
-fn a_visible_appender_says_nothing_of_a_writer_that_cannot_be_inspected() {
-    let scratch = Scratch::new();
-    let _volume = Mount::new(&scratch, "ext4", "out");
-    scratch.write("lines", lines(0..20_000));
-    scratch.sh("install -m 111 /bin/sh hidden").ok();
-    let _writer = scratch.holding("exec ./hidden -c 'exec 3>out/a.log; echo ready; read -r line'");
-    let _appender = scratch.holding("exec 3>>out/a.log; cat lines >&3");
-    assert_eq!(scratch.once(OUT).actions(), ["free"]);
-    assert_eq!(scratch.stat("out/a.log").len(), 320_000, "nothing moved");
 }

@@ -12,12 +12,10 @@ use super::{Mount, as_root};
 use crate::support::*;
 
 const LIMIT: usize = 16 << 10;
-const OUT: &str = "--output-dirs out --max-bytes 16Ki --archive-dir archive";
+const OUT: &str = "--output-dirs out --max-bytes 16Ki --archive-dir archive --open-slack 0";
 
 fn cat(scratch: &Scratch, path: &str) -> String {
-    scratch
-        .tailbound(&format!("cat --archive-dir archive {path}"))
-        .ok()
+    printed_log(&mut scratch.tailbound(&format!("cat --archive-dir archive {path}")))
 }
 
 fn writer(scratch: &Scratch, content: &str) -> File {
@@ -130,7 +128,7 @@ fn when_its_own_volume_is_full_the_log_stays_bounded() {
     for part in content.as_bytes().chunks(512 << 10) {
         file.write_all(part).unwrap();
         daemon.settle();
-        assert!(allocated(&file) <= 2 * LIMIT as u64);
+        assert!(allocated(&file) <= most_after_hole(LIMIT));
     }
     assert_eq!(daemon.findings("ArchiveGap").len(), 1);
     let (stored, gap) = (
@@ -153,7 +151,7 @@ fn on_the_volume_of_its_log_it_leaves_room_for_the_writer() {
         daemon.settle();
     }
     let mut cat = scratch.tailbound("cat --archive-dir out/archive out/a.log");
-    assert!(cat.ok().ends_with(&content.repeat(2)));
+    assert!(printed_log(&mut cat).ends_with(&content.repeat(2)));
     assert_eq!(daemon.metric("archive_gap_bytes_total"), 0.0);
 }
 
@@ -177,7 +175,7 @@ fn a_writer_that_outruns_it_leaves_a_gap_and_never_meets_a_full_volume() {
         }
     }
     daemon.settle();
-    assert!(allocated(&file) <= 2 * LIMIT as u64);
+    assert!(allocated(&file) <= most_after_hole(LIMIT));
     assert_eq!(daemon.findings("ArchiveGap").len(), 1);
     let gap = daemon.metric("archive_gap_bytes_total");
     assert!(cat(&scratch, "out/a.log").contains(&format!("at least {gap} bytes")));

@@ -2,14 +2,14 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::process::Stdio;
 
-use super::on_each_filesystem;
+use super::{Mount, as_root, on_each_filesystem};
 use crate::support::*;
 
 const LIMIT: usize = 64 << 10;
-const OUT: &str = "--output-dirs volume --max-bytes 64Ki";
+const OUT: &str = "--output-dirs volume --max-bytes 64Ki --open-slack 0";
 
 fn create(scratch: &Scratch, path: &str, append: bool) -> File {
     OpenOptions::new()
@@ -21,11 +21,14 @@ fn create(scratch: &Scratch, path: &str, append: bool) -> File {
         .unwrap()
 }
 
-/// A direct reader sees the size that was written: the notice, NULs, and the tail.
+/// A direct reader sees the size that was written: the notice, the start, NULs, and the tail.
 #[track_caller]
 fn assert_holed(seen: &str, written: usize) {
     assert_eq!(seen.len(), written);
-    assert!(seen.starts_with(NOTICE) && seen.matches('\0').count() >= written - 2 * LIMIT);
+    assert!(
+        seen.starts_with(NOTICE)
+            && seen.matches('\0').count() >= written - most_after_hole(LIMIT) as usize
+    );
     assert!(!seen[written - LIMIT..].contains('\0'));
 }
 
@@ -33,7 +36,7 @@ fn assert_holed(seen: &str, written: usize) {
 #[track_caller]
 fn assert_shrunk(seen: &str) {
     assert!(
-        seen.starts_with(NOTICE) && seen.len() <= 2 * LIMIT,
+        seen.starts_with(NOTICE) && seen.len() as u64 <= most_after_hole(LIMIT),
         "{} bytes",
         seen.len()
     );
@@ -41,15 +44,15 @@ fn assert_shrunk(seen: &str) {
 }
 
 #[test]
-fn a_plain_or_unseen_writer_gets_a_hole() {
+fn without_a_promise_any_writer_gets_a_hole() {
     on_each_filesystem(|scratch, _| {
         let daemon = scratch.daemon(OUT);
         assert_holed(
-            &open_file_case(scratch, &daemon, "volume/plain", false),
+            &open_file_case(scratch, &daemon, "volume/plain.log", false),
             4_000_000,
         );
         assert_holed(
-            &open_file_case(scratch, &daemon, "volume/unseen", true),
+            &open_file_case(scratch, &daemon, "volume/appended.log", true),
             4_000_000,
         );
     });
@@ -59,7 +62,7 @@ fn a_plain_or_unseen_writer_gets_a_hole() {
 fn a_promised_appender_shrinks_the_file_except_on_tmpfs() {
     on_each_filesystem(|scratch, filesystem| {
         let daemon = scratch.daemon(&format!("{OUT} --append-writers"));
-        let seen = open_file_case(scratch, &daemon, "volume/build", true);
+        let seen = open_file_case(scratch, &daemon, "volume/build.log", true);
         if filesystem == "tmpfs" {
             assert_holed(&seen, 4_000_000)
         } else {
@@ -69,10 +72,10 @@ fn a_promised_appender_shrinks_the_file_except_on_tmpfs() {
 }
 
 #[test]
-fn a_visible_writer_is_judged_by_its_flags_whatever_was_promised() {
+fn a_visible_writer_that_does_not_append_overrules_the_promise() {
     on_each_filesystem(|scratch, filesystem| {
-        for (redirect, promise) in [(">>", ""), (">", "--append-writers")] {
-            let daemon = scratch.daemon(&format!("{OUT} {promise}"));
+        for redirect in [">>", ">"] {
+            let daemon = scratch.daemon(&format!("{OUT} --append-writers"));
             let mut cat = scratch
                 .sh(&format!("exec cat {redirect} volume/a.log"))
                 .stdin(Stdio::piped())
@@ -138,7 +141,7 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
                     }
                 });
                 daemon.settle();
-                assert!(allocated(&file) <= 2 * LIMIT as u64);
+                assert!(allocated(&file) <= most_after_hole(LIMIT));
                 drop(file);
                 daemon.settle();
                 assert!(scratch.read("volume/a.log") == bounded_lines(COUNT, LIMIT));
@@ -158,17 +161,14 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
     });
 }
 
-/// The worst such writer: it starts again at the moment that it sees the daemon at work. The kernel
-/// leaves a window at a file's first restart. It is narrow, and a hit must be reported.
+/// The worst such writer: it starts again at the moment that it sees the daemon at work.
 #[test]
-fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
+fn a_writer_that_truncates_and_refills_never_gets_a_hole() {
     let (long, short, mut random) = (lines(0..20_000), lines(20_000..24_000), Random(3));
-    let (mut all_files, mut all_damaged) = (0, 0);
     on_each_filesystem(|scratch, _| {
         for (append, promise) in [(false, ""), (true, "--append-writers")] {
             let daemon = scratch.daemon(&format!("{OUT} {promise}"));
-            let (files, mut damaged) = (rounds(20, 200), 0);
-            for number in 0..files {
+            for number in 0..rounds(20, 200) {
                 let path = format!("volume/{number}.log");
                 let file = create(scratch, &path, append);
                 let refill = |content: &str| {
@@ -189,25 +189,41 @@ fn a_writer_that_truncates_and_refills_is_exposed_only_at_its_first_restart() {
                         refill(&short);
                     });
                     daemon.settle();
-                    if scratch.read(&path) != short {
-                        assert_eq!(round, 0, "{path}");
-                        damaged += 1;
-                    }
+                    assert!(scratch.read(&path) == short, "{path}, round {round}");
                 }
                 std::fs::remove_file(scratch.path(path)).unwrap();
             }
-            println!("append {append}: {damaged} of {files} first restarts damaged");
-            assert_eq!(
-                daemon.metric("errors_total{reason=\"DataLoss\"}"),
-                f64::from(damaged)
-            );
-            all_files += files;
-            all_damaged += damaged as usize;
+            assert!(daemon.metric("truncations_total") > 0.0);
+            assert_eq!(daemon.metric("errors_total{reason=\"DataLoss\"}"), 0.0);
         }
     });
-    // About 1% is usual, and 4% on a busy machine.
-    assert!(
-        all_damaged * 20 <= all_files,
-        "{all_damaged} of {all_files}"
-    );
+}
+
+/// At the defaults, 60 MB pass through one open log on a volume that is smaller than `OPEN_SLACK`.
+#[test]
+fn a_short_volume_overrides_the_slack_and_the_quiet_moment() {
+    let scratch = Scratch::new();
+    let _volume = Mount::new(&scratch, "tmpfs", "volume");
+    as_root(&scratch, "mount -o remount,size=12M volume");
+    let (daemon, part) = (scratch.daemon("--output-dirs volume"), lines(0..65_536));
+    let mut file = create(&scratch, "volume/a.log", true);
+    for _ in 0..60 {
+        file.write_all(part.as_bytes()).unwrap();
+        until("there is room again", || allocated(&file) <= 6 << 20);
+    }
+    drop(file);
+    daemon.settle();
+
+    // Each write ends a quiet moment before it is over, and all of them are within the slack.
+    for _ in 0..60 {
+        create(&scratch, "volume/b.log", true)
+            .write_all(part.as_bytes())
+            .unwrap();
+        until("there is room again", || {
+            create(&scratch, "volume/b.log", true)
+                .write_all(b"a line\n")
+                .unwrap();
+            scratch.stat("volume/b.log").blocks() * 512 <= 6 << 20
+        });
+    }
 }

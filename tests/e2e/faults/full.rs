@@ -10,7 +10,7 @@ use super::on_each_filesystem;
 use crate::support::*;
 
 const LIMIT: usize = 256 << 10;
-const OUT: &str = "--output-dirs volume/out --max-bytes 256Ki";
+const OUT: &str = "--output-dirs volume/out --max-bytes 256Ki --open-slack 0";
 
 /// Takes every free block. Some come free only after a sync.
 fn fill_blocks(scratch: &Scratch) {
@@ -67,7 +67,7 @@ fn text_is_bounded_without_a_free_block_or_inode() {
             (16_385, false),
             (100_000, false),
             (100_000, true),
-            (22_000, true),
+            (40_000, true),
         ] {
             let path = scratch.write("volume/out/a.log", lines(0..count));
             if is_freed {
@@ -108,7 +108,7 @@ fn a_writer_that_filled_the_volume_can_go_on() {
                 .actions(),
             ["free"]
         );
-        assert!(allocated(&file) <= 2 * LIMIT as u64);
+        assert!(allocated(&file) <= most_after_hole(LIMIT));
         file.write_all(lines(400_000..410_000).as_bytes()).unwrap();
         drop(file);
         once(scratch, OUT).clean();

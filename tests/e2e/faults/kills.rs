@@ -13,9 +13,9 @@ use super::Mount;
 use crate::support::*;
 
 const CHANGES: &str = "write,pwrite64,ftruncate,fallocate,ioctl,utimensat,unlinkat,renameat2,\
-    ?chmod,fchmod,fchmodat,?rename,?renameat,?symlink,symlinkat";
+    ?chmod,fchmod,fchmodat,?rename,?renameat,?symlink,symlinkat,linkat";
 const LIMIT: usize = 16 << 10;
-const OUT: &str = "--output-dirs out --max-bytes 16Ki";
+const OUT: &str = "--output-dirs out --max-bytes 16Ki --open-slack 0";
 
 /// A system call, and which call of it this is.
 type Step = (String, usize);
@@ -113,7 +113,7 @@ fn empty(scratch: &Scratch, dir: &str) {
         .for_each(|name| fs::remove_file(scratch.path(dir).join(name)).unwrap());
 }
 
-/// `make` writes `out/build`, which ends in `lines(..count)`. Its name does not mark it a log.
+/// `make` writes `out/stderr`, which ends in `lines(..count)`. It is judged by its content.
 fn text_survives(count: usize, make: impl Fn(&Scratch)) {
     let scratch = Scratch::new();
     scratch.mkdir("out");
@@ -125,12 +125,12 @@ fn text_survives(count: usize, make: impl Fn(&Scratch)) {
                 empty(&scratch, "out");
                 make(&scratch);
             },
-            || append(&scratch, "out/build", &lines(count..count + appended)),
+            || append(&scratch, "out/stderr", &lines(count..count + appended)),
             || {
-                assert!(scratch.tailbound("bound --max-bytes 16Ki out/build").ok() == expected);
+                assert!(scratch.tailbound("bound --max-bytes 16Ki out/stderr").ok() == expected);
                 scratch.once(OUT).clean();
-                assert!(scratch.read("out/build") == expected);
-                assert_eq!(scratch.list("out"), ["build"]);
+                assert!(scratch.read("out/stderr") == expected);
+                assert_eq!(scratch.list("out"), ["stderr"]);
             },
         );
     }
@@ -155,14 +155,14 @@ fn before_a_restart_with_a_higher_limit() {
 #[test]
 fn in_a_file_just_over_the_limit() {
     text_survives(1025, |scratch| {
-        _ = scratch.write("out/build", lines(0..1025))
+        _ = scratch.write("out/stderr", lines(0..1025))
     });
 }
 
 #[test]
 fn in_a_far_larger_file() {
     let content = lines(0..50_000);
-    text_survives(50_000, |scratch| _ = scratch.write("out/build", &content));
+    text_survives(50_000, |scratch| _ = scratch.write("out/stderr", &content));
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn in_a_file_whose_head_was_freed() {
     text_survives(10_000, |scratch| {
         let _writer = OpenOptions::new()
             .write(true)
-            .open(scratch.write("out/build", &content))
+            .open(scratch.write("out/stderr", &content))
             .unwrap();
         assert_eq!(scratch.once(OUT).actions(), ["free"]);
     });
@@ -183,13 +183,14 @@ fn in_a_file_with_a_hole_of_its_own() {
     text_survives(5000, |scratch| {
         let file = OpenOptions::new()
             .write(true)
-            .open(scratch.write("out/build", &content))
+            .open(scratch.write("out/stderr", &content))
             .unwrap();
         file.write_all_at(content.as_bytes(), 1 << 20).unwrap();
     });
 }
 
 #[test]
+#[ignore = "needs a loop device: LONG_TESTS=1"]
 fn while_the_head_of_an_open_file_is_freed() {
     let scratch = Scratch::new();
     let _volume = Mount::new(&scratch, "ext4", "out");
@@ -203,7 +204,7 @@ fn while_the_head_of_an_open_file_is_freed() {
             _ = writer.replace(
                 OpenOptions::new()
                     .append(true)
-                    .open(scratch.write("out/build", &content))
+                    .open(scratch.write("out/stderr", &content))
                     .ok(),
             )
         },
@@ -216,7 +217,7 @@ fn while_the_head_of_an_open_file_is_freed() {
         },
         || {
             scratch.once(&settings).clean();
-            assert!(scratch.read("out/build") == bounded_lines(1103, LIMIT));
+            assert!(scratch.read("out/stderr") == bounded_lines(1103, LIMIT));
         },
     );
 }
@@ -256,6 +257,55 @@ fn in_a_document() {
             },
         );
     }
+}
+
+#[test]
+fn in_a_document_or_compaction_that_is_then_moved_within_its_root() {
+    let scratch = Scratch::new();
+    // A root is mostly a mount of its own.
+    let _volume = Mount::new(&scratch, "tmpfs", "out");
+    let settings = format!("{OUT} --compact");
+    let document = json!({"exitCode": 1, "stdout": lines(0..5000)}).to_string();
+    let log = "Error: the first\n".to_owned() + &lines(0..5000);
+    for (content, from, to) in [
+        (&document, "out/status.json", "out/done/deep/status.json"),
+        (&document, "out/new/status.json", "out/status.json"),
+        (&log, "out/new/a.log", "out/done/b.log"),
+    ] {
+        let prepare = || {
+            scratch
+                .sh("find out -mindepth 1 -delete; mkdir -p out/done/deep")
+                .ok();
+            scratch.write(from, content);
+        };
+        prepare();
+        scratch.once(&settings).clean();
+        let expected = scratch.read(from);
+        Killer(&scratch, &settings).at_each_step(
+            false,
+            prepare,
+            || fs::rename(scratch.path(from), scratch.path(to)).unwrap(),
+            || {
+                scratch.once(&settings).clean();
+                assert!(scratch.read(to).trim() == expected.trim());
+                assert_eq!(scratch.sh("find out -type f").ok().trim(), to);
+            },
+        );
+    }
+}
+
+#[test]
+fn in_a_log_with_padding() {
+    let scratch = Scratch::new();
+    Killer(&scratch, OUT).at_each_step(
+        false,
+        || _ = scratch.write("out/a.log", lines(0..5000) + &"\0".repeat(100_000)),
+        || {},
+        || {
+            scratch.once(OUT).clean();
+            assert!(scratch.read("out/a.log") == bounded_lines(5000, LIMIT));
+        },
+    );
 }
 
 #[test]

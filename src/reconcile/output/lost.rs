@@ -1,0 +1,153 @@
+//! Follows a log that has lost its name. One that was deleted while it is written stays bounded.
+//! One that was moved away with a hole is rewritten once it is closed.
+//!
+//! We reach such a log through its [pin](super::pins), or through `/proc` if its writer is visible.
+//! No watch may cover it any more, so it is polled for as long as it is open.
+
+use std::ffi::CString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::job::{Job, Output, Place, unless_raced};
+use super::pins::{Pin, Rank, has_log_name};
+use super::{classify, log, look};
+use crate::bound::{Kind, Notice};
+use crate::error::{ErrorContext, Result};
+use crate::reconcile::{Cost, Trigger};
+use crate::sys::{Entry, Holders, InodeLock, OpenState, PathFd, Process, Stat, without_deleted};
+
+/// A look at this path checks every pin of its root. All deletions and moves share it, so that
+/// `rm -r` cannot fill the queue.
+pub const LOST_LOGS: &str = ".tailbound-lost";
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Call this before the look at one path, whether or not the path still exists.
+pub fn follow_lost_logs(cx: &Output, path: &Path) {
+    if path == LOST_LOGS {
+        return follow_all(cx, cx.files.pins.list(None));
+    }
+    let pins = cx.files.pins.list(Some(path));
+    // An event for a log that is gone: it may have been deleted before we could pin it.
+    if pins.is_empty()
+        && has_log_name(path, &cx.scope.policy(path, false))
+        && cx.root.stat_below(path).is_err()
+    {
+        cx.files.may_have_unpinned_log.store(true, Relaxed);
+        cx.agenda.sweep_soon();
+    }
+    follow_all(cx, pins);
+}
+
+/// A sweep's part of the work.
+pub fn sweep(cx: &Output) {
+    // A barrier must be quick, so it scans `/proc` only for a reason.
+    let has_reason = cx.files.may_have_unpinned_log.swap(false, Relaxed);
+    if (has_reason || cx.agenda.trigger != Trigger::Barrier)
+        && let Ok(holders) = Holders::scan()
+    {
+        for (id, process, fd) in holders.deleted() {
+            if id.dev == cx.root.id.dev
+                && !cx.files.pins.contains(id)
+                && let Some(path) = former_path(cx, process, fd)
+                && let Ok(node) = PathFd::at(&process.descriptor_path(fd))
+                && node.stat.id == id
+            {
+                cx.files
+                    .pins
+                    .insert(cx.scope, &path, Arc::new(node), Rank::Lost);
+            }
+        }
+    }
+    follow_all(cx, cx.files.pins.list(None));
+}
+
+/// The path that a deleted file had, if that was the path of a log in this root.
+fn former_path(cx: &Output, process: Process, fd: u32) -> Option<PathBuf> {
+    let theirs = without_deleted(std::fs::read_link(process.descriptor_path(fd)).ok()?);
+    let is_root =
+        |dir: &&Path| Stat::of_path(&process.view(dir)).is_ok_and(|it| it.id == cx.root.id);
+    let path = theirs
+        .strip_prefix(theirs.ancestors().skip(1).find(is_root)?)
+        .ok()?;
+    let is_skipped = path
+        .ancestors()
+        .any(|above| above != "" && cx.scope.is_skipped(above));
+    if is_skipped || !has_log_name(path, &cx.scope.policy(path, false)) {
+        return None;
+    }
+    Some(path.into())
+}
+
+fn follow_all(cx: &Output, pins: Vec<Pin>) {
+    for pin in pins {
+        let id = pin.node.stat.id;
+        if cx.root.stat_below(&pin.path).is_ok_and(|now| now.id == id) {
+            continue;
+        }
+        let place = cx
+            .reporter
+            .check(&pin.path, unfinished_place(cx, &pin).context("read it"));
+        cx.files.pins.resolve_lost(&pin, place.flatten().is_some());
+        let Some(place) = place.flatten() else {
+            cx.files.clear_excess(id);
+            continue;
+        };
+        if !cx.agenda.hand_off(&pin.path, Cost::Cut) {
+            cx.agenda.later(&pin.path, POLL_INTERVAL);
+            cx.reporter.check(&pin.path, bound(cx, &pin, place));
+        }
+    }
+}
+
+/// What has become of a file that is not at its path. `None` if it needs nothing more from us.
+fn unfinished_place(cx: &Output, pin: &Pin) -> io::Result<Option<Place>> {
+    let is_deleted = pin.node.restat()?.links == 0;
+    if !is_deleted && pin.rank < Rank::HasHole {
+        return Ok(None);
+    }
+    let Some(file) = unless_raced(pin.node.open_to_read())? else {
+        // It is being rewritten just now.
+        return Ok(Some(Place::Moved));
+    };
+    if is_deleted && file.writers_in(cx.root) == OpenState::Writers {
+        return Ok(Some(Place::Deleted));
+    }
+    if !is_deleted && Notice::leads_a_hole(&file.read(0..64)?) {
+        return Ok(Some(Place::Moved));
+    }
+    Ok(None)
+}
+
+fn bound(cx: &Output, pin: &Pin, place: Place) -> Result<()> {
+    let name = pin.path.file_name().unwrap_or_default().as_bytes();
+    let name = CString::new(name).unwrap_or_default();
+    let entry = Entry {
+        dir: cx.root,
+        name: &name,
+        path: &pin.path,
+    };
+    let policy = cx.scope.policy(&pin.path, false);
+    let stat = pin.node.restat().context("look at it")?;
+    if stat.size <= policy.max_bytes as u64 {
+        return Ok(());
+    }
+    let lock = InodeLock::to_change(cx.root, stat.id).context("claim it")?;
+    let (Some(_lock), Some(mut state)) = (lock, cx.files.take(&stat)) else {
+        look::await_turn(cx, entry);
+        return Ok(());
+    };
+    let opened = Job::open_pinned(cx, entry, pin.node.clone(), policy, &mut state)?;
+    let Some((mut job, file)) = opened else {
+        return Ok(());
+    };
+    job.place = place;
+    if classify::kind(&mut job, &file).context("read it")? == Kind::Text {
+        let end = log::reconcile(&mut job, file)?;
+        look::conclude(job, end)?;
+    }
+    Ok(())
+}
