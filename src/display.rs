@@ -1,11 +1,14 @@
-//! Names, times and sizes as people read them.
+//! Formats names, times and sizes for people.
+//!
+//! A file name can hold any bytes, so it is escaped. The result is safe to print and to log, but it
+//! cannot always be pasted into a shell.
 
 use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::time::SystemTime;
 
-/// A name on one line, with nothing that a terminal would obey. Different names stay different.
+/// A name on one line, with control characters escaped. Different names give different results.
 pub fn name(name: impl AsRef<OsStr>) -> String {
     bytes(name.as_ref().as_bytes())
 }
@@ -15,6 +18,7 @@ pub fn bytes(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
+            // These ranges are line separators, and marks that change the direction of text.
             if c.is_control()
                 || matches!(c, '\\' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
             {
@@ -35,13 +39,12 @@ pub fn time(time: SystemTime) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")]
-        .into_iter()
-        .find(|(shift, _)| bytes >> shift > 0)
-        .map_or_else(
-            || format!("{bytes} B"),
-            |(shift, unit)| format!("{:.2} {unit}", bytes as f64 / (1u64 << shift) as f64),
-        )
+    for (shift, unit) in [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")] {
+        if bytes >> shift > 0 {
+            return format!("{:.2} {unit}", bytes as f64 / (1u64 << shift) as f64);
+        }
+    }
+    format!("{bytes} B")
 }
 
 #[cfg(test)]

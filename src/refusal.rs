@@ -1,4 +1,7 @@
-//! Gives back its type to an API server's refusal that a client has flattened to text.
+//! Finds the reason of an API server's refusal in the text that a client printed.
+//!
+//! Clients and proxies each word a refusal in their own way, so this module is a list of known
+//! wordings. An unknown wording gives the reason `Unknown`, which is never retried.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -6,8 +9,8 @@ use serde_json::{Map, Value};
 use crate::bound::FieldPath;
 use crate::error::{Error, Reason};
 
-/// The server types only the last of these. gRPC's words cover a message that is too large for the
-/// API server to send, and one that is too large for an etcd with a lowered limit to receive.
+/// How the server says that a request is too large. Only the last comes with the code 413. The
+/// second is gRPC's: the API server cannot send the message, or etcd cannot receive it.
 const TOO_LARGE: [&str; 3] = [
     "etcdserver: request is too large",
     "message larger than max",
@@ -49,6 +52,7 @@ const BEFORE_LENGTH: [&str; 4] = [
     "should be at most ",
 ];
 
+/// Kubernetes' `Status` object, the body of a refusal.
 #[derive(Deserialize)]
 struct Status {
     kind: String,
@@ -61,17 +65,25 @@ struct Status {
     code: u16,
 }
 
-/// The refusal in a failed `Status` object, as `curl` prints it, also between headers and a code.
+/// The refusal in a `Status` object that curl printed. Headers may come before it, and a code after.
 pub fn from_status(reply: &str) -> Option<Error> {
     let mut line_starts = std::iter::once(0).chain(reply.match_indices('\n').map(|it| it.0 + 1));
-    let status = line_starts.find_map(|at| {
-        let body = Some(&reply[at..]).filter(|body| body.starts_with('{'))?;
-        let mut values = serde_json::Deserializer::from_str(body).into_iter::<Status>();
-        let status = values.next()?.ok()?;
-        (status.kind == "Status" && status.status == "Failure").then_some(status)
-    })?;
+    let status = line_starts.find_map(|at| failed_status(&reply[at..]))?;
     let reason = Reason::named(&status.reason).unwrap_or_else(|| by_code(status.code));
     Some(typed(Some(reason), status.message))
+}
+
+/// The `Status` that `text` starts with, if it reports a failure.
+fn failed_status(text: &str) -> Option<Status> {
+    if !text.starts_with('{') {
+        return None;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Status>();
+    let status = values.next()?.ok()?;
+    if status.kind != "Status" || status.status != "Failure" {
+        return None;
+    }
+    Some(status)
 }
 
 /// The refusal in what a client printed before it failed.
@@ -81,8 +93,8 @@ pub fn from_text(said: &str) -> Error {
     typed(stated, said.trim().to_owned())
 }
 
-/// Whether what a client printed is a refusal, although the client exited with 0. Plain curl does
-/// so, and so does any client at the start of a pipeline.
+/// Whether what a client printed is clearly a refusal, whatever its exit code. Plain curl exits
+/// with 0 after one, and so does a pipeline that starts with a client.
 pub fn is_stated(said: &str) -> bool {
     let is_complaint = |line: &str| {
         let starts = [
@@ -114,7 +126,9 @@ pub fn field_limits(message: &str) -> Vec<(FieldPath, usize)> {
             .split([' ', ',', ']', '\n'])
             .next()?;
         let before = &message[..at];
-        let before = (before.strip_suffix(": Too long: ")).or(before.strip_suffix(" in body "))?;
+        let before = before
+            .strip_suffix(": Too long: ")
+            .or(before.strip_suffix(" in body "))?;
         let path = before.rsplit([' ', '\n']).next()?;
         Some((FieldPath::parse(path.as_bytes()), limit.parse().ok()?))
     };
@@ -127,15 +141,17 @@ pub fn field_limits(message: &str) -> Vec<(FieldPath, usize)> {
 fn by_code(code: u16) -> Reason {
     match code {
         502 => Reason::ServiceUnavailable,
-        // Reasons of tailbound's own have these codes, and no server means those.
+        // tailbound uses these codes for reasons of its own, which a server cannot mean.
         424 | 501 | 507 => Reason::Unknown,
-        _ => (Reason::ALL.iter().copied())
+        _ => Reason::ALL
+            .iter()
+            .copied()
             .find(|reason| reason.code() == code)
             .unwrap_or(Reason::Unknown),
     }
 }
 
-/// The code that `text` starts with, if it says that nothing was stored.
+/// The HTTP status code that `text` starts with, if it is a redirect or an error.
 fn failure_code(text: &str) -> Option<u16> {
     let digits = text.split(|c: char| !c.is_ascii_digit()).next()?;
     digits.parse().ok().filter(|code| (300..600).contains(code))
@@ -152,36 +168,51 @@ fn http_code(said: &str) -> Option<u16> {
         return failure_code(header);
     }
     let said = said.trim();
-    let page = said.starts_with('<').then(|| said.to_ascii_lowercase());
-    let heading = page.as_ref().and_then(|page| {
-        ["<title>", "<h1>", "error code:"].iter().find_map(|tag| {
-            let text = page.split_once(tag)?.1.split('<').next()?.trim();
-            failure_code(text.trim_start_matches("error ")).or_else(|| phrase_code(text))
-        })
-    });
-    let last_line = said.lines().last()?;
-    let complaint = BEFORE_CODE.iter().find_map(|words| {
-        let is_own = last_line.len() < 400 && !last_line.contains(['"', '[']);
-        failure_code(last_line.split_once(words).filter(|_| is_own)?.1)
-    });
-    heading
-        .or(complaint)
+    page_code(said)
+        .or_else(|| complaint_code(said))
         .or_else(|| gateway_code(said))
         .or_else(|| phrase_code(said))
 }
 
-/// An API gateway answers with JSON of its own, such as `{"message":"Payload too large"}`.
+/// The code in the title or heading of a proxy's HTML error page.
+fn page_code(said: &str) -> Option<u16> {
+    if !said.starts_with('<') {
+        return None;
+    }
+    let page = said.to_ascii_lowercase();
+    ["<title>", "<h1>", "error code:"].iter().find_map(|tag| {
+        let text = page.split_once(tag)?.1.split('<').next()?.trim();
+        failure_code(text.trim_start_matches("error ")).or_else(|| phrase_code(text))
+    })
+}
+
+/// The code in a client's own last line, such as curl's `returned error: 413`.
+fn complaint_code(said: &str) -> Option<u16> {
+    let line = said.lines().last()?;
+    // A long line, or one with JSON in it, may be quoting the document.
+    if line.len() >= 400 || line.contains(['"', '[']) {
+        return None;
+    }
+    BEFORE_CODE
+        .iter()
+        .find_map(|words| failure_code(line.split_once(words)?.1))
+}
+
+/// The code in an API gateway's own JSON, such as `{"message":"Payload too large"}`.
 fn gateway_code(said: &str) -> Option<u16> {
     let reply: Map<String, Value> = serde_json::from_str(said).ok()?;
     let values = |keys: [&'static str; 3]| keys.into_iter().filter_map(|key| reply.get(key));
-    let words = || values(["message", "error", "title"]).filter_map(Value::as_str);
-    words().next().filter(|_| !reply.contains_key("kind"))?;
+    let messages = Vec::from_iter(values(["message", "error", "title"]).filter_map(Value::as_str));
+    // With a `kind` it is a Kubernetes object, and so a successful reply.
+    if messages.is_empty() || reply.contains_key("kind") {
+        return None;
+    }
     values(["code", "status", "statusCode"])
         .find_map(|code| failure_code(code.to_string().trim_matches('"')))
-        .or_else(|| words().find_map(phrase_code))
+        .or_else(|| messages.into_iter().find_map(phrase_code))
 }
 
-/// For a text that is one of the usual phrases, with or without its code.
+/// The code for a text that is one of [`PHRASES`]. A long phrase may have more words after it.
 fn phrase_code(text: &str) -> Option<u16> {
     let text = text[..text.floor_char_boundary(64)].to_ascii_lowercase();
     let text = text.trim_matches(|c: char| !c.is_ascii_alphabetic());
@@ -190,6 +221,7 @@ fn phrase_code(text: &str) -> Option<u16> {
     found.map(|(_, code)| *code)
 }
 
+/// The reason that one line of kubectl's output names.
 fn stated_reason(line: &str) -> Option<Reason> {
     if let Some((name, _)) = line
         .strip_prefix("Error from server (")
@@ -199,14 +231,19 @@ fn stated_reason(line: &str) -> Option<Reason> {
     }
     let is_invalid = (line.starts_with("The ") && line.contains(" is invalid"))
         || line.starts_with("error: ") && line.contains("\" is invalid");
-    let is_unauthorized = line.starts_with("error: You must be logged in");
-    is_invalid
-        .then_some(Reason::Invalid)
-        .or(is_unauthorized.then_some(Reason::Unauthorized))
+    if is_invalid {
+        return Some(Reason::Invalid);
+    }
+    if line.starts_with("error: You must be logged in") {
+        return Some(Reason::Unauthorized);
+    }
+    None
 }
 
+/// Makes the error, and recognises a refusal for size that came without its reason.
+///
 /// A message can quote the document, and the document can quote an earlier refusal. So a stated
-/// reason wins over the words, and of the words only the last few count.
+/// reason wins over the words, and only the last 200 bytes are searched for them.
 fn typed(stated: Option<Reason>, message: String) -> Error {
     let last_line = message.lines().last().unwrap_or_default();
     let ending = &last_line[last_line.ceil_char_boundary(last_line.len().saturating_sub(200))..];

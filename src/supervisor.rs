@@ -1,4 +1,7 @@
 //! Knows whether each thread of the daemon is alive and making progress.
+//!
+//! It only reports, through `/healthz`, and never restarts a thread. A stuck thread may hold locks,
+//! so the safe cure is that Kubernetes restarts the whole container.
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,11 +12,12 @@ use std::time::{Duration, Instant};
 use crate::Locked;
 
 /// A thread that is at work, and shows no progress for this long, is stuck.
-const STALL: Duration = Duration::from_secs(120);
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// The state of a thread that waits for work. It is later than any time, so it never stalls.
 const IDLE: u64 = u64::MAX;
 const ENDED: u64 = u64::MAX - 1;
 
-/// Its name, and `IDLE`, `ENDED` or the second of its last progress.
+/// A thread's name and state: `IDLE`, `ENDED`, or the uptime in seconds at its last progress.
 type Thread = (&'static str, Arc<AtomicU64>);
 
 #[derive(Clone)]
@@ -50,7 +54,7 @@ impl Supervisor {
         Ok(thread)
     }
 
-    /// For a thread that a library starts. If `start` succeeds, the thread owns the heartbeat.
+    /// Supervises a thread that a library starts. `start` must hand the heartbeat to that thread.
     pub fn adopt<T, E>(
         &self,
         name: &'static str,
@@ -69,7 +73,7 @@ impl Supervisor {
         }
     }
 
-    /// What is wrong with the first thread that is not well.
+    /// Describes the first thread that has ended or is stuck, if there is one.
     pub fn fault(&self) -> Option<String> {
         self.fault_at(self.started.elapsed())
     }
@@ -80,7 +84,7 @@ impl Supervisor {
             .iter()
             .find_map(|(name, state)| match state.load(Relaxed) {
                 ENDED => Some(format!("the {name} thread has ended")),
-                last if uptime.as_secs().saturating_sub(last) > STALL.as_secs() => {
+                last if uptime.as_secs().saturating_sub(last) > STALL_TIMEOUT.as_secs() => {
                     Some(format!("the {name} thread has stopped making progress"))
                 }
                 _ => None,
@@ -89,11 +93,12 @@ impl Supervisor {
 }
 
 impl Heartbeat {
+    /// Says that the thread has made progress.
     pub fn beat(&self) {
         self.state.store(self.started.elapsed().as_secs(), Relaxed);
     }
 
-    /// Until its next beat, the thread waits for work and cannot be stuck.
+    /// Says that the thread waits for work. Until its next beat it does not count as stuck.
     pub fn rest(&self) {
         self.state.store(IDLE, Relaxed);
     }
@@ -131,11 +136,16 @@ mod tests {
         let supervisor = Supervisor::new();
         assert!(supervisor.adopt("never", |_| Err::<(), ()>(())).is_err());
         let heartbeat = supervisor.adopt("one", Ok::<_, ()>).unwrap();
-        assert_eq!(supervisor.fault_at(STALL * 9), None);
+        assert_eq!(supervisor.fault_at(STALL_TIMEOUT * 9), None);
         heartbeat.beat();
-        assert_eq!(supervisor.fault_at(STALL), None);
-        assert!(supervisor.fault_at(STALL * 9).unwrap().contains("progress"));
+        assert_eq!(supervisor.fault_at(STALL_TIMEOUT), None);
+        assert!(
+            supervisor
+                .fault_at(STALL_TIMEOUT * 9)
+                .unwrap()
+                .contains("progress")
+        );
         heartbeat.rest();
-        assert_eq!(supervisor.fault_at(STALL * 9), None);
+        assert_eq!(supervisor.fault_at(STALL_TIMEOUT * 9), None);
     }
 }

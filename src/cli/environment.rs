@@ -1,4 +1,7 @@
-//! Gives the settings what they may not fetch themselves: variables, a file and the cwd.
+//! Reads what the settings need from outside: variables, rule files and the working directory.
+//!
+//! This is the only I/O behind the settings, and it happens once. A changed rule file takes effect
+//! at the next start.
 
 use std::io;
 use std::io::Read;
@@ -18,6 +21,7 @@ pub fn input() -> Input {
 }
 
 pub fn load(input: &Input) -> Settings {
+    // A deleted working directory has no path, but must not stop a shim.
     let cwd = std::env::current_dir().unwrap_or_else(|_| "/proc/self/cwd".into());
     Settings::load(input, &cwd)
 }

@@ -1,4 +1,7 @@
-//! Writes to stdout and stderr. Unlike `print!`, nothing here panics if the reader has gone.
+//! Writes to stdout and stderr.
+//!
+//! Unlike `print!`, nothing here panics if the reader has gone. A failed write to stdout is an
+//! error. A failed write to stderr is ignored, because there is nowhere left to report it.
 
 use std::io::Write;
 

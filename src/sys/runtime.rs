@@ -1,25 +1,30 @@
-//! Settings of this process itself: signals and the allocator.
+//! Settings of this process itself: signal handlers and the allocator.
+//!
+//! The allocator is tuned for a small idle daemon, and not for speed: all threads share one heap
+//! and its lock.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc;
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-/// The kernel sends SIGIO when someone opens a leased file, and by default that kills. The opener
-/// waits for the moment that the lease still lasts, so there is nothing to do.
+/// The kernel sends SIGIO when someone opens a file that we have leased, and by default that kills
+/// us. Our leases are short and the opener waits for their end, so the signal can be ignored.
 pub fn ignore_lease_breaks() {
     // SAFETY: ignoring a signal runs no code.
     let _ = unsafe { signal(Signal::SIGIO, SigHandler::SigIgn) };
 }
 
-/// PID 1 has no default action for a signal, so a command that may be PID 1 needs a handler.
+/// Handles SIGTERM and SIGINT. PID 1 ignores them by default, and any command may run as PID 1.
 fn on_sigterm(handler: extern "C" fn(i32)) {
     for kind in [Signal::SIGTERM, Signal::SIGINT] {
-        // SAFETY: both handlers below are async-signal-safe.
+        // SAFETY: the two callers in this file pass handlers that only call `_exit` or store an
+        // atomic. Both are async-signal-safe.
         let _ = unsafe { signal(kind, SigHandler::Handler(handler)) };
     }
 }
 
+/// Makes SIGTERM and SIGINT end the process at once, with a shell's exit code for that signal.
 pub fn exit_on_sigterm() {
     extern "C" fn exit(number: i32) {
         // SAFETY: `_exit` is async-signal-safe.
@@ -28,7 +33,7 @@ pub fn exit_on_sigterm() {
     on_sigterm(exit);
 }
 
-/// Returns a flag that SIGTERM sets.
+/// Returns a flag that SIGTERM and SIGINT set.
 pub fn stop_on_sigterm() -> &'static AtomicBool {
     static STOP: AtomicBool = AtomicBool::new(false);
     extern "C" fn stop(_: i32) {
@@ -38,15 +43,16 @@ pub fn stop_on_sigterm() -> &'static AtomicBool {
     &STOP
 }
 
-/// One heap for all threads, which [`release_memory`] can give back whole.
+/// Makes all threads share one heap, so that [`release_memory`] can return all that is free.
 pub fn tune_memory() {
-    // SAFETY: mallopt takes integers.
+    // SAFETY: mallopt takes no pointers, and locks the allocator itself.
     #[cfg(target_env = "gnu")]
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
 
+/// Returns the free pages of the heap to the kernel.
 pub fn release_memory() {
     // SAFETY: malloc_trim only returns free pages to the kernel.
     #[cfg(target_env = "gnu")]

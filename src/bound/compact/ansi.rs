@@ -1,4 +1,7 @@
-//! The end of the input as a terminal would leave it: no colour, no overwritten progress.
+//! Holds the end of the input as a terminal would show it: no colour, no overwritten progress.
+//!
+//! This is not a terminal emulator. Of all cursor movements it follows only a return to the first
+//! column, and it drops every other escape sequence.
 
 use super::marks::LONGEST_LINE;
 use crate::bound::{Budget, Notice};
@@ -11,7 +14,7 @@ enum State {
     Text,
     /// After `ESC`, and any intermediate bytes.
     Escape,
-    /// After `ESC [`. `home` holds while the parameters could mean the first column.
+    /// After `ESC [`. `home` is true while the parameters could still mean the first column.
     Control {
         home: bool,
     },
@@ -23,15 +26,15 @@ enum State {
 pub struct AnsiFilter {
     text: Vec<u8>,
     /// Where the line starts that has no newline yet.
-    open: usize,
+    line_start: usize,
     state: State,
     /// Carriage returns that overwrite the line if text follows, and stay if a newline does.
     returns: usize,
     /// Whether the cursor went back to the first column.
     home: bool,
-    /// In JSON a carriage return is white space.
+    /// Whether text can overwrite a line. Not in JSON, where a carriage return is white space.
     overwrites: bool,
-    /// How much of the end is held.
+    /// How many bytes of the end are held at least.
     hold: usize,
 }
 
@@ -39,7 +42,7 @@ impl AnsiFilter {
     pub fn new(budget: Budget) -> AnsiFilter {
         AnsiFilter {
             text: Vec::new(),
-            open: 0,
+            line_start: 0,
             state: State::Text,
             returns: 0,
             home: false,
@@ -48,27 +51,27 @@ impl AnsiFilter {
         }
     }
 
-    /// Takes a piece of bounded size, and hands `leave` whole lines that cannot be in the tail.
-    pub fn write(&mut self, mut bytes: &[u8], leave: impl FnOnce(&[u8])) {
+    /// Takes a piece of bounded size, and passes to `emit` the lines that are too old for the tail.
+    pub fn write(&mut self, mut bytes: &[u8], emit: impl FnOnce(&[u8])) {
         while let Some(&byte) = bytes.first() {
             let used = match self.state {
-                State::Text => self.plain(bytes),
-                _ => usize::from(self.escaped(byte)),
+                State::Text => self.take_text(bytes),
+                _ => usize::from(self.take_escape(byte)),
             };
             bytes = &bytes[used..];
         }
-        // Nothing ever shows the middle of a line this long, so the seam is never seen.
-        if self.text.len() - self.open > LONGEST_LINE + 2 * self.hold {
+        // Drop the middle of a very long line. Only its start and its end can ever be shown.
+        if self.text.len() - self.line_start > LONGEST_LINE + 2 * self.hold {
             self.text
-                .drain(self.open + LONGEST_LINE..self.text.len() - self.hold);
+                .drain(self.line_start + LONGEST_LINE..self.text.len() - self.hold);
         }
-        // The open line does not count towards what is held: it may yet be overwritten.
-        if self.open > self.hold * 3 / 2
-            && let Some(at) = memchr::memrchr(b'\n', &self.text[..self.open - self.hold])
+        // The unfinished line does not count towards `hold`, because it may still be overwritten.
+        if self.line_start > self.hold * 3 / 2
+            && let Some(at) = memchr::memrchr(b'\n', &self.text[..self.line_start - self.hold])
         {
-            leave(&self.text[..=at]);
+            emit(&self.text[..=at]);
             self.text.drain(..=at);
-            self.open -= at + 1;
+            self.line_start -= at + 1;
         }
     }
 
@@ -76,17 +79,18 @@ impl AnsiFilter {
         self.text.capacity()
     }
 
-    /// What has not left yet. It starts on a line.
+    /// The text that was not emitted. It begins at the start of a line.
     pub fn finish(mut self) -> Vec<u8> {
         self.text.resize(self.text.len() + self.returns, b'\r');
         self.text
     }
 
     /// Takes text up to and including the next control byte, and says how much that was.
-    fn plain(&mut self, bytes: &[u8]) -> usize {
-        let control = match self.overwrites {
-            true => memchr::memchr2(ESC, b'\r', bytes),
-            false => memchr::memchr(ESC, bytes),
+    fn take_text(&mut self, bytes: &[u8]) -> usize {
+        let control = if self.overwrites {
+            memchr::memchr2(ESC, b'\r', bytes)
+        } else {
+            memchr::memchr(ESC, bytes)
         };
         self.append(&bytes[..control.unwrap_or(bytes.len())]);
         let Some(at) = control else {
@@ -95,7 +99,7 @@ impl AnsiFilter {
         if bytes[at] == ESC {
             self.state = State::Escape;
         } else {
-            // A pseudo-terminal turns `\r\n` into `\r\r\n`. More than that says nothing.
+            // A pseudo-terminal turns `\r\n` into `\r\r\n`. More than two are not kept.
             self.returns = (self.returns + 1).min(2);
             self.home = true;
         }
@@ -106,22 +110,23 @@ impl AnsiFilter {
         match text.first() {
             None => return,
             Some(b'\n') => self.text.resize(self.text.len() + self.returns, b'\r'),
-            Some(_) if self.home => self.text.truncate(self.open),
+            Some(_) if self.home => self.text.truncate(self.line_start),
             Some(_) => {}
         }
         (self.returns, self.home) = (0, false);
         if let Some(at) = memchr::memrchr(b'\n', text) {
-            self.open = self.text.len() + at + 1;
+            self.line_start = self.text.len() + at + 1;
         }
         if self.text.capacity() - self.text.len() < text.len() {
-            // Doubling would waste most of a limit.
+            // Grow by an eighth. Doubling could waste as much memory as the limit.
             self.text.reserve_exact(text.len() + self.text.len() / 8);
         }
         self.text.extend_from_slice(text);
     }
 
-    /// Whether `byte` belongs to the sequence. A newline never does, so a broken one ends there.
-    fn escaped(&mut self, byte: u8) -> bool {
+    /// Takes one byte of an escape sequence, and says whether it belongs to the sequence. A newline
+    /// never does, so a broken sequence ends with its line.
+    fn take_escape(&mut self, byte: u8) -> bool {
         let (state, belongs) = match (self.state, byte) {
             (_, b'\n') => (State::Text, false),
             (_, ESC) => (State::Escape, true),

@@ -1,30 +1,36 @@
-//! Groups the kinds of error that differ only in a name, in one pass, after the log parser Drain.
+//! Groups the kinds of error that differ only in a name, in one pass, like the log parser Drain.
 //!
-//! No rule of spelling tells `user alice` from `disk full`, so the log itself is asked. As in
-//! Drain, a line is compared term by term with an earlier line of the same length, its model. An
-//! inverted index finds that model. Lines that differ from one model in the same places are a
-//! group, and a group grows large only if those places hold names.
+//! Spelling cannot tell a name (`user alice`) from a word (`disk full`), but variety can. Each line
+//! is compared term by term with an earlier line of the same length, its model. Lines that differ
+//! from one model in the same positions form a group. A group grows large only if those positions
+//! hold names.
 //!
-//! A group only decides who gets room first, so a wrong guess loses nothing while there is room.
+//! The grouping is a guess. It only decides which kind gets room first, so a wrong guess loses
+//! nothing while there is room for all.
 
 use rustc_hash::FxHashMap;
 
 use super::severity::Severity;
 use super::template::{COMPOUND, mix, terms};
 
-/// How many members of a group may be models. They may be errors with names of their own.
+/// How many members of a group may become models. A member may be another error that only looks
+/// like its model, and then it needs a group of its own.
 const MODELS_IN_A_GROUP: u32 = 64;
 /// About what a model, a group or an entry of the index takes in memory beside its terms.
 const OVERHEAD: usize = 32;
+/// The number of an empty group, which stands for no group.
+const NO_GROUP: u32 = 0;
+/// The group that takes all new kinds once there is no memory for more groups.
+const OVERFLOW_GROUP: u32 = 1;
 
-/// What a kind has that no line before it had.
+/// What is new in a kind, compared with all earlier lines. The most novel sorts first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum News {
+pub enum Novelty {
     /// Several words in a row, as a new message has.
     Phrase,
     /// Single words, which may be names.
     Word,
-    /// It puts known pieces together, as the same error from another host does.
+    /// Only known pieces, as in the same error from another host.
     #[default]
     Nothing,
 }
@@ -33,13 +39,13 @@ pub enum News {
 #[derive(Clone, Copy, Default)]
 pub struct Membership {
     group: u32,
-    /// A group that it is no more important than, since its model is a mere member of that.
-    crowd: u32,
+    /// The largest group that its model is in. A variant of a variant counts as part of that too.
+    parent_group: u32,
     /// In how many terms it differs from its model.
     differences: u32,
-    /// Whether it began its group.
+    /// Whether it is the first member of its group.
     first: bool,
-    pub news: News,
+    pub novelty: Novelty,
     /// The kind of its model, if they share half of their terms.
     pub relative: Option<u64>,
 }
@@ -54,17 +60,19 @@ struct Model {
 #[derive(Clone)]
 pub struct Clusters {
     models: Vec<Model>,
-    /// The first model that had a term in a place.
+    /// For each hash of a term and its position, the first model that had it.
     index: FxHashMap<u32, u32>,
-    /// By model and places of difference.
+    /// The number of each group, by a hash of its model and the positions that differ.
     groups: FxHashMap<u64, u32>,
-    /// How many kinds each group has. The first is no group, and the second takes any overflow.
+    /// How many kinds each group has, by its number.
     sizes: Vec<u32>,
     /// A Bloom filter of the pairs of terms that were neighbours.
     pairs: Vec<u64>,
-    /// What the models take, and may take. The groups may take as much again.
+    /// The memory that the models take.
     model_bytes: usize,
+    /// The memory that the models may take. The groups may take as much again.
     capacity: usize,
+    /// The terms of the line that is being added.
     terms: Vec<u32>,
 }
 
@@ -82,18 +90,21 @@ impl Clusters {
         }
     }
 
-    /// Places a new kind. A group with more than `flood` members teaches nothing more.
+    /// Puts a new kind into a group. Once a group has more than `flood` members, further ones are
+    /// only counted.
     pub fn add(&mut self, text: &[u8], kind: u64, severity: Severity, flood: u32) -> Membership {
         terms(text, &mut self.terms);
+        // Only lines with the same severity and the same number of terms are compared.
         let class = mix(severity as u64, self.terms.len() as u64);
-        // Of the models that share a term, the latest has the rarest one.
-        let models = places(class, &self.terms).filter_map(|place| self.index.get(&place));
+        // Of the models that share a term with this line, take the latest. The term that it shares
+        // appeared last, so it is probably the rarest.
+        let models = positions(class, &self.terms).filter_map(|position| self.index.get(&position));
         let mut member = match models.max() {
             Some(&model) => self.compare(model, flood),
             None => self.join(!class),
         };
         if self.size(member) <= flood {
-            member.news = self.learn_pairs(severity);
+            member.novelty = self.learn_pairs(severity);
             let early = self.sizes[member.group as usize] <= MODELS_IN_A_GROUP;
             if early && member.differences > 1 && self.model_bytes < self.capacity {
                 self.add_model(class, kind, member);
@@ -102,13 +113,14 @@ impl Clusters {
         member
     }
 
-    /// How many kinds are like this one. The first of a group stands alone.
+    /// How many kinds are like this one. A group's size does not count against its first member.
     pub fn size(&self, member: Membership) -> u32 {
         self.sizes[self.largest_group(member) as usize]
     }
 
-    /// The lower, the more likely it is an error of its own and no variant of another.
-    pub fn likeness(&self, member: Membership) -> u32 {
+    /// High for a kind in a large group that differs little from its model. Low for an error that
+    /// is probably not a variant of another.
+    pub fn similarity(&self, member: Membership) -> u32 {
         4 * self.size(member).min(1 << 24) / member.differences.max(1).pow(2)
     }
 
@@ -117,35 +129,43 @@ impl Clusters {
     }
 
     fn largest_group(&self, member: Membership) -> u32 {
-        let own = if member.first { 0 } else { member.group };
-        std::cmp::max_by_key(member.crowd, own, |&group| self.sizes[group as usize])
+        let own = if member.first { NO_GROUP } else { member.group };
+        std::cmp::max_by_key(member.parent_group, own, |&group| {
+            self.sizes[group as usize]
+        })
     }
 
+    /// Finds the group of the current line by comparing it with the model at `index`.
     fn compare(&mut self, index: u32, flood: u32) -> Membership {
         let model = &self.models[index as usize];
         let pairs = model.terms.iter().zip(&self.terms);
-        let places = pairs.fold(0_u64, |places, (a, b)| places << 1 | u64::from(a != b));
-        let differences = places.count_ones();
-        let relative = (2 * differences <= self.terms.len() as u32).then_some(model.kind);
-        let crowd = self.largest_group(model.membership);
-        // A variant of a flood makes no new group.
-        let member = if self.sizes[crowd as usize] > flood {
-            self.enter(crowd)
+        // One bit for each position in which they differ.
+        let positions = pairs.fold(0_u64, |positions, (a, b)| {
+            positions << 1 | u64::from(a != b)
+        });
+        let differences = positions.count_ones();
+        let shares_half = 2 * differences <= self.terms.len() as u32;
+        let relative = if shares_half { Some(model.kind) } else { None };
+        let parent_group = self.largest_group(model.membership);
+        // A variant of a member of a flood joins that flood.
+        let member = if self.sizes[parent_group as usize] > flood {
+            self.enter(parent_group)
         } else {
-            self.join(mix(index.into(), places))
+            self.join(mix(index.into(), positions))
         };
         Membership {
-            crowd,
+            parent_group,
             differences,
             relative,
             ..member
         }
     }
 
+    /// Enters the group with this key, which is created if it is new.
     fn join(&mut self, key: u64) -> Membership {
         let group = match self.groups.get(&key) {
             Some(&group) => group,
-            None if self.sizes.len() * OVERHEAD > self.capacity => 1,
+            None if self.sizes.len() * OVERHEAD > self.capacity => OVERFLOW_GROUP,
             None => {
                 self.sizes.push(0);
                 *self
@@ -170,8 +190,10 @@ impl Clusters {
 
     fn add_model(&mut self, class: u64, kind: u64, membership: Membership) {
         let known = self.index.len();
-        for place in places(class, &self.terms) {
-            self.index.entry(place).or_insert(self.models.len() as u32);
+        for position in positions(class, &self.terms) {
+            self.index
+                .entry(position)
+                .or_insert(self.models.len() as u32);
         }
         self.model_bytes += (self.index.len() - known + 6) * OVERHEAD / 2 + 4 * self.terms.len();
         self.models.push(Model {
@@ -181,8 +203,9 @@ impl Clusters {
         });
     }
 
-    /// A new word makes two new pairs, so more in a row are a phrase. All compounds count as one.
-    fn learn_pairs(&mut self, severity: Severity) -> News {
+    /// Records the pairs of neighbouring terms. One new word makes two new pairs, so more than two
+    /// in a row are a new phrase. All paths and compound names count as the same term.
+    fn learn_pairs(&mut self, severity: Severity) -> Novelty {
         self.pairs.resize(self.capacity / 64, 0);
         let (mut run, mut longest) = (0, 0);
         let mut previous = 0;
@@ -200,15 +223,15 @@ impl Clusters {
             previous = term;
         }
         match longest {
-            0 => News::Nothing,
-            1 | 2 => News::Word,
-            _ => News::Phrase,
+            0 => Novelty::Nothing,
+            1 | 2 => Novelty::Word,
+            _ => Novelty::Phrase,
         }
     }
 }
 
-/// A hash of each term with its place, in a line of that `class`.
-fn places(class: u64, terms: &[u32]) -> impl Iterator<Item = u32> {
-    let places = terms.iter().zip(0_u64..);
-    places.map(move |(&term, place)| mix(class, place << 32 | u64::from(term)) as u32)
+/// A hash of each term with its position, in a line of that `class`.
+fn positions(class: u64, terms: &[u32]) -> impl Iterator<Item = u32> {
+    let positions = terms.iter().zip(0_u64..);
+    positions.map(move |(&term, position)| mix(class, position << 32 | u64::from(term)) as u32)
 }

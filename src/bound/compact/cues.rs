@@ -1,4 +1,7 @@
-//! Finds the cues of a line: a lexer, whose rules run as one lazy DFA.
+//! Finds the cues in a line: the words and levels that `rules` lists.
+//!
+//! All rules run as one lazy DFA, so a line is scanned once however many rules there are. The price
+//! is a cache of up to 2 MiB for each thread that compacts.
 
 use std::cell::RefCell;
 use std::sync::LazyLock;
@@ -27,7 +30,7 @@ thread_local! {
     static STATES: RefCell<Cache> = RefCell::new(LEXER.create_cache());
 }
 
-/// Hands `each` the cues of a line that has its newline, from the left.
+/// Calls `each` with the cues of a line, from left to right. The line must have its newline.
 pub fn scan(line: &[u8], mut each: impl FnMut(Cue)) {
     STATES.with_borrow_mut(|states| {
         let mut input = Input::new(line);

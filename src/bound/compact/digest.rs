@@ -1,31 +1,34 @@
-//! The kinds of error and warning among the dropped lines, in a table of bounded size.
+//! Collects the kinds of error and warning among the dropped lines, one line for each kind.
+//!
+//! The table has a bounded size. When it is full, the kinds with the worst rank are forgotten, and
+//! a later kind is admitted only if it ranks better than those.
 
 use rustc_hash::FxHashMap;
 
-use super::cluster::{Clusters, Membership, News};
+use super::analyzer::{message, uncoloured};
+use super::cluster::{Clusters, Membership, Novelty};
 use super::queue::Line;
-use super::reader::{message, uncoloured};
 use super::severity::Severity;
 
 /// How many lines of context a kind may have.
 const CONTEXT_LINES: usize = 6;
-/// A group this large is not made by the messages that a program has in its source.
+/// A group of up to this many kinds is never a flood: a program may have that many similar messages.
 const LEAST_FLOOD: usize = 32;
 
-/// The first line of a kind, which counts the others.
+/// One kind: its first line, with the count of all its lines.
 #[derive(Clone)]
-pub struct Entry {
+pub struct KindEntry {
     pub line: Line,
     pub text: Box<[u8]>,
-    /// The lines of a trace or a hint below it, by number.
+    /// The lines of a trace or a hint below it, each with its line number.
     pub context: Vec<(u64, Box<[u8]>)>,
     member: Membership,
 }
 
-impl Entry {
+impl KindEntry {
     fn memory(&self) -> usize {
         let context = self.context.iter().map(|(_, text)| text.len() + 48);
-        size_of::<Entry>() + 32 + self.text.len() + context.sum::<usize>()
+        size_of::<KindEntry>() + 32 + self.text.len() + context.sum::<usize>()
     }
 }
 
@@ -33,32 +36,33 @@ impl Entry {
 pub enum Tier {
     Error,
     Warning,
-    /// The later members of a group that is too large for any digest.
+    /// A flood is a group with more kinds than the digest could show. This is any but its first.
     Flood,
 }
 
-/// The lowest gets room first. How often a kind came plays no part, so none crowds out a rare one.
+/// The lowest rank gets room first. How often a kind occurred is not part of it, so that a frequent
+/// error cannot push out a rare one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub tier: Tier,
-    news: News,
-    likeness: u32,
+    novelty: Novelty,
+    similarity: u32,
     severity: Option<Severity>,
 }
 
 impl Rank {
-    /// Whether it is likely to be no variant of another kind.
+    /// Whether it is probably a message of its own, and not a variant of another kind.
     pub fn is_distinct(self) -> bool {
-        self.news == News::Phrase || self.news == News::Word && self.likeness == 0
+        self.novelty == Novelty::Phrase || self.novelty == Novelty::Word && self.similarity == 0
     }
 }
 
-pub type Ranked<'a> = (Rank, &'a Entry);
+pub type Ranked<'a> = (Rank, &'a KindEntry);
 
 #[derive(Clone)]
 pub struct Digest {
     /// In the order of the input.
-    entries: Vec<Entry>,
+    entries: Vec<KindEntry>,
     by_kind: FxHashMap<u64, usize>,
     clusters: Clusters,
     /// The best rank that was ever evicted. A new kind must beat it, which keeps a flood cheap.
@@ -84,9 +88,9 @@ impl Digest {
 
     /// Takes the next dropped line.
     pub fn note(&mut self, line: Line, text: &[u8]) {
-        match line.reading.severity {
-            Some(severity) => self.trouble(line, text, severity),
-            None if self.collecting => self.context(line.number, text),
+        match line.analysis.severity {
+            Some(severity) => self.add_problem(line, text, severity),
+            None if self.collecting => self.add_context(line.number, text),
             None => return,
         }
         if self.bytes > self.limit * 3 / 2 + (256 << 10) {
@@ -94,61 +98,68 @@ impl Digest {
         }
     }
 
-    /// The next line did not follow the last one.
+    /// Says that there is a gap before the next line, so that line cannot be context.
     pub fn interrupt(&mut self) {
         self.collecting = false;
     }
 
     /// Best first, and then in the order of the input.
     pub fn ranked(&self) -> Vec<Ranked<'_>> {
-        let rank = |entry: &Entry| self.rank(entry.line, entry.member);
+        let rank = |entry: &KindEntry| self.rank(entry.line, entry.member);
         let mut ranked: Vec<_> = self.entries.iter().map(|it| (rank(it), it)).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked
     }
 
-    /// The kind that counts an entry that gets no room. Few that are alike may be unrelated.
-    pub fn relative(&self, entry: &Entry) -> Option<u64> {
-        let many = self.clusters.size(entry.member) > 4;
-        entry.member.relative.filter(|_| many)
+    /// The kind whose count includes this entry if the entry is not shown.
+    pub fn relative(&self, entry: &KindEntry) -> Option<u64> {
+        // A few similar kinds may be unrelated errors.
+        if self.clusters.size(entry.member) <= 4 {
+            return None;
+        }
+        entry.member.relative
     }
 
     pub fn memory(&self) -> usize {
         let spare = self.entries.capacity() - self.entries.len();
-        self.bytes + spare * size_of::<Entry>() + self.clusters.memory()
+        self.bytes + spare * size_of::<KindEntry>() + self.clusters.memory()
     }
 
-    /// How many lines like this one are too many for any digest.
-    fn flood(&self, line: Line) -> u32 {
+    /// The size above which a group of lines like this one is a flood.
+    fn flood_size(&self, line: Line) -> u32 {
         (self.limit * 3 / 4 / line.len).max(LEAST_FLOOD) as u32
     }
 
     fn rank(&self, line: Line, member: Membership) -> Rank {
-        let tier = match line.reading.is_error() {
-            _ if self.clusters.size(member) > self.flood(line) => Tier::Flood,
-            true => Tier::Error,
-            false => Tier::Warning,
+        let tier = if self.clusters.size(member) > self.flood_size(line) {
+            Tier::Flood
+        } else if line.analysis.is_error() {
+            Tier::Error
+        } else {
+            Tier::Warning
         };
         Rank {
             tier,
-            news: member.news,
-            likeness: self.clusters.likeness(member),
-            severity: line.reading.severity,
+            novelty: member.novelty,
+            similarity: self.clusters.similarity(member),
+            severity: line.analysis.severity,
         }
     }
 
-    fn trouble(&mut self, line: Line, text: &[u8], severity: Severity) {
+    fn add_problem(&mut self, line: Line, text: &[u8], severity: Severity) {
         self.collecting = false;
-        let kind = line.reading.kind;
+        let kind = line.analysis.kind;
         if self.count(Some(kind), line.count) {
             return;
         }
-        let member = self.clusters.add(text, kind, severity, self.flood(line));
+        let member = self
+            .clusters
+            .add(text, kind, severity, self.flood_size(line));
         if self.cutoff.is_some_and(|it| self.rank(line, member) >= it) {
             self.count(member.relative, line.count);
             return;
         }
-        let entry = Entry {
+        let entry = KindEntry {
             line,
             text: text.into(),
             context: Vec::new(),
@@ -160,7 +171,7 @@ impl Digest {
         self.collecting = true;
     }
 
-    /// Counts `more` lines with `kind`, and says whether that is in the table.
+    /// Adds `more` to the count of `kind`. Returns false if that kind is not in the table.
     fn count(&mut self, kind: Option<u64>, more: u64) -> bool {
         let Some(&index) = kind.and_then(|kind| self.by_kind.get(&kind)) else {
             return false;
@@ -170,7 +181,7 @@ impl Digest {
         true
     }
 
-    fn context(&mut self, number: u64, text: &[u8]) {
+    fn add_context(&mut self, number: u64, text: &[u8]) {
         let Some(entry) = self.entries.last_mut() else {
             return;
         };
@@ -189,10 +200,14 @@ impl Digest {
         }
     }
 
-    /// Frees a quarter of the table: context first if that is most of it, or else the worst kinds.
+    /// Frees at least a quarter of the table. The best entries stay whole, the next lose their
+    /// context, and the worst are removed.
     fn evict(&mut self) {
         let room = self.bytes * 3 / 4;
-        let mut order: Vec<_> = (self.entries.iter().enumerate())
+        let mut order: Vec<_> = self
+            .entries
+            .iter()
+            .enumerate()
             .map(|(index, entry)| (self.rank(entry.line, entry.member), index))
             .collect();
         order.sort_unstable();
@@ -214,28 +229,47 @@ impl Digest {
         }
         let mut evicted = evicted.into_iter();
         self.entries.retain(|_| evicted.next() == Some(false));
-        let kinds = self.entries.iter().map(|entry| entry.line.reading.kind);
+        let kinds = self.entries.iter().map(|entry| entry.line.analysis.kind);
         self.by_kind = kinds.zip(0..).collect();
         self.collecting = false;
     }
 }
 
-/// Whether `line` carries on from the line `above`, as a trace or an explanation does.
+/// How a line of a stack trace, or of a hint below an error, begins.
+#[rustfmt::skip]
+const CONTEXT_STARTS: [&str; 14] = [
+    " ", "\t", "goroutine ", "[signal ", "created by ", "stack backtrace", "Caused by", "caused by",
+    "note:", "help:", "hint:", "* ", "- ", "Require stack:",
+];
+
+/// Whether `line` continues the line `above`, as a stack trace or an explanation does.
 fn continues(above: &[u8], line: &[u8]) -> bool {
-    const OPENINGS: &str = " |\t|goroutine |[signal |created by |stack backtrace|Caused by|\
-                            caused by|note:|help:|hint:|* |- |Require stack:";
     let text = line.trim_ascii_end();
+    if CONTEXT_STARTS
+        .iter()
+        .any(|start| text.starts_with(start.as_bytes()))
+    {
+        return true;
+    }
+    // A Java frame and kapp's reason, which may stand behind a time.
     let start = &text[..text.len().min(64)];
-    let has = |part: &[u8; 4]| start.windows(4).any(|window| window == part);
-    let go_frame = text.ends_with(b")")
-        && (text.split(|&byte| byte == b'(').next()).is_some_and(|name| !name.contains(&b' '));
+    if start.windows(4).any(|at| at == b"\tat " || at == b"  ^ ") {
+        return true;
+    }
+    // A compiler that quotes the source, as in `12 | let x`.
+    if text
+        .iter()
+        .find(|byte| !byte.is_ascii_digit() && **byte != b' ')
+        == Some(&b'|')
+    {
+        return true;
+    }
     let is_time = |at: &[u8]| matches!(at, [b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']);
-    let new_record = text.starts_with(b"{") || start.windows(5).any(is_time);
-    OPENINGS.as_bytes().split(|&byte| byte == b'|').any(|opening| text.starts_with(opening))
-        // Behind a time: a Java frame, and kapp's reason.
-        || has(b"\tat ")
-        || has(b"  ^ ")
-        // A compiler's quotation of the source.
-        || text.iter().find(|byte| !byte.is_ascii_digit() && **byte != b' ') == Some(&b'|')
-        || !new_record && (go_frame || above.trim_ascii_end().ends_with(b":"))
+    let is_new_record = text.starts_with(b"{") || start.windows(5).any(is_time);
+    if is_new_record {
+        return false;
+    }
+    let function = text.split(|&byte| byte == b'(').next().unwrap_or_default();
+    let is_go_frame = text.ends_with(b")") && !function.contains(&b' ');
+    is_go_frame || above.trim_ascii_end().ends_with(b":")
 }

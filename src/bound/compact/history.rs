@@ -1,12 +1,15 @@
-//! All that lies before the word-for-word tail: lines pass through the repeats to the digest.
+//! Takes all lines before the tail, and passes them through the repeats to the digest.
+//!
+//! The input may itself be the result of a compaction. Its marks are then read back as counts, and
+//! not kept as lines. So a line of the program that looks exactly like a mark is taken for one.
 
 use std::borrow::Cow;
 
+use super::analyzer::Analyzer;
 use super::digest::Digest;
-use super::failure::{Failure, Window};
-use super::marks::{LONGEST_LINE, Mark, Tally, clip};
+use super::failure::{Failure, FailureWindow};
+use super::marks::{Amount, LONGEST_LINE, Mark, clip};
 use super::queue::{Line, lines, terminated};
-use super::reader::Reader;
 use super::repeats::Repeats;
 use crate::bound::{Budget, Notice};
 
@@ -16,18 +19,19 @@ pub struct History {
     pub digest: Digest,
     /// The number of the next line. Marks have numbers too.
     pub number: u64,
-    /// Real lines that were pushed.
+    /// How many lines were pushed, without marks.
     pub lines: u64,
     /// Bytes of the marks of an earlier compaction.
     pub mark_bytes: u64,
     /// What an earlier compaction dropped.
-    pub carried: Tally,
+    pub carried: Amount,
     /// Whether the input had lost its head, with no summary to say how much.
-    pub headless: bool,
+    pub is_total_unknown: bool,
+    /// Whether the lines now come from the digest of an earlier compaction.
     in_old_digest: bool,
     budget: Budget,
-    reader: Reader,
-    window: Window,
+    analyzer: Analyzer,
+    window: FailureWindow,
 }
 
 impl History {
@@ -38,12 +42,12 @@ impl History {
             number: 0,
             lines: 0,
             mark_bytes: 0,
-            carried: Tally::default(),
-            headless: false,
+            carried: Amount::default(),
+            is_total_unknown: false,
             in_old_digest: false,
             budget,
-            reader: Reader::default(),
-            window: Window::default(),
+            analyzer: Analyzer::default(),
+            window: FailureWindow::default(),
         }
     }
 
@@ -52,8 +56,13 @@ impl History {
         LONGEST_LINE.min(self.budget.limit / 2)
     }
 
-    pub fn is_trouble(&mut self, text: &[u8]) -> bool {
-        self.read(self.number, text).0.reading.severity.is_some()
+    /// Whether a line is an error or a warning. The line also enters the failure window.
+    pub fn is_problem(&mut self, text: &[u8]) -> bool {
+        self.analyze(self.number, text)
+            .0
+            .analysis
+            .severity
+            .is_some()
     }
 
     /// Takes the next line, with its newline.
@@ -67,7 +76,7 @@ impl History {
         if self.in_old_digest {
             self.repeats.interrupt();
         }
-        let (line, text) = self.read(self.number - 1, text);
+        let (line, text) = self.analyze(self.number - 1, text);
         self.repeats.push(line, &text);
         // The tail has a quarter of the limit, so more than the rest is never shown.
         let most = (self.budget.limit * 3 / 4).max(32 << 10);
@@ -76,15 +85,15 @@ impl History {
         }
     }
 
-    /// The last failure of the input, of which `rest` is all that was not pushed.
+    /// The last failure of the input. `rest` is the end of the input, which was not pushed.
     pub fn failure(&mut self, rest: &[u8]) -> Failure {
         for (text, number) in lines(rest).zip(self.number..) {
-            self.read(number, &terminated(text));
+            self.analyze(number, &terminated(text));
         }
         std::mem::take(&mut self.window).finish(self.number, self.budget)
     }
 
-    /// Moves a line from the repeats to the digest, if there is one.
+    /// Moves the oldest line of the repeats to the digest. Returns false if there is none.
     #[inline(always)]
     pub fn drop_oldest(&mut self) -> bool {
         let Some((line, text)) = self.repeats.pop() else {
@@ -95,7 +104,7 @@ impl History {
     }
 
     /// The number of the first line that was not dropped.
-    pub fn dropped(&self) -> u64 {
+    pub fn first_kept(&self) -> u64 {
         let oldest = self.repeats.queue.lines.front();
         oldest.map_or(self.number, |line| line.number)
     }
@@ -104,21 +113,23 @@ impl History {
         self.window.memory() + self.repeats.queue.memory() + self.digest.memory()
     }
 
-    fn read<'a>(&mut self, number: u64, text: &'a [u8]) -> (Line, Cow<'a, [u8]>) {
+    /// Clips and analyzes a line, and passes it to the failure window.
+    fn analyze<'a>(&mut self, number: u64, text: &'a [u8]) -> (Line, Cow<'a, [u8]>) {
         let text = clip(text, self.width(), self.budget.notice);
         let line = Line {
             number,
             count: 1,
-            reading: self.reader.read(&text),
+            analysis: self.analyzer.analyze(&text),
             len: text.len(),
         };
         self.window.push(line, &text);
         (line, text)
     }
 
+    /// If the line is a notice or a mark of an earlier cut, applies it and returns true.
     fn take_mark(&mut self, line: &[u8]) -> bool {
         if self.number == 1 && Notice::leading(line).is_some() {
-            self.headless = true;
+            self.is_total_unknown = true;
             return true;
         }
         match Mark::parse(line, self.in_old_digest) {
@@ -132,10 +143,10 @@ impl History {
                 digest,
             }) => {
                 self.carried = self.carried.plus(dropped);
-                self.headless = at_least || self.headless && self.lines > 0;
+                self.is_total_unknown = at_least || self.is_total_unknown && self.lines > 0;
                 self.in_old_digest = digest;
             }
-            // The lines of a digest were never neighbours, so they are no repeats.
+            // The lines of a digest were not neighbours in the input, so they must not be folded.
             Some(Mark::DigestEnd) => {
                 while self.drop_oldest() {}
                 self.repeats.interrupt();

@@ -1,12 +1,13 @@
-//! Shares the limit among the digest, the repeats and the tail, once the input is over.
+//! Divides the limit among the digest, the repeats and the tail, once the input has ended.
 //!
-//! The tail starts as large as it could be and gives way only as far as needed: first its older
-//! lines are folded into the repeats, and then the oldest of those go to the digest.
+//! The tail starts as large as possible, and shrinks only as far as the digest needs: its older
+//! lines move to the repeats, and the oldest of those to the digest. Each move can change the
+//! digest, so the digest is chosen several times.
 
 use super::excerpt::Excerpt;
 use super::failure::Failure;
 use super::history::History;
-use super::marks::{Mark, Tally};
+use super::marks::{Amount, Mark};
 use super::queue::{lines, terminated};
 use crate::bound::{Budget, Notice};
 
@@ -17,8 +18,8 @@ pub struct Layout<'a> {
     /// The lines that are still word for word, and their cost.
     tail: &'a [u8],
     tail_cost: usize,
-    /// The length of the fewest whole lines that take a quarter of the limit.
-    least: usize,
+    /// The length of the shortest tail: the fewest whole lines that take a quarter of the limit.
+    least_tail: usize,
     /// The limit, less the notice and the marks around the digest.
     room: usize,
     /// The size of the input.
@@ -37,23 +38,27 @@ impl<'a> Layout<'a> {
             failure: Failure::default(),
             tail: end,
             tail_cost: budget.measure.cost(end),
-            least: end.len() - start,
+            least_tail: end.len() - start,
             room: 0,
             bytes,
         }
     }
 
     pub fn finish(mut self) -> Vec<u8> {
-        self.take_up_earlier_result();
+        self.absorb_earlier_marks();
         while self.tail_cost > self.budget.limit && self.fold_line() {}
         self.failure = self.history.failure(self.tail);
         self.room = self.budget.room().saturating_sub(self.frame_cost());
-        let excerpt = (self.give_way()).unwrap_or_else(|wanted| self.squeeze(wanted));
+        let excerpt = match self.make_room() {
+            Ok(excerpt) => excerpt,
+            Err(wanted) => self.fit_with_least_tail(wanted),
+        };
         self.write(excerpt)
     }
 
-    /// Reads the marks of an earlier compaction, which would otherwise pile up in the tail.
-    fn take_up_earlier_result(&mut self) {
+    /// Moves all lines up to the last mark of an earlier compaction out of the tail. Otherwise the
+    /// marks of every cut would pile up there.
+    fn absorb_earlier_marks(&mut self) {
         let (mut left, mut after_marks) = (self.tail.len(), self.tail.len());
         for (index, line) in lines(self.tail).enumerate() {
             left -= line.len();
@@ -65,14 +70,14 @@ impl<'a> Layout<'a> {
         while self.tail.len() > after_marks && self.fold_line() {}
     }
 
-    /// Moves the tail's first line to the repeats, unless the tail is at its least.
+    /// Moves the tail's first line to the repeats. Returns false if the tail may not get shorter.
     fn fold_line(&mut self) -> bool {
-        let may = self.tail.len() > self.least;
-        if may {
-            let line = self.take_line();
-            self.history.push(line);
+        if self.tail.len() <= self.least_tail {
+            return false;
         }
-        may
+        let line = self.take_line();
+        self.history.push(line);
+        true
     }
 
     fn take_line(&mut self) -> &'a [u8] {
@@ -91,18 +96,20 @@ impl<'a> Layout<'a> {
     }
 
     fn excerpt(&self, room: usize) -> Excerpt {
-        let end = self.history.dropped();
+        let end = self.history.first_kept();
         Excerpt::new(&self.history.digest, &self.failure, end, self.budget, room)
     }
 
-    /// The most that the digest may cost. A character that is not split may add to the tail.
+    /// The most that the digest may cost. The tail may need 6 bytes more than its quarter, so that
+    /// no character is split.
     fn digest_room(&self) -> usize {
         self.room.saturating_sub(self.budget.limit / 4 + 6)
     }
 
-    /// Shortens the tail and the repeats until the digest fits, or says what that wanted.
-    fn give_way(&mut self) -> Result<Excerpt, usize> {
-        // What is dropped may add to the digest. The steps grow, so that this ends soon.
+    /// Shortens the tail and the repeats until the digest fits. If it cannot, the error is the
+    /// cost of the digest.
+    fn make_room(&mut self) -> Result<Excerpt, usize> {
+        // Dropped lines may enlarge the digest, so this repeats.
         let mut round = 0_u32;
         loop {
             let excerpt = self.excerpt(self.digest_room());
@@ -113,8 +120,12 @@ impl<'a> Layout<'a> {
             if !over(self, 0) {
                 return Ok(excerpt);
             }
-            let extra =
-                (self.budget.limit >> 12_u32.saturating_sub(round).max(5)) * usize::from(round > 1);
+            // From the third round on, free more than is needed, so that the loop ends soon. The
+            // extra doubles in each round, up to 1/32 of the limit.
+            let extra = match round {
+                0 | 1 => 0,
+                _ => self.budget.limit >> 12_u32.saturating_sub(round).max(5),
+            };
             let mut moved = false;
             while over(self, extra) && (self.fold_line() || self.history.drop_oldest()) {
                 moved = true;
@@ -126,19 +137,19 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The repeats are gone, and the digest and the least tail are still too much together.
-    fn squeeze(&mut self, wanted: usize) -> Excerpt {
+    /// For when the repeats are gone, and the digest and the shortest tail still do not fit together.
+    fn fit_with_least_tail(&mut self, wanted: usize) -> Excerpt {
         let limit = self.budget.limit;
         match self.budget.notice {
             Notice::Text if self.tail_cost > self.room.min(limit * 3 / 8) => {
                 self.split_line(wanted)
             }
             Notice::JsonLines if self.tail_cost > self.room => {
-                // Part of a line is no JSON, so the line is clipped like any in the repeats.
+                // Half a line is not valid JSON, so the whole line moves to the repeats, which clip it.
                 let line = self.take_line();
                 self.history.push(&terminated(line));
-                self.least = self.tail.len();
-                if let Ok(excerpt) = self.give_way() {
+                self.least_tail = self.tail.len();
+                if let Ok(excerpt) = self.make_room() {
                     return excerpt;
                 }
             }
@@ -150,7 +161,7 @@ impl<'a> Layout<'a> {
     /// Starts the tail inside its long first line, whose start counts as a dropped line.
     fn split_line(&mut self, mut wanted: usize) {
         let line = lines(self.tail).next().unwrap_or_default();
-        if self.history.is_trouble(line) {
+        if self.history.is_problem(line) {
             wanted += self.history.width() + 1;
         }
         let room = self.room - wanted.min(self.digest_room());
@@ -161,10 +172,10 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// What the input held, and what it says was dropped before.
-    fn total(&self) -> Tally {
-        let input = Tally {
-            lines: self.history.lines + Tally::of_lines(self.tail).lines,
+    /// The size of the input, plus what its own marks say was dropped before.
+    fn total(&self) -> Amount {
+        let input = Amount {
+            lines: self.history.lines + Amount::of_lines(self.tail).lines,
             bytes: self.bytes - self.history.mark_bytes,
         };
         input.plus(self.history.carried)
@@ -174,7 +185,7 @@ impl<'a> Layout<'a> {
     fn frame_cost(&self) -> usize {
         let summary = Mark::Summary {
             dropped: self.total(),
-            at_least: self.history.headless,
+            at_least: self.history.is_total_unknown,
             digest: true,
         };
         let marks = [summary, Mark::DigestEnd].map(|mark| mark.line(self.budget.notice));
@@ -183,12 +194,15 @@ impl<'a> Layout<'a> {
 
     fn write(self, excerpt: Excerpt) -> Vec<u8> {
         let notice = self.budget.notice;
-        let repeats = Tally::of_lines(self.history.repeats.queue.text());
-        let shown = excerpt.shown.plus(repeats).plus(Tally::of_lines(self.tail));
+        let repeats = Amount::of_lines(self.history.repeats.queue.text());
+        let shown = excerpt
+            .shown
+            .plus(repeats)
+            .plus(Amount::of_lines(self.tail));
         let digest = !excerpt.text.is_empty();
         let summary = Mark::Summary {
             dropped: self.total().minus(shown),
-            at_least: self.history.headless,
+            at_least: self.history.is_total_unknown,
             digest,
         };
         let mut text = excerpt.text;

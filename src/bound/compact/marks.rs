@@ -1,4 +1,7 @@
-//! Everything that compaction adds to a text, and how to read it back.
+//! Writes everything that compaction adds to a text, and reads it back.
+//!
+//! Marks are plain lines in the text itself. So a second cut needs no other state to continue the
+//! counts, but the wording of a mark cannot change without a analyzer for the old one.
 
 use std::borrow::Cow;
 
@@ -13,42 +16,43 @@ const JSON_CLOSE: &str = "\"}";
 
 /// An amount of text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct Amount {
     pub lines: u64,
     pub bytes: u64,
 }
 
-impl Tally {
-    pub fn of_lines(text: &[u8]) -> Tally {
-        Tally {
+impl Amount {
+    pub fn of_lines(text: &[u8]) -> Amount {
+        Amount {
             lines: super::lines(text).count() as u64,
             bytes: text.len() as u64,
         }
     }
 
-    /// Saturates, because totals are read from the input too.
-    pub fn plus(self, other: Tally) -> Tally {
-        Tally {
+    /// Saturates, because a mark in the input can state any number.
+    pub fn plus(self, other: Amount) -> Amount {
+        Amount {
             lines: self.lines.saturating_add(other.lines),
             bytes: self.bytes.saturating_add(other.bytes),
         }
     }
 
-    pub fn minus(self, other: Tally) -> Tally {
-        Tally {
+    pub fn minus(self, other: Amount) -> Amount {
+        Amount {
             lines: self.lines.saturating_sub(other.lines),
             bytes: self.bytes.saturating_sub(other.bytes),
         }
     }
 }
 
-/// A line of tailbound's own. None has a word in it that a search for errors would find.
+/// A line of tailbound's own. No mark contains a word that a search for errors would find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Summary {
-        dropped: Tally,
+        dropped: Amount,
         /// The input had lost an unknown amount already.
         at_least: bool,
+        /// A digest follows.
         digest: bool,
     },
     /// The line above stands for this many, itself included.
@@ -62,7 +66,7 @@ impl Mark {
     pub fn line(self, notice: Notice) -> Vec<u8> {
         let text = match self {
             Mark::Summary {
-                dropped: Tally { lines, bytes },
+                dropped: Amount { lines, bytes },
                 at_least,
                 digest,
             } => format!(
@@ -81,11 +85,15 @@ impl Mark {
         .into_bytes()
     }
 
-    /// Reads a mark in either form. `[3x]` could be anyone's, so it counts only `in_digest`.
+    /// Reads a mark, as text or as JSON. Any program may print `[3x]`, so that is a mark only
+    /// `in_digest`.
     #[inline]
     pub fn parse(line: &[u8], in_digest: bool) -> Option<Mark> {
-        // Every line is asked, and its first byte rules out nearly all.
-        matches!(line, [b'[' | b'{', ..]).then(|| Mark::parse_whole(line, in_digest))?
+        // This runs for every line, and the first byte rules out nearly all of them.
+        if !matches!(line, [b'[' | b'{', ..]) {
+            return None;
+        }
+        Mark::parse_whole(line, in_digest)
     }
 
     fn parse_whole(line: &[u8], in_digest: bool) -> Option<Mark> {
@@ -96,7 +104,10 @@ impl Mark {
         };
         let text = text.strip_prefix(b"[")?.strip_suffix(b"]")?;
         let Some(text) = text.strip_prefix(b"tailbound: ") else {
-            let count = text.strip_suffix(b"x").filter(|_| in_digest)?;
+            if !in_digest {
+                return None;
+            }
+            let count = text.strip_suffix(b"x")?;
             return Some(Mark::TerseTimes(str::from_utf8(count).ok()?.parse().ok()?));
         };
         let text = str::from_utf8(text).ok()?;
@@ -110,7 +121,7 @@ impl Mark {
         let (lines, rest) = amounts.split_once(" lines and ")?;
         let (bytes, rest) = rest.split_once(" bytes dropped")?;
         Some(Mark::Summary {
-            dropped: Tally {
+            dropped: Amount {
                 lines: lines.parse().ok()?,
                 bytes: bytes.parse().ok()?,
             },
@@ -120,7 +131,7 @@ impl Mark {
     }
 }
 
-/// What the count below a line costs, without writing it.
+/// Computes the cost of a count mark without writing it. It holds the cost for one digit.
 #[derive(Clone, Copy)]
 pub struct CountCost(usize);
 
@@ -138,14 +149,15 @@ impl CountCost {
     }
 }
 
-/// `line` without its middle if it is longer than `width`: a cause is often at the very end.
+/// Removes the middle of a line that is longer than `width`. The end stays, because the cause of
+/// an error is often there.
 ///
 /// In JSON Lines what is left becomes the `message` of a new object, so that it stays valid.
 pub fn clip(line: &[u8], width: usize, notice: Notice) -> Cow<'_, [u8]> {
     if line.len() <= width {
         return Cow::Borrowed(line);
     }
-    let earlier = unwrapped(line, width);
+    let earlier = clipped_message(line, width);
     let text = earlier.as_deref().unwrap_or(line).trim_ascii_end();
     // Escapes make the JSON form grow, so it may take more than one try.
     let mut keep = width.min(text.len()).saturating_sub(CUT.len() + 1);
@@ -166,15 +178,19 @@ pub fn clip(line: &[u8], width: usize, notice: Notice) -> Cow<'_, [u8]> {
 }
 
 /// The message of a JSON line that was clipped before, which must not be escaped twice.
-fn unwrapped(line: &[u8], width: usize) -> Option<Vec<u8>> {
+fn clipped_message(line: &[u8], width: usize) -> Option<Vec<u8>> {
     if line.len() > LONGEST_LINE.max(width) {
         return None;
     }
-    let quoted = line
-        .starts_with(JSON_OPEN.as_bytes())
-        .then(|| line[JSON_OPEN.len() - 1..].strip_suffix(b"}\n"))??;
+    if !line.starts_with(JSON_OPEN.as_bytes()) {
+        return None;
+    }
+    let quoted = line[JSON_OPEN.len() - 1..].strip_suffix(b"}\n")?;
     let message: String = serde_json::from_slice(quoted).ok()?;
-    message.contains(CUT).then(|| message.into_bytes())
+    if !message.contains(CUT) {
+        return None;
+    }
+    Some(message.into_bytes())
 }
 
 #[cfg(test)]
@@ -184,7 +200,7 @@ mod tests {
     #[test]
     fn marks_are_read_back() {
         let summary = |flag| Mark::Summary {
-            dropped: Tally { lines: 7, bytes: 9 },
+            dropped: Amount { lines: 7, bytes: 9 },
             at_least: flag,
             digest: !flag,
         };

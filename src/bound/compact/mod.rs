@@ -1,18 +1,30 @@
 //! Compaction: an oversized text keeps its errors as well as its end.
 //!
-//! Each line is read by `reader`: its kind from its `template`, and its `severity` from the `cues`
-//! that the `rules` find. It then passes through stores of bounded size:
+//! It works in one pass and in bounded memory, so it must decide what to forget before it has seen
+//! the end. The stores below keep more than can be shown, and the final choice is made last.
 //!
 //! ```text
 //! input -> ansi (word for word) -+-> repeats (runs folded) -> digest (one line of each kind)
 //!                                +-> failure (the lines before the last verdict)
 //! ```
 //!
-//! At the end `cluster` ranks the kinds, `worth` ranks the failure's lines, `excerpt` chooses among
-//! both, and `layout` shares the limit between that choice, the repeats and the tail.
+//! `analyzer` gives each line a kind (by `template`) and a `severity` (by the `cues` that the
+//! `rules` find). At the end `cluster` ranks the kinds, `worth` ranks the failure's lines,
+//! `excerpt` chooses among both, and `layout` divides the limit.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | kind | All lines that differ only in numbers, ids, times and addresses. |
+//! | problem | A line that has a severity: an error or a warning. |
+//! | verdict | A line which says that a whole run failed, such as `exit status 2`. |
+//! | tail | The last lines, which are kept word for word. |
+//! | mark | A line that tailbound adds, such as a count. |
+//! | cost | The size of a text in the budget's measure: raw, or encoded as JSON. |
+//! | room | The cost that a part of the result may have. |
 //!
 //! A release is optimised for size, so small functions that every line passes are inlined by hand.
 
+mod analyzer;
 mod ansi;
 mod cluster;
 mod cues;
@@ -23,7 +35,6 @@ mod history;
 mod layout;
 mod marks;
 mod queue;
-mod reader;
 mod repeats;
 mod rules;
 mod severity;
@@ -63,13 +74,13 @@ impl Compactor {
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len() as u64;
         for piece in bytes.chunks(16 << 10) {
-            self.ansi.write(piece, |left| {
-                lines(left).for_each(|line| self.history.push(line))
+            self.ansi.write(piece, |old| {
+                lines(old).for_each(|line| self.history.push(line))
             });
         }
     }
 
-    /// About how many bytes it takes, without the DFA that a thread shares.
+    /// About how much memory it takes, without the DFA cache that all compactors of a thread share.
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.ansi.memory() + self.history.memory()
     }

@@ -1,16 +1,20 @@
-//! A queue of lines that were read, with all their text in one buffer.
+//! A queue of analyzed lines.
+//!
+//! All their text is in one buffer, so a line needs no allocation of its own. The price is that
+//! the buffer is moved down whenever more than half of it has been popped.
 
 use std::collections::VecDeque;
 
-use super::severity::Reading;
+use super::severity::Analysis;
 
+/// What is known of a line, without its text.
 #[derive(Clone, Copy)]
 pub struct Line {
-    /// Its place in the input.
+    /// Its line number in the input.
     pub number: u64,
     /// How many lines it stands for, itself included.
     pub count: u64,
-    pub reading: Reading,
+    pub analysis: Analysis,
     pub len: usize,
 }
 
@@ -56,7 +60,8 @@ impl LineQueue {
         &self.text[self.start..]
     }
 
-    /// Whether it has more than `bytes` of text, or more short lines than are worth the memory.
+    /// Whether it has more than `bytes` of text, or so many short lines that their records take
+    /// about as much.
     #[inline(always)]
     pub fn exceeds(&self, bytes: usize) -> bool {
         self.text().len() > bytes || self.lines.len() >= bytes / 48
@@ -70,13 +75,17 @@ impl LineQueue {
 /// The lines of `text` with their newlines. The last may have none.
 pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
+        if text.is_empty() {
+            return None;
+        }
         let len = memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1);
         let line = &text[..len];
         text = &text[len..];
-        (len > 0).then_some(line)
+        Some(line)
     })
 }
 
+/// The line with a newline at its end.
 pub fn terminated(line: &[u8]) -> Vec<u8> {
     [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()
 }

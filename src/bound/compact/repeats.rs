@@ -1,7 +1,8 @@
-//! The lines before the word-for-word tail, run-length encoded.
+//! Holds the lines before the tail, and folds repeated ones into counts.
 //!
-//! A run is one line, or a cycle of a few, that comes three times or more in a row. Lines that
-//! are only near each other stay apart, so that the order of events stays true.
+//! A run is one kind of line, or a cycle of up to eight, that occurs three or more times in a row.
+//! Similar lines with others between them are not folded. That saves less room, but it keeps the
+//! order of events true.
 
 use super::marks::{CountCost, Mark};
 use super::queue::{Line, LineQueue};
@@ -17,17 +18,17 @@ pub struct Repeats {
     notice: Notice,
     measure: Measure,
     count_cost: CountCost,
-    /// The kinds of the latest lines, newest first, as far as they may start a run.
+    /// The kinds of the latest lines, newest first, back to the last interruption.
     recent: [u64; LONGEST_CYCLE],
-    /// For each period, how many lines in a row were like the one that far before.
-    echoes: [usize; LONGEST_CYCLE],
-    /// The period of the run that the last lines stand for, or 0.
+    /// At index `n - 1`: how many lines in a row had the same kind as the line `n` before them.
+    streaks: [usize; LONGEST_CYCLE],
+    /// While a run is being folded, the length of its cycle, which ends the queue. Otherwise 0.
     period: usize,
-    /// How far from the last line the latest one was counted.
+    /// Which line of the queue stands for the latest input line, counted from the back.
     latest: usize,
 }
 
-/// In `recent`, no line.
+/// An empty place in `recent`.
 const NO_KIND: u64 = u64::MAX;
 
 impl Repeats {
@@ -39,7 +40,7 @@ impl Repeats {
             measure: budget.measure,
             count_cost: CountCost::new(Mark::Times, budget),
             recent: [NO_KIND; LONGEST_CYCLE],
-            echoes: [0; LONGEST_CYCLE],
+            streaks: [0; LONGEST_CYCLE],
             period: 0,
             latest: 0,
         }
@@ -47,8 +48,9 @@ impl Repeats {
 
     pub fn push(&mut self, line: Line, text: &[u8]) {
         if self.period > 0 {
+            // A run goes on if this line is the next one of its cycle.
             let next = self.latest.checked_sub(1).unwrap_or(self.period - 1);
-            if self.queue.lines[self.queue.lines.len() - 1 - next].reading == line.reading {
+            if self.queue.lines[self.queue.lines.len() - 1 - next].analysis == line.analysis {
                 self.latest = next;
                 return self.repeat(1);
             }
@@ -57,27 +59,28 @@ impl Repeats {
         self.queue.push(line, text);
         self.cost += self.measure.cost(text);
         self.latest = 0;
-        let mut due = false;
-        let mut kind = line.reading.kind;
+        // Update each streak, and shift this line into `recent`. This loop has no branches.
+        let mut may_fold = false;
+        let mut kind = line.analysis.kind;
         for back in 0..LONGEST_CYCLE {
-            let again = self.recent[back] == line.reading.kind;
-            self.echoes[back] = (self.echoes[back] + 1) * usize::from(again);
-            due |= self.echoes[back] > 2 * back + 1;
+            let again = self.recent[back] == line.analysis.kind;
+            self.streaks[back] = (self.streaks[back] + 1) * usize::from(again);
+            may_fold |= self.streaks[back] > 2 * back + 1;
             kind = std::mem::replace(&mut self.recent[back], kind);
         }
-        if due && let Some(period) = (1..=LONGEST_CYCLE).find(|&it| self.worth_folding(it)) {
+        if may_fold && let Some(period) = (1..=LONGEST_CYCLE).find(|&it| self.worth_folding(it)) {
             self.fold(period);
         }
     }
 
-    /// Counts the latest line `more` times again.
+    /// Adds `more` to the count of the latest line.
     pub fn repeat(&mut self, more: u64) {
         if let Some(index) = self.queue.lines.len().checked_sub(1 + self.latest) {
             self.add(index, more);
         }
     }
 
-    /// No run goes on past this point.
+    /// Ends the current run, and keeps earlier lines from being part of the next.
     pub fn interrupt(&mut self) {
         self.period = 0;
         self.recent = [NO_KIND; LONGEST_CYCLE];
@@ -118,25 +121,26 @@ impl Repeats {
         self.measure.cost(&text[text.len() - len..])
     }
 
-    /// Whether there have been three rounds, and the repeats are longer than their counts.
+    /// Whether a cycle of this length has occurred three times, and folding it would save room.
     fn worth_folding(&self, period: usize) -> bool {
-        let echoes = self.echoes[period - 1];
-        echoes >= 2 * period
-            && echoes + period <= self.queue.lines.len()
-            && self.cost_of_last(echoes) > period * self.count_cost.of(10)
+        let streak = self.streaks[period - 1];
+        streak >= 2 * period
+            && streak + period <= self.queue.lines.len()
+            && self.cost_of_last(streak) > period * self.count_cost.of(10)
     }
 
+    /// Removes the repeated lines, and adds their counts to the first round of the cycle.
     fn fold(&mut self, period: usize) {
-        let echoes = self.echoes[period - 1];
-        let kept = self.queue.lines.len() - echoes;
-        self.cost -= self.cost_of_last(echoes);
-        for echo in 0..echoes {
-            let count = self.queue.lines[kept + echo].count;
+        let streak = self.streaks[period - 1];
+        let kept = self.queue.lines.len() - streak;
+        self.cost -= self.cost_of_last(streak);
+        for nth in 0..streak {
+            let count = self.queue.lines[kept + nth].count;
             self.cost -= self.count_cost.of(count);
-            self.add(kept - period + echo % period, count);
+            self.add(kept - period + nth % period, count);
         }
         self.queue.truncate(kept);
         self.period = period;
-        self.latest = period - 1 - (echoes - 1) % period;
+        self.latest = period - 1 - (streak - 1) % period;
     }
 }

@@ -1,8 +1,12 @@
-//! The words and phrases that tell of trouble, as regular expressions.
+//! The words and phrases that show a line's severity, as regular expressions.
+//!
+//! They are a list made from real logs, in English only. A wrong match changes which lines get room
+//! first, and never whether the result fits.
 
 use Cue::*;
 use Level::{Info, Warning};
 
+/// The log level that a line declares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Error,
@@ -10,24 +14,26 @@ pub enum Level {
     Info,
 }
 
+/// What a match of a rule means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cue {
-    /// It only looks like trouble.
+    /// It only looks like an error, such as `0 errors`.
     Harmless,
-    /// A level that holds wherever it stands, such as `level=error`.
+    /// A level that counts anywhere in the line, such as `level=error`.
     Field(Level),
     /// A level whose number is below that of a warning.
     LowNumber,
-    /// A level that holds if it is the line's first, such as `[warn]`.
+    /// A level that counts only if it is the line's first, such as `[warn]`.
     Label(Level),
     /// A crash, or an error in capitals.
     Error,
+    /// A word of failure, such as `denied`.
     Failure,
-    /// Often part of a failure, and often not.
+    /// A word that is sometimes part of a failure, such as `missing`.
     Doubt,
     /// A tool says that its whole run failed.
     RunFailed,
-    /// The same, as a declared error.
+    /// The same, and the line also counts as having the level error.
     Stopped,
     /// A CI runner says that a step failed.
     JobFailed,
@@ -35,7 +41,7 @@ pub enum Cue {
     Command,
 }
 
-/// Shorthands. `‹` and `›` are the ends of a word that is no part of a path or a flag.
+/// Shorthands. `‹` and `›` are the ends of a word that is not part of a path or a flag.
 #[rustfmt::skip]
 pub const MACROS: &[(&str, &str)] = &[
     ("{first}", r"^(?:[^A-Za-z]|\d[TZ]|\d[AP]M)*"),
@@ -54,12 +60,13 @@ pub const MACROS: &[(&str, &str)] = &[
 
 /// The match that starts first wins, and then the earlier rule. The search goes on behind it.
 ///
-/// A line that nothing matches is not searched again when only its numbers change. So whatever
-/// tests a number needs a harmless twin for the other numbers. A repetition such as `\w+` in a
-/// common place multiplies the states of the DFA.
+/// Two things to know before you add a rule:
+/// - A line without any match is cached as harmless, also for other numbers. So a rule that matches
+///   only some numbers (`exit code 1`) needs a `Harmless` rule for the others (`exit code 0`).
+/// - A repetition such as `\w+` near the start of a rule multiplies the states of the DFA.
 #[rustfmt::skip]
 pub const RULES: &[(Cue, &[&str])] = &[
-    // Frames of a trace, counts of zero, empty fields, and talk about errors.
+    // Frames of a trace, counts of zero, empty fields, and phrases such as "error rate".
     (Harmless, &[
         r#"^\s+(?:at |File "|raise |throw ).*|‹panic\("#,
         r"(?:{clause}|(?:with|and|passed|succeeded|ok|total) )0 (?:\w+ )?(?:failed|failing)›",
@@ -92,7 +99,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
     (Field(Warning), &[r"{level}(?i:warn|wrn)"]),
     (Field(Info), &[
         r"{level}(?i:inf|deb|dbu?g|trace|notice|verb)",
-        // A test that did not fail, a probe of a configure step, and what make passes over.
+        // A test that did not fail, a probe of a configure step, and an error that make ignores.
         r"^\s*(?:✓|✔|√|ok \d|--- PASS|=== RUN)|‹(?:PASSED|XPASS|XFAIL|SKIPPED)\s",
         r"\.\.\. ?(?:ok\s*\n|ignored|skipped|Passed|Skipped)",
         r"^\s*(?:checking |-- (?:Looking|Performing) )|\(ignored\)",
@@ -120,7 +127,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
         r"‹(?:INFO?|NOTICE|DEBUG?|DBG|TRACE|VERBOSE|PASS|SKIP)›",
         r"[\[:<|\t](?i:info|notice|debug|trace) *[\]>|\t]|{first}(?i:info|debug)[: ]",
     ]),
-    // What a line says.
+    // Words in the message itself.
     (Error, &[
         r"[a-z\d](?:Error|Exception)(?::|\s*\n| [(\[])|[A-Z](?:Error|Exception):",
         r"‹(?i:traceback|panicked|segfault|segmentation fault|sig(?:segv|abrt|bus))›",

@@ -1,23 +1,26 @@
-//! How bad one line is: its declared level first, and then what it says.
+//! Decides how bad one line is, from its cues.
+//!
+//! A declared log level counts for more than the words of the message. So `INFO retry failed` ranks
+//! below a real error, even in a program that logs its real errors at the level info.
 
 use super::cues;
 use super::rules::{Cue, Level};
 
-/// Worst first, which is the order of their claims to room.
+/// Worst first. In this order lines get room in the digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// Declared an error, or a crash.
+    /// It has the level error, or shows a crash.
     Error,
-    /// Has no level, and tells of a failure.
+    /// It has no level, and has a word of failure.
     Failure,
-    /// Tells of a failure at a lower level, or has no level and may tell of one.
+    /// It has a word of failure at a lower level, or it has no level and a doubtful word.
     Suspect,
     Warning,
 }
 
-/// What a line says has failed as a whole.
+/// A line which says that a whole run has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum RunVerdict {
     /// A tool's run: `exit status 2`, `3 failed`, `make: ***`.
     Run,
     /// A step of a CI job. Whatever follows the last one is clean-up.
@@ -26,56 +29,61 @@ pub enum Verdict {
 
 /// What the rest of compaction needs to know of a line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reading {
+pub struct Analysis {
     /// Equal for lines that differ only in numbers, ids, times and addresses.
     pub kind: u64,
     pub severity: Option<Severity>,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<RunVerdict>,
     /// Whether it is a CI runner's echo of a command.
     pub is_command: bool,
 }
 
-impl Reading {
+impl Analysis {
     pub fn is_error(self) -> bool {
         matches!(self.severity, Some(Severity::Error | Severity::Failure))
     }
 }
 
-/// Fills in all but the kind. True if the line is no trouble, whatever its numbers are.
-pub fn judge(line: &[u8], reading: &mut Reading) -> bool {
-    let mut is_quiet = true;
-    let mut field = None;
-    let mut label = None;
-    let mut said = None;
+/// Fills in everything but the kind. Returns true if the line is harmless whatever its numbers are.
+pub fn assess(line: &[u8], analysis: &mut Analysis) -> bool {
+    let mut is_always_harmless = true;
+    // The first level in a field such as `level=info`, and the first in any other form.
+    let mut field_level = None;
+    let mut label_level = None;
+    // The worst severity that the words suggest.
+    let mut worst_word = None;
     cues::scan(line, |cue| {
-        is_quiet &= matches!(cue, Cue::Field(Level::Info) | Cue::Label(Level::Info));
-        let (level, says, verdict) = match cue {
-            Cue::Harmless => return,
-            Cue::Command => return reading.is_command = true,
-            Cue::Field(level) => return field = field.or(Some(level)),
-            Cue::LowNumber => return field = field.or(Some(Level::Info)),
+        is_always_harmless &= matches!(cue, Cue::Field(Level::Info) | Cue::Label(Level::Info));
+        match cue {
+            Cue::Command => analysis.is_command = true,
+            Cue::Field(level) => field_level = field_level.or(Some(level)),
+            Cue::LowNumber => field_level = field_level.or(Some(Level::Info)),
+            _ => {}
+        }
+        let (level, word, verdict) = match cue {
+            Cue::Harmless | Cue::Command | Cue::Field(_) | Cue::LowNumber => return,
             Cue::Label(Level::Info) => (Some(Level::Info), None, None),
             Cue::Label(Level::Warning) => (Some(Level::Warning), Some(Severity::Warning), None),
             Cue::Label(Level::Error) => (Some(Level::Error), Some(Severity::Failure), None),
             Cue::Error => (Some(Level::Error), Some(Severity::Error), None),
             Cue::Failure => (None, Some(Severity::Failure), None),
             Cue::Doubt => (None, Some(Severity::Suspect), None),
-            Cue::RunFailed => (None, Some(Severity::Failure), Some(Verdict::Run)),
-            Cue::Stopped => (Some(Level::Error), None, Some(Verdict::Run)),
-            Cue::JobFailed => (Some(Level::Error), None, Some(Verdict::Job)),
+            Cue::RunFailed => (None, Some(Severity::Failure), Some(RunVerdict::Run)),
+            Cue::Stopped => (Some(Level::Error), None, Some(RunVerdict::Run)),
+            Cue::JobFailed => (Some(Level::Error), None, Some(RunVerdict::Job)),
         };
-        label = label.or(level);
-        said = said.into_iter().chain(says).min();
-        reading.verdict = reading.verdict.max(verdict);
+        label_level = label_level.or(level);
+        worst_word = worst_word.into_iter().chain(word).min();
+        analysis.verdict = analysis.verdict.max(verdict);
     });
-    reading.severity = match (field.or(label), said) {
-        (None, said) => said,
+    analysis.severity = match (field_level.or(label_level), worst_word) {
+        (None, word) => word,
         (Some(Level::Error), _) => Some(Severity::Error),
-        // One program's level around another's: `INFO child: ERROR disk full`.
+        // A lower level reduces the words by one step, as in `INFO child: ERROR disk full`.
         (_, Some(Severity::Error)) => Some(Severity::Failure),
         (_, Some(Severity::Failure)) => Some(Severity::Suspect),
         (Some(Level::Warning), _) => Some(Severity::Warning),
         _ => None,
     };
-    is_quiet
+    is_always_harmless
 }

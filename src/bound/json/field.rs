@@ -1,4 +1,7 @@
 //! One string of a document that may have to be shortened.
+//!
+//! While it is whole, it is held with the input's own escapes, so that an unchanged string stays
+//! the same byte for byte. Once it is cut, it is held decoded and is encoded again at the end.
 
 use super::lexer::{Token, decode};
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
@@ -12,9 +15,9 @@ fn budget(limit: usize) -> Budget {
 }
 
 enum Held {
-    /// As the input spelled it.
+    /// Unchanged, with the escapes of the input.
     Whole(Vec<u8>),
-    /// Too long already, and still arriving.
+    /// Over its limit, and not yet at its end.
     Arriving(Box<TailBuffer>),
     /// Decoded and bounded.
     Cut(Vec<u8>),
@@ -58,25 +61,23 @@ impl Field {
         }
     }
 
-    /// The string has ended.
-    pub fn ended(mut self) -> Field {
-        match self.held {
-            Held::Arriving(tail_buffer) => {
-                self.held = Held::Cut(Vec::new());
-                self.hold(tail_buffer.finish());
-                self
-            }
-            _ => self,
+    /// Call this at the end of the string.
+    pub fn finish(mut self) -> Field {
+        if let Held::Arriving(tail_buffer) = self.held {
+            self.held = Held::Cut(Vec::new());
+            self.hold(tail_buffer.finish());
         }
+        self
     }
 
+    /// Cuts it to a cost of at most `limit`.
     pub fn shorten(&mut self, limit: usize, compact: bool) {
         if self.cost > limit {
             self.hold(self.tail_buffer(budget(limit), compact).finish());
         }
     }
 
-    /// Keeps to a limit of the field's own, which a schema gives in bytes as they are.
+    /// Cuts it to the `maxLength` of a schema, which counts decoded bytes and not the cost.
     pub fn cap(&mut self, limit: usize, compact: bool) {
         let budget = Budget {
             measure: Measure::Raw,
@@ -95,12 +96,14 @@ impl Field {
         self.held = Held::Cut(text);
     }
 
+    /// A buffer that has taken the text so far.
     fn tail_buffer(&self, budget: Budget, compact: bool) -> TailBuffer {
         let mut tail_buffer = TailBuffer::new(budget, compact);
         self.read(|text| tail_buffer.push(text));
         tail_buffer
     }
 
+    /// Passes the decoded text to `take`, in pieces.
     fn read(&self, mut take: impl FnMut(&[u8])) {
         match &self.held {
             Held::Whole(raw) => decode(raw, &mut take),
@@ -109,7 +112,7 @@ impl Field {
         }
     }
 
-    /// Writes the inside of the string.
+    /// Writes the string as JSON, without its quotes.
     pub fn write(&self, out: &mut Vec<u8>) {
         match &self.held {
             Held::Whole(raw) => out.extend_from_slice(raw),
@@ -119,7 +122,7 @@ impl Field {
     }
 }
 
-/// Writes text as the inside of a JSON string, in no more bytes than it costs.
+/// Writes text as a JSON string without its quotes. That takes no more bytes than its cost.
 pub fn encode(text: &[u8], out: &mut Vec<u8>) {
     let quoted = serde_json::Value::from(String::from_utf8_lossy(text)).to_string();
     out.extend_from_slice(&quoted.as_bytes()[1..quoted.len() - 1]);

@@ -1,9 +1,12 @@
-//! Makes a whole document fit, in one pass and in memory near the budget.
+//! Makes a whole document fit, in one pass and in a few times as much memory as its budget.
+//!
+//! Whether a string is a log is decided by its start alone, because the string may be too long to
+//! hold. Only logs are shortened. If the rest does not fit, the document is refused.
 
 use super::largest::Largest;
 use super::lexer::{Fault, Lexer, MAX_DEPTH, Token};
-use super::outline::{FieldPath, Outline, Role};
-use super::parts::{Fitted, LEAST_FIELD, Limits, MAX_PADDING, Parts, Reading};
+use super::outline::{FieldPath, FieldRole, Outline};
+use super::parts::{Fitted, Hypothesis, LEAST_FIELD, Limits, MAX_PADDING, Parts};
 use super::survey::Survey;
 use crate::bound::{ANNOTATION_LIMIT, HEAD, Object, kind};
 use crate::error::{Error, Reason, Result};
@@ -11,10 +14,12 @@ use crate::error::{Error, Reason, Result};
 /// The largest input that is read.
 pub const MAX_DOCUMENT: u64 = 1 << 30;
 
+/// What the input turned out to be.
 #[derive(Debug)]
 pub enum Verdict {
+    /// One document: its fitted form, or why it has none.
     Document(Result<Fitted>),
-    /// Several Kubernetes objects, of which these are large.
+    /// Several Kubernetes objects. The large ones are listed.
     Manifest(Vec<Object>),
     /// Several values, as in JSON Lines.
     Several,
@@ -22,23 +27,25 @@ pub enum Verdict {
     Trailer,
 }
 
+/// Takes JSON in pieces, and gives a [`Verdict`] at the end.
 pub struct Fitter {
     lexer: Lexer,
     fault: Option<Fault>,
     seen: u64,
-    document: Document,
+    observers: Observers,
 }
 
-/// All that follows the tokens.
-struct Document {
+/// Everything that observes the tokens.
+struct Observers {
     outline: Outline,
     survey: Survey,
     largest: Largest,
     parts: Parts,
+    /// How many top-level values have begun.
     values: u64,
-    /// The cost of the current string so far, unless that is a key.
+    /// While a string value is being read, its cost so far.
     string: Option<usize>,
-    /// Its start, until it is known whether it is a log.
+    /// The start of that string, until it is known whether it is a log.
     head: Option<Vec<u8>>,
 }
 
@@ -49,7 +56,7 @@ impl Fitter {
 
     /// `caps` are the limits, in bytes, that single fields have of their own.
     pub fn with_caps(limits: Limits, caps: &[(FieldPath, usize)]) -> Fitter {
-        let document = Document {
+        let observers = Observers {
             outline: Outline::new(limits.fields.clone()),
             survey: Survey::listing_over(limits.object.min(ANNOTATION_LIMIT)),
             largest: Largest::default(),
@@ -62,7 +69,7 @@ impl Fitter {
             lexer: Lexer::default(),
             fault: None,
             seen: 0,
-            document,
+            observers,
         }
     }
 
@@ -72,7 +79,7 @@ impl Fitter {
             self.seen += piece.len() as u64;
             self.fault = self
                 .lexer
-                .push(piece, &mut |token, raw| self.document.take(token, raw))
+                .push(piece, &mut |token, raw| self.observers.take(token, raw))
                 .err();
         }
         self.wants_more()
@@ -81,30 +88,30 @@ impl Fitter {
     fn wants_more(&self) -> bool {
         self.fault.is_none()
             && self.seen <= MAX_DOCUMENT
-            && (self.document.values < 2 || self.is_manifest())
+            && (self.observers.values < 2 || self.is_manifest())
     }
 
     fn is_manifest(&self) -> bool {
-        let survey = &self.document.survey;
+        let survey = &self.observers.survey;
         survey.is_list || (survey.is_resource && self.has_trailer())
     }
 
     fn has_trailer(&self) -> bool {
-        self.document.values > 1 || (self.lexer.values() > 0 && self.fault.is_some())
+        self.observers.values > 1 || (self.lexer.values() > 0 && self.fault.is_some())
     }
 
     pub fn finish(&mut self) -> Verdict {
         if self.wants_more() {
             self.fault = self
                 .lexer
-                .finish(&mut |token, raw| self.document.take(token, raw))
+                .finish(&mut |token, raw| self.observers.take(token, raw))
                 .err();
         }
         if self.is_manifest() {
-            return Verdict::Manifest(self.document.survey.large.clone());
+            return Verdict::Manifest(self.observers.survey.large.clone());
         }
         if self.has_trailer() {
-            return if self.document.values > 1 {
+            return if self.observers.values > 1 {
                 Verdict::Several
             } else {
                 Verdict::Trailer
@@ -120,31 +127,31 @@ impl Fitter {
                 invalid(format!("the JSON nests deeper than {MAX_DEPTH} levels"))
             }
             None if self.seen > MAX_DOCUMENT => Err(Fitter::beyond_limit()),
-            None => self.document.assemble(),
+            None => self.observers.assemble(),
         })
     }
 
     /// Whether it is a Kubernetes object, a patch of a status, or the result of a command.
     pub fn is_for_a_cluster(&self) -> bool {
-        self.document.survey.is_object || self.document.outline.is_status_or_result()
+        self.observers.survey.is_object || self.observers.outline.is_status_or_result()
     }
 
     /// Whether it is an object with metadata, which a cluster could be given as it is.
     pub fn is_resource(&self) -> bool {
-        self.document.survey.is_resource
+        self.observers.survey.is_resource
     }
 
     /// The Kubernetes objects that have ended so far, if they are large.
     pub fn large_objects(&self) -> &[Object] {
-        &self.document.survey.large
+        &self.observers.survey.large
     }
 
-    /// Once it is finished: a clause that names what cannot be shortened, to end a message with.
+    /// The end of an error message that names what cannot be shortened. Call it after `finish`.
     pub fn largest_parts(&self) -> String {
-        self.document.largest.describe()
+        self.observers.largest.describe()
     }
 
-    /// The refusal of [`Verdict::Several`] or [`Verdict::Trailer`] where a document is due.
+    /// The refusal of [`Verdict::Several`] or [`Verdict::Trailer`] where one document is needed.
     pub fn trailer() -> Error {
         Error::new(
             Reason::Invalid,
@@ -161,7 +168,7 @@ impl Fitter {
     }
 }
 
-impl Document {
+impl Observers {
     fn take(&mut self, token: Token, raw: &[u8]) {
         let mut buffer = [0; 4];
         let text = match token {
@@ -172,13 +179,14 @@ impl Document {
         self.values += u64::from(begins_value && self.outline.frames.is_empty());
         let cost = self.survey.take(token, text, &self.outline);
         if self.survey.is_object {
-            self.parts.rule_out(Reading::Other);
+            self.parts.rule_out(Hypothesis::Other);
         }
         if let (Some(total), Token::Text | Token::Escape(_)) = (&mut self.string, token) {
             *total += cost;
             self.outline.take(token, text);
             self.extend_head(text);
-            return self.parts.push_text(token, raw, cost);
+            self.parts.push_text(token, raw, cost);
+            return;
         }
         self.end_string();
         let in_array = self.outline.frames.last().is_some_and(|it| it.is_array);
@@ -191,7 +199,10 @@ impl Document {
         self.outline.take(token, text);
         match token {
             Token::StringStart => self.begin_string(),
-            Token::Scalar => return self.largest.value(cost, &self.outline),
+            Token::Scalar => {
+                self.largest.value(cost, &self.outline);
+                return;
+            }
             _ => {}
         }
         self.largest.count(cost);
@@ -221,11 +232,12 @@ impl Document {
             return;
         };
         let is_log = match self.outline.role() {
-            Role::Log => true,
-            // Only the error is left to word, which is not worth reading every short field for.
-            role if !self.parts.may_fit() && head.len() < HEAD => role == Role::Output,
-            Role::Output => kind::is_output_a_log(&head),
-            Role::Other => kind::is_field_a_log(self.outline.key(), &head),
+            FieldRole::Log => true,
+            // The document cannot fit, so this only affects the wording of the error. That is not
+            // worth classifying every short string.
+            role if !self.parts.may_fit() && head.len() < HEAD => role == FieldRole::Output,
+            FieldRole::Output => kind::is_output_a_log(&head),
+            FieldRole::Other => kind::is_field_a_log(self.outline.key(), &head),
         };
         self.parts.judge_string(is_log);
     }
@@ -233,27 +245,29 @@ impl Document {
     fn end_string(&mut self) {
         if let Some(cost) = self.string.take() {
             self.classify_string();
-            let is_flexible = self.parts.end_string()[self.reading() as usize];
+            let is_flexible = self.parts.end_string()[self.hypothesis() as usize];
             let least = if is_flexible { LEAST_FIELD } else { cost };
             self.largest.value(cost.min(least), &self.outline);
         }
     }
 
-    fn reading(&self) -> Reading {
+    fn hypothesis(&self) -> Hypothesis {
         if self.survey.is_object {
-            Reading::Object
+            Hypothesis::Object
         } else {
-            Reading::Other
+            Hypothesis::Other
         }
     }
 
     fn assemble(&mut self) -> Result<Fitted> {
         let size = self.survey.encoded;
-        if let Some(fitted) = self.parts.assemble(self.reading(), size) {
+        if let Some(fitted) = self.parts.assemble(self.hypothesis(), size) {
             return Ok(fitted);
         }
-        let object = self.survey.large.last().filter(|_| self.survey.is_object);
-        let what = object.map_or("the document".into(), Object::to_string);
+        let what = match self.survey.large.last() {
+            Some(object) if self.survey.is_object => object.to_string(),
+            _ => "the document".into(),
+        };
         let why = if self.parts.is_padded() {
             format!(": its white space and escapes are over {MAX_PADDING} times that")
         } else {

@@ -1,15 +1,18 @@
 //! Finds the parts of a document that keep it from fitting, to name them in the error.
+//!
+//! Each open object or array remembers only its three largest parts. So memory stays small, and a
+//! container whose size is spread over many members is named as a whole.
 
 use super::outline::Outline;
 use crate::display;
 
 /// How many parts are named.
-const NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 /// A part below this size is not worth naming.
-const SMALL: u64 = 256;
+const MIN_NAMED_SIZE: u64 = 256;
 
 struct Part {
-    /// From the value that holds it, such as `.history[3].values`.
+    /// Relative to the container that lists it, such as `.history[3].values`.
     path: String,
     size: u64,
     /// Such as "9000 items".
@@ -18,7 +21,7 @@ struct Part {
 
 /// An open object or array.
 #[derive(Default)]
-struct Level {
+struct Container {
     size: u64,
     members: usize,
     largest: Vec<Part>,
@@ -26,45 +29,45 @@ struct Level {
 
 #[derive(Default)]
 pub struct Largest {
-    levels: Vec<Level>,
+    containers: Vec<Container>,
+    /// The largest parts of the whole document, once it has ended.
     found: Vec<Part>,
 }
 
 impl Largest {
     pub fn open(&mut self) {
-        self.levels.push(Level::default());
+        self.containers.push(Container::default());
     }
 
     /// Counts keys and punctuation.
     pub fn count(&mut self, cost: usize) {
-        if let Some(level) = self.levels.last_mut() {
-            level.size += cost as u64;
+        if let Some(container) = self.containers.last_mut() {
+            container.size += cost as u64;
         }
     }
 
-    /// A string or a number has ended, of which `cost` cannot be given up.
+    /// Counts a string or a number. `cost` is the part of it that cannot be shortened.
     pub fn value(&mut self, cost: usize, outline: &Outline) {
         let size = cost as u64;
-        let part = Part {
-            path: String::new(),
-            size,
-            members: None,
-        };
-        self.add(
-            size,
-            Vec::from_iter((size >= SMALL).then_some(part)),
-            outline,
-        );
+        let mut parts = Vec::new();
+        if size >= MIN_NAMED_SIZE {
+            parts.push(Part {
+                path: String::new(),
+                size,
+                members: None,
+            });
+        }
+        self.add(size, parts, outline);
     }
 
-    /// An object or array has ended. It is named itself unless a few parts are most of it.
+    /// Ends an object or array. If its largest parts are less than half of it, it replaces them.
     pub fn close(&mut self, is_array: bool, outline: &Outline) {
-        let Level {
+        let Container {
             size,
             members,
             mut largest,
-        } = self.levels.pop().unwrap_or_default();
-        if size >= SMALL && largest.iter().map(|part| part.size).sum::<u64>() < size / 2 {
+        } = self.containers.pop().unwrap_or_default();
+        if size >= MIN_NAMED_SIZE && largest.iter().map(|part| part.size).sum::<u64>() < size / 2 {
             let noun = if is_array { "items" } else { "keys" };
             largest = vec![Part {
                 path: String::new(),
@@ -75,25 +78,27 @@ impl Largest {
         self.add(size, largest, outline);
     }
 
+    /// Adds a finished member, with its own largest parts, to the container that holds it.
     fn add(&mut self, size: u64, parts: Vec<Part>, outline: &Outline) {
-        let (Some(level), Some(frame)) = (self.levels.last_mut(), outline.frames.last()) else {
+        let (Some(container), Some(frame)) = (self.containers.last_mut(), outline.frames.last())
+        else {
             self.found = parts;
             return;
         };
         for mut part in parts {
-            let place = level.largest.partition_point(|it| it.size >= part.size);
-            if place < NAMED {
+            let place = container.largest.partition_point(|it| it.size >= part.size);
+            if place < MAX_NAMED {
                 part.path = if frame.is_array {
-                    format!("[{}]{}", level.members, part.path)
+                    format!("[{}]{}", container.members, part.path)
                 } else {
                     format!(".{}{}", display::bytes(&frame.key), part.path)
                 };
-                level.largest.insert(place, part);
-                level.largest.truncate(NAMED);
+                container.largest.insert(place, part);
+                container.largest.truncate(MAX_NAMED);
             }
         }
-        level.size += size;
-        level.members += 1;
+        container.size += size;
+        container.members += 1;
     }
 
     /// A clause to end a message with, or nothing if no part stands out.
@@ -101,7 +106,7 @@ impl Largest {
         let describe = |part: &Part| {
             let path = part.path.strip_prefix('.').unwrap_or(&part.path);
             let path = if path.is_empty() {
-                "its top level"
+                "its top container"
             } else {
                 path
             };
@@ -112,9 +117,10 @@ impl Largest {
                 members.unwrap_or_default()
             )
         };
-        match Vec::from_iter(self.found.iter().map(describe)).join(", ") {
-            parts if parts.is_empty() => parts,
-            parts => format!("; the largest parts that cannot be shortened: {parts}"),
+        if self.found.is_empty() {
+            return String::new();
         }
+        let parts = Vec::from_iter(self.found.iter().map(describe)).join(", ");
+        format!("; the largest parts that cannot be shortened: {parts}")
     }
 }

@@ -1,8 +1,12 @@
-//! Checks JSON and cuts it into tokens. The tokens' bytes, put together, are the input.
+//! Checks JSON that arrives in pieces, and cuts it into tokens.
+//!
+//! A string is not one token but many, so that no string is ever held whole. The caller must join
+//! them if it needs the text. No byte is dropped: the tokens' bytes together are the input.
 
 use crate::bound::measure::unfinished;
 
 pub const MAX_DEPTH: usize = 1000;
+/// The most bytes of one number. A number is held until it ends.
 const MAX_NUMBER: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,8 +21,9 @@ pub enum Token {
     Scalar,
     KeyStart,
     StringStart,
-    /// Whole characters of a string or key, as they stand.
+    /// A run of whole characters in a string or key, without any escape.
     Text,
+    /// An escape such as `\n`, with the character that it stands for.
     Escape(char),
     /// The closing quote of a string or key.
     Quote,
@@ -26,12 +31,13 @@ pub enum Token {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// At this offset.
+    /// A syntax error at this byte offset.
     Malformed(u64),
     Incomplete,
     TooDeep,
 }
 
+/// What the grammar allows next.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 enum Expect {
     #[default]
@@ -49,7 +55,7 @@ enum Expect {
 #[derive(Default)]
 pub struct Lexer {
     expect: Expect,
-    /// The brackets that are still to come.
+    /// The closing bracket of each open object or array.
     closers: Vec<u8>,
     /// The start of a token that the last piece cut short.
     carry: Vec<u8>,
@@ -57,10 +63,12 @@ pub struct Lexer {
     values: u64,
 }
 
+/// What the input starts with.
 enum Scan {
+    /// A token, and its length in bytes.
     Token(Token, usize),
-    Short,
-    Bad,
+    NeedsMore,
+    Invalid,
 }
 
 impl Lexer {
@@ -69,11 +77,12 @@ impl Lexer {
         self.values
     }
 
-    /// Whether no value is under way.
+    /// Whether the input so far ends between two top-level values.
     pub fn is_at_rest(&self) -> bool {
         self.expect == Expect::Value && self.closers.is_empty() && self.carry.is_empty()
     }
 
+    /// Calls `sink` with each token that this piece completes, and its bytes.
     pub fn push(&mut self, piece: &[u8], sink: &mut impl FnMut(Token, &[u8])) -> Result<(), Fault> {
         if self.carry.is_empty() {
             return self.run(piece, false, sink);
@@ -96,26 +105,26 @@ impl Lexer {
     fn run(
         &mut self,
         mut rest: &[u8],
-        last: bool,
+        is_last: bool,
         sink: &mut impl FnMut(Token, &[u8]),
     ) -> Result<(), Fault> {
         while !rest.is_empty() {
-            match self.scan(rest, last) {
+            match self.scan(rest, is_last) {
                 Scan::Token(token, length) => {
                     self.advance(token, rest[0])?;
                     sink(token, &rest[..length]);
                     rest = &rest[length..];
                     self.offset += length as u64;
                 }
-                Scan::Short => break,
-                Scan::Bad => return Err(Fault::Malformed(self.offset)),
+                Scan::NeedsMore => break,
+                Scan::Invalid => return Err(Fault::Malformed(self.offset)),
             }
         }
         self.carry = rest.to_vec();
         Ok(())
     }
 
-    fn scan(&self, rest: &[u8], last: bool) -> Scan {
+    fn scan(&self, rest: &[u8], is_last: bool) -> Scan {
         use Expect::*;
         let one = |token| Scan::Token(token, 1);
         match (self.expect, rest[0]) {
@@ -128,7 +137,7 @@ impl Lexer {
             (Value | ValueOrClose, b't') => scan_word(rest, b"true", Token::Scalar),
             (Value | ValueOrClose, b'f') => scan_word(rest, b"false", Token::Scalar),
             (Value | ValueOrClose, b'n') => scan_word(rest, b"null", Token::Scalar),
-            (Value | ValueOrClose, b'-' | b'0'..=b'9') => scan_number(rest, last),
+            (Value | ValueOrClose, b'-' | b'0'..=b'9') => scan_number(rest, is_last),
             (Key | KeyOrClose, b'"') => one(Token::KeyStart),
             (Colon, b':') | (CommaOrClose, b',') => one(Token::Separator),
             (ValueOrClose | KeyOrClose | CommaOrClose, byte)
@@ -136,10 +145,11 @@ impl Lexer {
             {
                 one(Token::Close)
             }
-            _ => Scan::Bad,
+            _ => Scan::Invalid,
         }
     }
 
+    /// Moves on in the grammar. `byte` is the first byte of the token.
     fn advance(&mut self, token: Token, byte: u8) -> Result<(), Fault> {
         self.expect = match token {
             Token::Space | Token::Text | Token::Escape(_) => self.expect,
@@ -176,7 +186,7 @@ impl Lexer {
     }
 }
 
-/// Decodes the inside of a string that was checked before.
+/// Decodes the escapes of a string that the lexer has already checked. `raw` has no quotes.
 pub fn decode(mut raw: &[u8], sink: &mut impl FnMut(&[u8])) {
     while !raw.is_empty() {
         let plain = memchr::memchr(b'\\', raw).unwrap_or(raw.len());
@@ -196,6 +206,7 @@ fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
 }
 
+/// How many bytes at the start are `wanted`.
 fn run_of(bytes: &[u8], wanted: impl Fn(u8) -> bool) -> usize {
     bytes
         .iter()
@@ -207,24 +218,24 @@ fn scan_word(rest: &[u8], word: &[u8], token: Token) -> Scan {
     if rest.starts_with(word) {
         Scan::Token(token, word.len())
     } else if word.starts_with(rest) {
-        Scan::Short
+        Scan::NeedsMore
     } else {
-        Scan::Bad
+        Scan::Invalid
     }
 }
 
-fn scan_number(rest: &[u8], last: bool) -> Scan {
+fn scan_number(rest: &[u8], is_last: bool) -> Scan {
     let length = run_of(rest, |byte| {
         byte.is_ascii_digit() || b"+-.eE".contains(&byte)
     });
     if length > MAX_NUMBER {
-        Scan::Bad
-    } else if length == rest.len() && !last {
-        Scan::Short
+        Scan::Invalid
+    } else if length == rest.len() && !is_last {
+        Scan::NeedsMore
     } else if serde_json::from_slice::<serde::de::IgnoredAny>(&rest[..length]).is_ok() {
         Scan::Token(Token::Scalar, length)
     } else {
-        Scan::Bad
+        Scan::Invalid
     }
 }
 
@@ -232,51 +243,57 @@ fn scan_string(rest: &[u8]) -> Scan {
     match rest[0] {
         b'"' => Scan::Token(Token::Quote, 1),
         b'\\' => scan_escape(rest, false),
-        ..0x20 => Scan::Bad,
+        ..0x20 => Scan::Invalid,
         _ => match run_of(rest, |byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
             length if length < rest.len() => Scan::Token(Token::Text, length),
-            length if length == unfinished(rest) => Scan::Short,
+            // The piece may end in the middle of a character, which then waits for the next piece.
+            length if length == unfinished(rest) => Scan::NeedsMore,
             length => Scan::Token(Token::Text, length - unfinished(rest)),
         },
     }
 }
 
-/// With `last`, nothing follows `rest` that could complete a surrogate pair.
-fn scan_escape(rest: &[u8], last: bool) -> Scan {
+/// If `is_last`, no more input follows `rest` that could complete a surrogate pair.
+fn scan_escape(rest: &[u8], is_last: bool) -> Scan {
     let escape = |c, length| Scan::Token(Token::Escape(c), length);
-    let unit = |digits: &[u8]| {
-        digits.iter().try_fold(0u16, |unit, &digit| {
-            Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
-        })
-    };
     match rest.get(1) {
-        None => Scan::Short,
+        None => Scan::NeedsMore,
         Some(&byte @ (b'"' | b'\\' | b'/')) => escape(char::from(byte), 2),
         Some(b'n') => escape('\n', 2),
         Some(b'r') => escape('\r', 2),
         Some(b't') => escape('\t', 2),
         Some(b'b') => escape('\u{8}', 2),
         Some(b'f') => escape('\u{c}', 2),
-        Some(b'u') if rest.len() < 6 => Scan::Short,
-        Some(b'u') => {
-            let Some(first) = unit(&rest[2..6]) else {
-                return Scan::Bad;
-            };
-            let next = &rest[6..rest.len().min(12)];
-            let may_pair = b"\\u".starts_with(&next[..next.len().min(2)]);
-            if (0xd800..0xdc00).contains(&first) && may_pair && next.len() < 6 && !last {
-                return Scan::Short;
-            }
-            let second = if may_pair && next.len() == 6 {
-                unit(&next[2..])
-            } else {
-                None
-            };
-            match char::decode_utf16([first].into_iter().chain(second)).next() {
-                Some(Ok(c)) => escape(c, 6 * c.len_utf16()),
-                _ => escape(char::REPLACEMENT_CHARACTER, 6),
-            }
-        }
-        Some(_) => Scan::Bad,
+        Some(b'u') if rest.len() < 6 => Scan::NeedsMore,
+        Some(b'u') => scan_unicode_escape(rest, is_last),
+        Some(_) => Scan::Invalid,
     }
+}
+
+/// Reads `\uXXXX`, or two of them that are a surrogate pair. As in Go, a lone surrogate is U+FFFD.
+fn scan_unicode_escape(rest: &[u8], is_last: bool) -> Scan {
+    let Some(first) = parse_hex(&rest[2..6]) else {
+        return Scan::Invalid;
+    };
+    let next = &rest[6..rest.len().min(12)];
+    let may_pair = b"\\u".starts_with(&next[..next.len().min(2)]);
+    let is_high_surrogate = (0xd800..0xdc00).contains(&first);
+    if is_high_surrogate && may_pair && next.len() < 6 && !is_last {
+        return Scan::NeedsMore;
+    }
+    let second = if may_pair && next.len() == 6 {
+        parse_hex(&next[2..])
+    } else {
+        None
+    };
+    match char::decode_utf16([first].into_iter().chain(second)).next() {
+        Some(Ok(c)) => Scan::Token(Token::Escape(c), 6 * c.len_utf16()),
+        _ => Scan::Token(Token::Escape(char::REPLACEMENT_CHARACTER), 6),
+    }
+}
+
+fn parse_hex(digits: &[u8]) -> Option<u16> {
+    digits.iter().try_fold(0u16, |unit, &digit| {
+        Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
+    })
 }

@@ -1,4 +1,7 @@
-//! Where in a document each string stands, and what sort of document it is.
+//! Tracks where in a document the current token is, and what sort of document it is.
+//!
+//! It keeps only the keys that lead to the token, and only their first 253 bytes. So memory is
+//! small, but a fact such as "this is a JSON Patch" is known only once its keys have passed.
 
 use std::sync::Arc;
 
@@ -6,12 +9,12 @@ use super::lexer::Token;
 
 /// The longest name that Kubernetes allows.
 const MAX_WORD: usize = 253;
-/// kapp-controller keeps a copy of stderr in the second.
-const STDERR: [&[u8]; 2] = [b"stderr", b"usefulErrorMessage"];
-/// Fields that hold output too, but that any report may have.
-const MESSAGES: [&[u8]; 2] = [b"message", b"error"];
+/// Fields that hold a command's stderr. The second is kapp-controller's copy of it.
+const STDERR_KEYS: [&[u8]; 2] = [b"stderr", b"usefulErrorMessage"];
+/// Fields that may hold output, but that are also common in documents of any other sort.
+const MESSAGE_KEYS: [&[u8]; 2] = [b"message", b"error"];
 /// Keys at the top of an object, and so of a merge patch, that never hold output.
-const CONTENT: [&[u8]; 4] = [b"metadata", b"data", b"stringData", b"binaryData"];
+const CONTENT_KEYS: [&[u8]; 4] = [b"metadata", b"data", b"stringData", b"binaryData"];
 
 /// The keys that lead to a field. Indexes are left out: all items of an array share one schema,
 /// and a patch's item can have another index on the server.
@@ -33,9 +36,10 @@ impl FieldPath {
 
 /// What a field's name says about it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum FieldRole {
     /// A log whatever it holds: a command's stderr, or a field that the operator named.
     Log,
+    /// Output of a command. It may be a log or data.
     Output,
     Other,
 }
@@ -52,6 +56,7 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Whether it has `apiVersion` and `kind`.
     pub fn is_typed(&self) -> bool {
         self.has_version && self.has_kind
     }
@@ -68,6 +73,7 @@ struct Operation {
 #[derive(Default)]
 pub struct Outline {
     fields: Arc<[String]>,
+    /// The open objects and arrays, outermost first.
     pub frames: Vec<Frame>,
     /// The start of the current key or string, decoded.
     pub word: Vec<u8>,
@@ -75,9 +81,13 @@ pub struct Outline {
     operation: Operation,
     /// It is a JSON Patch.
     pub is_patch: bool,
+    /// It has a top-level `status`, or patches one.
     has_status: bool,
+    /// It has a field such as `stdout` near the top or in its status.
     has_stream: bool,
+    /// It has a `message` or an `error` near the top.
     has_message: bool,
+    /// It has an object or array inside the outermost one.
     has_nesting: bool,
     /// It has a key at the top that no Kubernetes object has.
     has_foreign_key: bool,
@@ -140,9 +150,9 @@ impl Outline {
 
     fn end_string(&mut self) {
         let key = self.key();
-        let is_stream = key == b"stdout" || self.role_of(key) == Role::Log;
-        let is_message = MESSAGES.contains(&key);
-        // Deeper down they are part of a report, such as a test runner's.
+        let is_stream = key == b"stdout" || self.role_of(key) == FieldRole::Log;
+        let is_message = MESSAGE_KEYS.contains(&key);
+        // Deeper down, such fields are part of a report, such as a test runner's.
         let is_near_top = self.frames.len() <= 2 && !self.frames.iter().any(|it| it.is_array);
         self.has_stream |= is_stream && (is_near_top || self.in_status());
         self.has_message |= is_message && is_near_top;
@@ -165,33 +175,39 @@ impl Outline {
         holder.map_or(&[], |frame| &frame.key)
     }
 
-    /// Of the current string. A patch's `value` counts as output until its `path` is known.
-    pub fn role(&self) -> Role {
-        match (&self.frames[..], &self.operation.path) {
-            ([top, _, ..], _) if CONTENT.contains(&&top.key[..]) => Role::Other,
-            ([.., last], _) if last.is_array => Role::Other,
-            (_, path) if self.in_operation() && self.key() == b"value" => path
-                .as_ref()
-                .map_or(Role::Output, |path| self.role_at(path)),
-            _ => self.role_of(self.key()),
+    /// The role of the current string.
+    pub fn role(&self) -> FieldRole {
+        let in_content =
+            matches!(&self.frames[..], [top, _, ..] if CONTENT_KEYS.contains(&&top.key[..]));
+        let in_array = self.frames.last().is_some_and(|frame| frame.is_array);
+        if in_content || in_array {
+            return FieldRole::Other;
         }
+        if self.in_operation() && self.key() == b"value" {
+            // The `value` of a patch counts as output until its `path` is known.
+            let path = self.operation.path.as_ref();
+            return path.map_or(FieldRole::Output, |path| self.role_at(path));
+        }
+        self.role_of(self.key())
     }
 
-    fn role_at(&self, path: &FieldPath) -> Role {
-        path.0.last().map_or(Role::Other, |key| self.role_of(key))
+    fn role_at(&self, path: &FieldPath) -> FieldRole {
+        path.0
+            .last()
+            .map_or(FieldRole::Other, |key| self.role_of(key))
     }
 
-    fn role_of(&self, key: &[u8]) -> Role {
-        if STDERR.contains(&key) || self.fields.iter().any(|field| field.as_bytes() == key) {
-            Role::Log
-        } else if key == b"stdout" || MESSAGES.contains(&key) {
-            Role::Output
+    fn role_of(&self, key: &[u8]) -> FieldRole {
+        if STDERR_KEYS.contains(&key) || self.fields.iter().any(|field| field.as_bytes() == key) {
+            FieldRole::Log
+        } else if key == b"stdout" || MESSAGE_KEYS.contains(&key) {
+            FieldRole::Output
         } else {
-            Role::Other
+            FieldRole::Other
         }
     }
 
-    /// Of the current value. In a JSON Patch it goes on from the operation's own path.
+    /// The path of the current value. In a JSON Patch it is relative to the operation's `path`.
     pub fn path(&self) -> FieldPath {
         let in_patch = self.frames.first().is_some_and(|top| top.is_array);
         let frames = self.frames.iter().skip(if in_patch { 2 } else { 0 });
@@ -201,8 +217,10 @@ impl Outline {
 
     /// The path of the operation, if the innermost open value is one.
     pub fn patched_path(&self) -> Option<&FieldPath> {
-        let is_operation = self.in_operation() && self.operation.has_op;
-        self.operation.path.as_ref().filter(|_| is_operation)
+        if !self.in_operation() || !self.operation.has_op {
+            return None;
+        }
+        self.operation.path.as_ref()
     }
 
     fn in_operation(&self) -> bool {
@@ -224,11 +242,13 @@ impl Outline {
         matches!(&self.frames[..], [_, .., last] if last.is_typed() && last.has_metadata)
     }
 
-    /// Whether the innermost open value, now at its end, has turned out to hold no output.
+    /// Whether nothing in the innermost open value may be shortened. Ask this at its end.
     pub fn holds_only_data(&self) -> bool {
         let has_string = self.in_operation() && self.operation.has_string_value;
         match self.patched_path() {
-            Some(path) => !self.patches_status() || has_string && self.role_at(path) == Role::Other,
+            Some(path) => {
+                !self.patches_status() || has_string && self.role_at(path) == FieldRole::Other
+            }
             None => has_string || self.in_embedded(),
         }
     }

@@ -1,34 +1,37 @@
-//! A document taken apart into the strings that may be shortened, and the rest.
+//! Splits a document into the strings that may be shortened and the rest, and shortens them.
 //!
-//! Those strings share what the rest leaves, by max-min fairness: the ones below a common level
-//! stay whole, and the others are cut to it. More input can only lower the level, so whatever is
-//! far above it can be dropped at once.
+//! The strings share the room that the rest leaves. There is one common *level*: strings below it
+//! stay whole, and the others are cut to it (max-min fairness). More input can only lower the
+//! level, so whatever is far above it can be dropped at once.
 //!
-//! Which strings may be shortened depends on whether the document is a Kubernetes object, and its
-//! last key can settle that. Until then both readings are followed.
+//! Which strings may be shortened depends on whether the document is a Kubernetes object, and that
+//! may show only at its last key. To need just one pass, both hypotheses are followed until then.
 
 use std::sync::Arc;
 
 use super::field::{self, Field};
 use super::lexer::{Lexer, Token};
-use super::outline::{FieldPath, Outline, Role};
+use super::outline::{FieldPath, FieldRole, Outline};
 
-/// The notice and one character. Nothing is cut to less.
+/// The cost of the notice and one character. No string is cut to less.
 pub const LEAST_FIELD: usize = 26;
 /// Indentation and escapes may make a document this many times its budget.
 pub const MAX_PADDING: usize = 8;
-/// Output fields give way down to this size before any other log does.
+/// Output fields are cut down to this size before any other log is cut.
 const OUTPUT_FLOOR: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
+    /// The most that the whole document may cost.
     pub object: usize,
+    /// The most that one log in it may cost.
     pub field: usize,
     pub compact: bool,
     /// More names of fields that hold output.
     pub fields: Arc<[String]>,
 }
 
+/// A document that fits its limits.
 #[derive(Debug)]
 pub struct Fitted {
     pub bytes: Vec<u8>,
@@ -36,40 +39,44 @@ pub struct Fitted {
     pub encoded: usize,
     /// The smallest budget that it could be made to fit.
     pub least: usize,
+    /// Whether `bytes` differs from the input.
     pub changed: bool,
 }
 
-/// One answer to the question of which strings may be shortened.
+/// What sort of document it may be. As a number, this indexes the arrays of two below.
 #[derive(Clone, Copy)]
-pub enum Reading {
-    /// Logs under `status`.
+pub enum Hypothesis {
+    /// A Kubernetes object. Logs under its `status` may be shortened.
     Object,
-    /// Logs in output fields.
+    /// Anything else. Logs in output fields may be shortened.
     Other,
 }
 
-/// The document under one reading.
+/// The costs of the document under one hypothesis.
 #[derive(Clone, Copy)]
 struct Account {
     /// The cost of all that may not be shortened.
     fixed: usize,
-    /// How many strings may.
+    /// How many strings may be shortened.
     count: usize,
     /// The level is at most this.
     level: usize,
+    /// False once it is certain that the document cannot fit under this hypothesis.
     may_fit: bool,
 }
 
 impl Account {
+    /// The cost if every string is cut as far as it can be.
     fn least(self) -> usize {
         self.fixed + self.count * LEAST_FIELD
     }
 }
 
+/// A string that may be shortened.
 struct Slot {
-    /// Its place in the skeleton.
+    /// The offset in the skeleton where it belongs.
     at: usize,
-    /// Under which readings it may be shortened.
+    /// Under which hypotheses it may be shortened.
     flexible: [bool; 2],
     is_output: bool,
     /// Until it is known to be a log or data, all of it is held.
@@ -80,7 +87,10 @@ struct Slot {
 }
 
 impl Slot {
-    /// What it may cost at a level. Up to `most` the level raises other logs, and above it output.
+    /// What it may cost at a level, where `most` is the limit for one field.
+    ///
+    /// Levels run up to twice `most`. In the lower half, other logs grow while output stops at
+    /// `OUTPUT_FLOOR`. In the upper half, output grows too.
     fn allowance(&self, level: usize, most: usize) -> usize {
         if self.is_output {
             (level.min(OUTPUT_FLOOR) + level.saturating_sub(most)).min(most)
@@ -94,14 +104,16 @@ pub struct Parts {
     pub limits: Limits,
     caps: Vec<(FieldPath, usize)>,
     accounts: [Account; 2],
-    /// All but the insides of the slots' strings.
+    /// The document without the text of the slots.
     skeleton: Vec<u8>,
     slots: Vec<Slot>,
+    /// The string that is being read, if it may become a slot.
     open: Option<Slot>,
     /// How many slots there were when each open object or array began.
-    marks: Vec<usize>,
+    first_slots: Vec<usize>,
     /// The cost of the slots that came since the last trimming.
     untrimmed: usize,
+    /// How many bytes of white space the document has.
     spaces: usize,
 }
 
@@ -121,7 +133,7 @@ impl Parts {
             skeleton: Vec::new(),
             slots: Vec::new(),
             open: None,
-            marks: Vec::new(),
+            first_slots: Vec::new(),
             untrimmed: 0,
             spaces: 0,
         }
@@ -131,18 +143,19 @@ impl Parts {
         self.accounts.iter().any(|account| account.may_fit)
     }
 
+    /// Whether white space and escapes make it too large to hold.
     pub fn is_padded(&self) -> bool {
         self.skeleton.len() > (self.limits.object * MAX_PADDING).max(1 << 20)
     }
 
-    pub fn rule_out(&mut self, reading: Reading) {
-        self.accounts[reading as usize].may_fit = false;
+    pub fn rule_out(&mut self, hypothesis: Hypothesis) {
+        self.accounts[hypothesis as usize].may_fit = false;
     }
 
     /// Takes a token that stays as it is.
     pub fn push_fixed(&mut self, token: Token, raw: &[u8], cost: usize) {
         match token {
-            Token::Open => self.marks.push(self.slots.len()),
+            Token::Open => self.first_slots.push(self.slots.len()),
             Token::Space => self.spaces += raw.len(),
             _ => {}
         }
@@ -156,25 +169,30 @@ impl Parts {
         }
     }
 
-    /// Says whether the string stands where it could be shortened, if it is a log.
+    /// Starts a string. Returns whether it is in a place where a log may be shortened.
     pub fn begin_string(&mut self, outline: &Outline) -> bool {
-        let is_output = outline.role() != Role::Other;
+        let is_output = outline.role() != FieldRole::Other;
         let flexible = [outline.in_status(), is_output];
-        self.open = flexible.contains(&true).then(|| Slot {
+        if !flexible.contains(&true) {
+            self.open = None;
+            return false;
+        }
+        self.open = Some(Slot {
             at: self.skeleton.len(),
             flexible,
             is_output,
             is_judged: false,
-            path: match self.caps[..] {
-                [] => FieldPath::default(),
-                _ => outline.path(),
+            path: if self.caps.is_empty() {
+                FieldPath::default()
+            } else {
+                outline.path()
             },
             field: Field::new(),
         });
-        self.open.is_some()
+        true
     }
 
-    /// Takes part of the inside of a string.
+    /// Takes a piece of a string's text.
     pub fn push_text(&mut self, token: Token, raw: &[u8], cost: usize) {
         let limit = self.open.as_ref().map(|slot| self.worth_holding(slot));
         let compact = self.limits.compact && self.may_fit();
@@ -184,6 +202,7 @@ impl Parts {
         }
     }
 
+    /// Records whether the current string is a log. Only a log may be shortened.
     pub fn judge_string(&mut self, is_log: bool) {
         if let Some(slot) = &mut self.open {
             slot.is_judged = true;
@@ -191,7 +210,7 @@ impl Parts {
         }
     }
 
-    /// Returns the readings under which the string may be shortened.
+    /// Ends a string. Returns the hypotheses under which the string may be shortened.
     pub fn end_string(&mut self) -> [bool; 2] {
         let Some(mut slot) = self.open.take() else {
             return [false; 2];
@@ -199,7 +218,7 @@ impl Parts {
         if !self.may_fit() {
             return slot.flexible;
         }
-        slot.field = slot.field.ended();
+        slot.field = slot.field.finish();
         let flexible = slot
             .flexible
             .map(|it| it && slot.field.full_cost > LEAST_FIELD);
@@ -222,11 +241,14 @@ impl Parts {
         flexible
     }
 
-    /// The innermost open value ends. Only now may it show that its strings are no output.
+    /// Ends the innermost object or array. If it has turned out to be data, such as an embedded
+    /// Kubernetes object, its strings must stay whole after all.
     pub fn close(&mut self, outline: &Outline) {
-        let first = self.marks.pop().unwrap_or(0);
+        let first = self.first_slots.pop().unwrap_or(0);
         let slots = &mut self.slots[first..];
-        if let Some(path) = outline.patched_path().filter(|_| !self.caps.is_empty()) {
+        if !self.caps.is_empty()
+            && let Some(path) = outline.patched_path()
+        {
             for slot in &mut *slots {
                 slot.path = path.join(&slot.path);
             }
@@ -245,26 +267,32 @@ impl Parts {
         }
     }
 
-    /// The most of a string that any reading could keep. A field may get up to twice its
-    /// allowance, from what the fields before it lost by starting on a line.
+    /// The most of a string that could be kept under any hypothesis. That is twice its allowance: a cut
+    /// field begins at the start of a line, and `share_out` gives the unused room to later fields.
     fn worth_holding(&self, slot: &Slot) -> usize {
         if !slot.is_judged {
             return usize::MAX;
         }
         let Limits { object, field, .. } = self.limits;
-        let most = |(account, flexible): (&Account, bool)| match (account.may_fit, flexible) {
-            (false, _) => 0,
-            (true, false) => object,
-            (true, true) => (2 * slot.allowance(account.level, field)).min(field),
-        };
-        let readings = self.accounts.iter().zip(slot.flexible);
-        readings.map(most).fold(LEAST_FIELD, usize::max)
+        let mut most = LEAST_FIELD;
+        for (account, is_flexible) in self.accounts.iter().zip(slot.flexible) {
+            if !account.may_fit {
+                continue;
+            }
+            if is_flexible {
+                most = most.max((2 * slot.allowance(account.level, field)).min(field));
+            } else {
+                most = most.max(object);
+            }
+        }
+        most
     }
 
+    /// Lowers the levels to what the input so far allows, and frees what is far above them.
     fn trim(&mut self) {
         self.untrimmed = 0;
-        for reading in [Reading::Object, Reading::Other] {
-            self.accounts[reading as usize].level = self.level(reading, self.limits.object);
+        for hypothesis in [Hypothesis::Object, Hypothesis::Other] {
+            self.accounts[hypothesis as usize].level = self.level(hypothesis, self.limits.object);
         }
         for index in 0..self.slots.len() {
             let limit = self.worth_holding(&self.slots[index]);
@@ -273,18 +301,21 @@ impl Parts {
     }
 
     /// What the document costs at a level.
-    fn cost(&self, reading: Reading, level: usize) -> usize {
-        let flexible = self.slots.iter().filter(|it| it.flexible[reading as usize]);
+    fn cost(&self, hypothesis: Hypothesis, level: usize) -> usize {
+        let flexible = self
+            .slots
+            .iter()
+            .filter(|it| it.flexible[hypothesis as usize]);
         let kept = flexible.map(|it| it.field.cost.min(it.allowance(level, self.limits.field)));
-        self.accounts[reading as usize].fixed + kept.sum::<usize>()
+        self.accounts[hypothesis as usize].fixed + kept.sum::<usize>()
     }
 
     /// The highest level at which the document costs no more than `budget`, by bisection.
-    fn level(&self, reading: Reading, budget: usize) -> usize {
+    fn level(&self, hypothesis: Hypothesis, budget: usize) -> usize {
         let (mut low, mut high) = (LEAST_FIELD, 2 * self.limits.field);
         while low < high {
             let middle = (low + high).div_ceil(2);
-            if self.cost(reading, middle) <= budget {
+            if self.cost(hypothesis, middle) <= budget {
                 low = middle;
             } else {
                 high = middle - 1;
@@ -293,21 +324,22 @@ impl Parts {
         low
     }
 
-    /// `size` is the cost of the input. `None` if it cannot fit.
-    pub fn assemble(&mut self, reading: Reading, size: u64) -> Option<Fitted> {
-        let account = self.accounts[reading as usize];
+    /// Puts the document together again. `size` is the cost of the input. `None` if it cannot fit.
+    pub fn assemble(&mut self, hypothesis: Hypothesis, size: u64) -> Option<Fitted> {
+        let account = self.accounts[hypothesis as usize];
         if !account.may_fit {
             return None;
         }
-        // White space costs nothing, but where there is little of it the file can fit as well.
+        // White space has no cost. Still, leave up to 2% for it, so that a document with little
+        // white space also fits the limit as a file.
         let limit = self.limits.object;
         let spare = if size > limit as u64 {
             self.spaces.min(limit / 50)
         } else {
             0
         };
-        self.apply_caps(reading);
-        let encoded = self.share_out(reading, (limit - spare).max(account.least()));
+        self.apply_caps(hypothesis);
+        let encoded = self.share_out(hypothesis, (limit - spare).max(account.least()));
 
         let (mut bytes, mut from) = (Vec::new(), 0);
         let mut changed = false;
@@ -318,7 +350,7 @@ impl Parts {
             from = slot.at;
         }
         bytes.extend_from_slice(&self.skeleton[from..]);
-        // The API server also limits a request as it is sent, to twice what etcd takes.
+        // The API server also limits the raw size of a request, to twice what etcd takes.
         if bytes.len() > 2 * limit {
             (bytes, changed) = (minify(&bytes), true);
         }
@@ -330,10 +362,11 @@ impl Parts {
         })
     }
 
-    fn apply_caps(&mut self, reading: Reading) {
+    /// Cuts the fields that have a limit of their own.
+    fn apply_caps(&mut self, hypothesis: Hypothesis) {
         for (path, cap) in self.caps.iter().filter(|(_, cap)| *cap >= LEAST_FIELD) {
             for slot in &mut self.slots {
-                if slot.flexible[reading as usize] && slot.path == *path {
+                if slot.flexible[hypothesis as usize] && slot.path == *path {
                     slot.field.cap(*cap, self.limits.compact);
                 }
             }
@@ -341,12 +374,12 @@ impl Parts {
     }
 
     /// Shortens the strings so that the document fits `budget`, and returns its cost.
-    fn share_out(&mut self, reading: Reading, budget: usize) -> usize {
-        let level = self.level(reading, budget);
-        let mut left = budget - self.cost(reading, level);
+    fn share_out(&mut self, hypothesis: Hypothesis, budget: usize) -> usize {
+        let level = self.level(hypothesis, budget);
+        let mut left = budget - self.cost(hypothesis, level);
         let Limits { field, compact, .. } = self.limits;
         let mut slots = Vec::from_iter(self.slots.iter_mut());
-        slots.retain(|slot| slot.flexible[reading as usize]);
+        slots.retain(|slot| slot.flexible[hypothesis as usize]);
         slots.sort_by_key(|slot| (slot.is_output, slot.field.cost));
         for slot in slots {
             let allowance = slot.field.cost.min(slot.allowance(level, field)) + left;

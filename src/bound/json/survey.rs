@@ -1,4 +1,7 @@
-//! Measures JSON as Go encodes it, and the Kubernetes objects in it.
+//! Measures JSON as Go encodes it, and finds and measures the Kubernetes objects in it.
+//!
+//! Keys come in any order, so only its end shows whether a JSON object is a Kubernetes object.
+//! Every open object is therefore measured, and most of those measurements are thrown away.
 
 use super::lexer::Token;
 use super::outline::Outline;
@@ -12,13 +15,16 @@ const FLOAT_COST: usize = 24;
 struct Candidate {
     /// Until it closes, `encoded` and `packed` are the totals at its start.
     object: Object,
+    /// How many objects were listed when it opened. Those after that are inside it.
     large_before: usize,
 }
 
 #[derive(Default)]
 pub struct Survey {
     candidates: Vec<Candidate>,
+    /// An estimate of the size so far in protobuf, in which built-in kinds are stored.
     packed: u64,
+    /// A Kubernetes object was found inside another value.
     holds_objects: bool,
     /// The size so far, as Go encodes it.
     pub encoded: u64,
@@ -28,12 +34,14 @@ pub struct Survey {
     pub is_list: bool,
     /// A value at the top level was an object with metadata, which a cluster could be given.
     pub is_resource: bool,
+    /// The Kubernetes objects that have ended and are larger than `small`.
     pub large: Vec<Object>,
     /// Objects up to this size are not listed in `large`.
     small: u64,
 }
 
 impl Survey {
+    /// A survey that lists the objects over `small` bytes.
     pub fn listing_over(small: usize) -> Survey {
         Survey {
             small: small as u64,
@@ -41,7 +49,7 @@ impl Survey {
         }
     }
 
-    /// Takes the next token before `outline` does, and returns its cost.
+    /// Takes the next token, and returns its cost. `outline` must not have taken the token yet.
     pub fn take(&mut self, token: Token, text: &[u8], outline: &Outline) -> usize {
         let is_float = || !text[0].is_ascii_alphabetic() && text.iter().any(|b| b"eE".contains(b));
         let cost = match token {
@@ -82,6 +90,7 @@ impl Survey {
         Some(&mut candidate.object)
     }
 
+    /// Counts a piece of a key or string. Annotations and data also have limits of their own.
     fn text(&mut self, text: &[u8], outline: &Outline) {
         let map = map_of(outline);
         if !outline.in_key || map.is_some() {
@@ -100,7 +109,9 @@ impl Survey {
     }
 
     fn end_key(&mut self, outline: &Outline) {
-        self.packed += map_of(outline).map_or(0, |_| 2 * FRAMING);
+        if map_of(outline).is_some() {
+            self.packed += 2 * FRAMING;
+        }
         if let Some(object) = self.above(0) {
             object.managed += outline.word.len() as u64 + MANAGED_KEY;
         }
@@ -126,7 +137,9 @@ impl Survey {
             return;
         };
         let mut object = candidate.object;
-        if let Some(parent) = self.above(0).filter(|_| !frame.is_array) {
+        if !frame.is_array
+            && let Some(parent) = self.above(0)
+        {
             parent.managed += object.managed;
         }
         let at_top = self.candidates.is_empty();
@@ -149,7 +162,7 @@ impl Survey {
     }
 }
 
-/// The map that the innermost open value is.
+/// Which well-known map the innermost open value is, such as `annotations`, if it is one.
 fn map_of(outline: &Outline) -> Option<Map> {
     Map::named(&outline.frames.iter().nth_back(1)?.key)
 }

@@ -164,7 +164,7 @@ proptest! {
             whole += &part;
             result = compact(&(result + &part), limit - pass * 100);
             let (dropped, shown) = accounts(result.as_bytes());
-            prop_assert_eq!(dropped.plus(shown), Tally::of_lines(whole.as_bytes()));
+            prop_assert_eq!(dropped.plus(shown), Amount::of_lines(whole.as_bytes()));
             prop_assert_eq!(result.matches("dropped").count(), 1);
             prop_assert_eq!(result.matches("[output truncated]").count(), 1);
         }

@@ -1,16 +1,21 @@
 //! How single lines are read.
 
-use crate::bound::compact::reader::Reader;
-use crate::bound::compact::severity::{Severity, Verdict};
+use crate::bound::compact::analyzer::Analyzer;
+use crate::bound::compact::severity::{RunVerdict, Severity};
 
 #[track_caller]
 fn all(expected: Option<Severity>, lines: &str) {
     let wrong: Vec<_> = lines
         .lines()
         .map(|line| line.strip_prefix("        ").unwrap_or(line))
-        .map(|line| (line, Reader::default().read(format!("{line}\n").as_bytes())))
-        .filter(|(_, reading)| reading.severity != expected)
-        .map(|(line, reading)| (line, reading.severity))
+        .map(|line| {
+            (
+                line,
+                Analyzer::default().analyze(format!("{line}\n").as_bytes()),
+            )
+        })
+        .filter(|(_, analysis)| analysis.severity != expected)
+        .map(|(line, analysis)| (line, analysis.severity))
         .collect();
     assert!(wrong.is_empty(), "not {expected:?}: {wrong:#?}");
 }
@@ -164,28 +169,32 @@ fn no_trouble() {
 #[test]
 fn verdicts_depend_on_their_numbers_whatever_was_read_before() {
     for (form, verdict) in [
-        ("command ended: exit status N", Verdict::Run),
-        ("Child return code was: N", Verdict::Run),
-        ("=== N failed, 239 passed in 1.5s ===", Verdict::Run),
-        ("240 examples, N failure", Verdict::Run),
-        ("Tests run: 240,  Failures: N", Verdict::Run),
-        ("12 files inspected, N offenses detected", Verdict::Run),
-        ("# fail N", Verdict::Run),
-        ("The command \"rake\" exited with N.", Verdict::Job),
+        ("command ended: exit status N", RunVerdict::Run),
+        ("Child return code was: N", RunVerdict::Run),
+        ("=== N failed, 239 passed in 1.5s ===", RunVerdict::Run),
+        ("240 examples, N failure", RunVerdict::Run),
+        ("Tests run: 240,  Failures: N", RunVerdict::Run),
+        ("12 files inspected, N offenses detected", RunVerdict::Run),
+        ("# fail N", RunVerdict::Run),
+        ("The command \"rake\" exited with N.", RunVerdict::Job),
     ] {
-        let mut reader = Reader::default();
+        let mut analyzer = Analyzer::default();
         for (number, expected) in [("0", None), ("1", Some(verdict)), ("0", None)] {
             let line = form.replace('N', number) + "\n";
-            assert_eq!(reader.read(line.as_bytes()).verdict, expected, "{line}");
+            assert_eq!(
+                analyzer.analyze(line.as_bytes()).verdict,
+                expected,
+                "{line}"
+            );
         }
     }
 }
 
 #[test]
 fn a_line_is_not_taken_for_one_that_differs_in_a_letter() {
-    let mut reader = Reader::default();
+    let mut analyzer = Analyzer::default();
     for indent in 0..8 {
-        let mut read = |text| reader.read(format!("{:indent$}{text}\n", "").as_bytes());
+        let mut read = |text| analyzer.analyze(format!("{:indent$}{text}\n", "").as_bytes());
         assert_eq!(read("7 add request").severity, None);
         assert_eq!(read("7 bad request").severity, Some(Severity::Suspect));
         assert_ne!(read("disk sda 1f").kind, read("disk sdb 1f").kind);

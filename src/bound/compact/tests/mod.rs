@@ -6,7 +6,7 @@ mod lines;
 mod recall;
 mod shapes;
 
-use super::marks::{Mark, Tally};
+use super::marks::{Amount, Mark};
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
 
 fn budget(limit: usize) -> Budget {
@@ -53,14 +53,14 @@ fn chatter(count: usize) -> String {
 }
 
 /// What the summary says was dropped, and the real lines of the result.
-fn accounts(result: &[u8]) -> (Tally, Tally) {
+fn accounts(result: &[u8]) -> (Amount, Amount) {
     let mut lines = crate::bound::compact::lines(result).skip(1);
     let Some(Mark::Summary { dropped, .. }) = Mark::parse(lines.next().unwrap(), false) else {
         panic!("no summary in {}", String::from_utf8_lossy(result));
     };
     let real = lines.filter(|line| Mark::parse(line, true).is_none());
-    let shown = real.fold(Tally::default(), |sum, line| {
-        sum.plus(Tally::of_lines(line))
+    let shown = real.fold(Amount::default(), |sum, line| {
+        sum.plus(Amount::of_lines(line))
     });
     (dropped, shown)
 }

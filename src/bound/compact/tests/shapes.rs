@@ -75,7 +75,7 @@ fn a_second_compaction_carries_counts_on() {
     let (dropped, shown) = accounts(smaller.as_bytes());
     assert_eq!(
         dropped.plus(shown),
-        Tally::of_lines(part.repeat(5).as_bytes())
+        Amount::of_lines(part.repeat(5).as_bytes())
     );
 }
 

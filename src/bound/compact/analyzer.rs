@@ -1,46 +1,51 @@
-//! Reads a line: its template and how bad it is. Many lines recur, so this is memoised.
+//! Finds the kind and the severity of a line.
+//!
+//! Most lines repeat an earlier one with other numbers, so results are cached under a fast hash
+//! that ignores numbers. Only harmless lines skip the search for cues, because in the others a
+//! number can matter: `0 errors` is not `3 errors`.
 
 use std::borrow::Cow;
 
-use super::severity::{Reading, judge};
+use super::severity::{Analysis, assess};
 use super::template::{fingerprint, hash, mix};
 
 #[derive(Clone, Copy, Default)]
-struct Memo {
+struct CacheEntry {
     key: u64,
     fingerprint: u64,
-    is_quiet: bool,
+    /// The line is harmless, whatever its numbers are.
+    is_always_harmless: bool,
 }
 
-/// A direct-mapped cache of lines that were read.
+/// A direct-mapped cache of the lines that were analyzed.
 #[derive(Clone)]
-pub struct Reader([Memo; 1024]);
+pub struct Analyzer([CacheEntry; 1024]);
 
-impl Default for Reader {
-    fn default() -> Reader {
-        Reader([Memo::default(); _])
+impl Default for Analyzer {
+    fn default() -> Analyzer {
+        Analyzer([CacheEntry::default(); _])
     }
 }
 
-impl Reader {
+impl Analyzer {
     /// `line` has its newline.
-    pub fn read(&mut self, line: &[u8]) -> Reading {
+    pub fn analyze(&mut self, line: &[u8]) -> Analysis {
         let line = message(line);
         let key = key(line);
-        let memo = &mut self.0[key as usize % self.0.len()];
-        let mut reading = Reading::default();
-        if memo.key != key || !memo.is_quiet {
+        let cached = &mut self.0[key as usize % self.0.len()];
+        let mut analysis = Analysis::default();
+        if cached.key != key || !cached.is_always_harmless {
             let line = uncoloured(line);
-            memo.is_quiet = judge(&line, &mut reading);
-            if memo.key != key {
-                (memo.key, memo.fingerprint) = (key, fingerprint(&line));
+            cached.is_always_harmless = assess(&line, &mut analysis);
+            if cached.key != key {
+                (cached.key, cached.fingerprint) = (key, fingerprint(&line));
             }
-            if let Some(severity) = reading.severity {
-                reading.kind = mix(origin(&line), severity as u64);
+            if let Some(severity) = analysis.severity {
+                analysis.kind = mix(source_line(&line), severity as u64);
             }
         }
-        reading.kind ^= memo.fingerprint;
-        reading
+        analysis.kind ^= cached.fingerprint;
+        analysis
     }
 }
 
@@ -51,7 +56,10 @@ pub fn message(line: &[u8]) -> &[u8] {
         line,
         [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', ..]
     );
-    match dated.then(|| memchr::memchr(b' ', line)).flatten() {
+    if !dated {
+        return line;
+    }
+    match memchr::memchr(b' ', line) {
         Some(space @ ..36) if line[space - 1] == b'Z' => {
             let rest = &line[space + 1..];
             let stream = rest.strip_prefix(b"stdout F ");
@@ -81,27 +89,32 @@ pub fn uncoloured(line: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(plain)
 }
 
-/// A hash in which numbers of one length, decimal or hexadecimal, are the same.
+/// A hash of the line in which all numbers of the same length are equal, decimal or hexadecimal.
 ///
-/// Every byte of the input passes through here, so it takes eight at a time (SWAR).
+/// Every byte of the input passes through here, so it works on eight bytes at a time, in one
+/// `u64` (a technique known as SWAR).
 fn key(line: &[u8]) -> u64 {
     const ONES: u64 = u64::MAX / 0xff;
-    // A one in each byte of `word` that is in the range.
+    // Gives 1 in each byte of `word` that is in the range, and 0 in the others.
     let within = |word: u64, least: u8, most: u8| {
         let above = |byte: u8| (word & (0x7f * ONES)) + u64::from(0x7f - byte) * ONES;
         (above(least - 1) & !above(most) & !word) >> 7 & ONES
     };
     let (words, rest) = line.as_chunks();
+    // The bytes after the last whole word, as one more word.
     let last = match line.last_chunk() {
         Some(end) => u64::from_le_bytes(*end).unbounded_shr(64 - 8 * rest.len() as u32),
-        None => (rest.iter()).rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => rest
+            .iter()
+            .rfold(0, |word, &byte| word << 8 | u64::from(byte)),
     };
     let mut key = 0;
     let mut in_number = 0;
     for word in words.iter().map(|it| u64::from_le_bytes(*it)).chain([last]) {
         let digits = within(word, b'0', b'9');
         let hex = (digits | within(word, b'a', b'f')) * 0xff;
-        // The carry from a digit runs to the end of its number, and clears it.
+        // `hex` has 0xff in each hexadecimal digit. Adding 1 at a decimal digit carries through the
+        // rest of that number and clears it. So `numbers` has 0xff from there to its end.
         let numbers = hex & !hex.wrapping_add(digits | in_number & hex) | (digits * 0xff);
         in_number = numbers >> 63;
         key = mix(key, word | numbers);
@@ -109,9 +122,9 @@ fn key(line: &[u8]) -> u64 {
     key
 }
 
-/// The line number in `main.rs:12`, if the message is on the next line. Nothing else tells one
-/// Rust panic from another, or one of klog's `err=<` from the next.
-fn origin(line: &[u8]) -> u64 {
+/// A hash of the line number in `main.rs:12`, if the message follows on the next line. Only that
+/// number tells one Rust panic from another, or one of klog's `err=<` lines from the next.
+fn source_line(line: &[u8]) -> u64 {
     if !matches!(line.trim_ascii_end(), [.., b':'] | [.., b'=', b'<']) {
         return 0;
     }
