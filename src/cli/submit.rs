@@ -1,7 +1,13 @@
 //! `tailbound submit`: hands a document to a client, smaller each time that it is refused for size.
+//!
+//! tailbound does not talk to the API server itself. The user's own client does, with its own
+//! credentials. The price is that a refusal must be recognised in what that client prints.
 
+mod bounded_json;
 mod client;
 mod document;
+mod input;
+mod yaml;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -28,7 +34,7 @@ pub fn run(settings: &Settings, path: &Path, words: &[OsString]) -> Result<ExitC
     super::print(reply?).map(|()| ExitCode::SUCCESS)
 }
 
-/// Returns what the client printed for the form that the server took.
+/// Offers the document until the server takes it. Returns what the client then printed.
 fn offer(document: &mut Document, words: &[OsString]) -> Result<Vec<u8>> {
     let mut attempts = 0;
     loop {

@@ -1,4 +1,7 @@
 //! Runs the client of `submit` once, and finds out what the server said.
+//!
+//! The exit code is not trusted, because plain curl exits with 0 after a refusal. So the client's
+//! output is held and searched, and the user sees it only once the client has ended.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -8,10 +11,10 @@ use crate::bound::{Budget, Measure, Notice, TailBuffer};
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::{display, refusal};
 
-/// Of the client's stdout, which is held to see whether it is a refusal, and of its stderr.
+/// The most that is held of the client's stdout, and of its stderr.
 const MAX_REPLY: usize = 8 << 20;
 
-/// Pipes the document to the client. Returns its stdout, or the refusal that it tells of.
+/// Pipes the document to the client. Returns its stdout, or the refusal that it reports.
 pub fn offer(words: &[OsString], document: &[u8]) -> Result<Vec<u8>> {
     let (program, arguments) = words.split_first().expect("a required argument");
     let running = format!("run {}", display::name(program));
@@ -30,7 +33,7 @@ pub fn offer(words: &[OsString], document: &[u8]) -> Result<Vec<u8>> {
         unreachable!("all three are piped");
     };
     let (stdout, stderr) = std::thread::scope(|scope| {
-        // A client may refuse before it has read all; what it says about that is what counts.
+        // A client may refuse before it has read everything. So a failed write is no error here.
         scope.spawn(move || stdin.write_all(document));
         let stderr = scope.spawn(|| tail(stderr));
         (
@@ -43,63 +46,66 @@ pub fn offer(words: &[OsString], document: &[u8]) -> Result<Vec<u8>> {
     let status = child.wait().context(&running)?;
     let (stdout, stderr) = (stdout.context(&running)?, stderr.context(&running)?);
 
-    let said = [&stderr, &stdout].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-    let said = said.each_ref().map(|text| text.trim());
-    if let Some(error) = said.into_iter().find_map(refusal::from_status) {
+    let (stdout_text, stderr_text) = (
+        String::from_utf8_lossy(&stdout),
+        String::from_utf8_lossy(&stderr),
+    );
+    let (reply, complaint) = (stdout_text.trim(), stderr_text.trim());
+    if let Some(error) = refusal::from_status(complaint).or_else(|| refusal::from_status(reply)) {
         return Err(error);
     }
-    let is_echo = status.success() && is_echo(said[1], document);
-    let mut complaints = said.into_iter().take(if is_echo { 1 } else { 2 });
-    if let Some(text) = complaints.find(|text| refusal::is_stated(text)) {
-        return Err(refusal::from_text(text));
+    if refusal::is_stated(complaint) {
+        return Err(refusal::from_text(complaint));
     }
-    if let Some(error) = refusal::from_code(said[1]).filter(|_| prints_code(arguments)) {
+    // The document may quote an earlier refusal, and a successful client may print it back.
+    if refusal::is_stated(reply) && !(status.success() && is_echo(reply, document)) {
+        return Err(refusal::from_text(reply));
+    }
+    if prints_code(arguments)
+        && let Some(error) = refusal::from_code(reply)
+    {
         return Err(error);
     }
     if status.success() {
         let _ = io::stderr().write_all(&stderr);
         return Ok(stdout);
     }
-    Err(match said.into_iter().find(|text| !text.is_empty()) {
-        Some(text) => refusal::from_text(text),
-        None => Error::new(
-            Reason::Unknown,
-            format!("{} failed: {status}", display::name(program)),
-        ),
-    })
+    if let Some(text) = [complaint, reply].into_iter().find(|text| !text.is_empty()) {
+        return Err(refusal::from_text(text));
+    }
+    let message = format!("{} failed: {status}", display::name(program));
+    Err(Error::new(Reason::Unknown, message))
 }
 
 /// Whether a reply is only the document or one of its fields, as `kubectl -o jsonpath` prints it.
 fn is_echo(reply: &str, document: &[u8]) -> bool {
     let quoted = serde_json::Value::from(reply).to_string();
+    // Without the closing quote, because the field may end in a newline that was trimmed.
     let start = &quoted[..quoted.len() - 1];
     let is_there = |end| memchr::memmem::find(document, [start, end].concat().as_bytes()).is_some();
     reply.as_bytes() == document.trim_ascii() || is_there("\"") || is_there("\\n\"")
 }
 
-/// Whether the client was asked for the response's code. A bare number can be any field otherwise.
+/// Whether curl was asked to print the HTTP status code. If not, a bare number may be any field.
 fn prints_code(arguments: &[OsString]) -> bool {
     let mut arguments = arguments.iter().map(|word| word.to_string_lossy());
     arguments.any(|word| word.contains("%{http_code}") || word.contains("%{response_code}"))
 }
 
-/// All of `from`, unless it is too long for a refusal. Then it goes to stdout as it comes.
+/// Reads all of `from`. If it is too long to be a refusal, it is passed on to stdout instead.
 fn hold(mut from: impl Read) -> io::Result<Vec<u8>> {
     let mut held = Vec::new();
-    if from
-        .by_ref()
+    from.by_ref()
         .take(MAX_REPLY as u64)
-        .read_to_end(&mut held)?
-        == MAX_REPLY
-    {
-        io::copy(
-            &mut io::Cursor::new(std::mem::take(&mut held)).chain(from),
-            &mut io::stdout(),
-        )?;
+        .read_to_end(&mut held)?;
+    if held.len() < MAX_REPLY {
+        return Ok(held);
     }
-    Ok(held)
+    io::copy(&mut io::Cursor::new(held).chain(from), &mut io::stdout())?;
+    Ok(Vec::new())
 }
 
+/// Reads all of `from`, and returns its end.
 fn tail(mut from: impl Read) -> io::Result<Vec<u8>> {
     let mut tail_buffer = TailBuffer::new(
         Budget {
