@@ -133,3 +133,42 @@ fn a_misspelt_variable_gets_the_nearest_name_and_an_injected_one_nothing() {
         format!("tailbound {}\n", env!("CARGO_PKG_VERSION"))
     );
 }
+
+#[test]
+fn rules_load_in_bounded_memory_or_are_refused() {
+    let scratch = Scratch::new();
+    scratch.write("out/a.log", "a line\n");
+    let once = |rules: &str| {
+        scratch.write("rules.yaml", rules);
+        let script =
+            "ulimit -d 49152; exec ./tailbound once --output-dirs out --rules-file rules.yaml";
+        scratch.sh(script).feed("")
+    };
+    let rule =
+        |n| format!("- {{match: 'team-{n}/**/reports/*.log', maxBytes: 2Mi, compact: true}}\n");
+    let output = once(&String::from_iter((0..1000).map(rule)));
+    assert!(output.status.success(), "{}", text(&output.stderr));
+
+    let long_pattern = format!("- &a {{regex: '{}'}}\n", "()".repeat(8000));
+    for (rules, words) in [
+        ("- {a: 1}\n".repeat(100_000), "at most 1000 rules"),
+        (
+            "- {regex: '(a{100}){500}'}\n".repeat(1000),
+            "simpler patterns",
+        ),
+        ("- {regex: '((a{999}){999}){999}'}".into(), "bad pattern"),
+        (long_pattern + &"- *a\n".repeat(50), "simpler patterns"),
+        (
+            format!("- {{regex: '{}'}}", ".".repeat(1_000_000)),
+            "a pattern of at most",
+        ),
+    ] {
+        let output = once(&rules);
+        assert_eq!(output.status.code(), Some(2), "{words}");
+        assert!(
+            text(&output.stderr).contains(words),
+            "{}",
+            text(&output.stderr)
+        );
+    }
+}

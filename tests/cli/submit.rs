@@ -263,3 +263,94 @@ fn yaml_is_shortened_and_means_what_it_meant_to_kubectl() {
         );
     }
 }
+
+/// Runs `submit` with `cat` as its client. Returns its output and its peak memory in MiB.
+fn submit_measured(scratch: &Scratch, yaml: &str) -> (std::process::Output, u64) {
+    scratch.write("status.yaml", yaml);
+    // The limit is the example pod's. It counts reserved memory, which is more than is resident.
+    let script = r#"ulimit -d 131072
+        exec ./tailbound submit status.yaml -- sh -c 'grep VmHWM /proc/$PPID/status >peak; cat'"#;
+    scratch.write("peak", "VmHWM: 0 kB");
+    let output = scratch.sh(script).feed("");
+    let peak = scratch.read("peak");
+    let kibibytes: u64 = peak.split_whitespace().nth(1).unwrap().parse().unwrap();
+    (output, kibibytes >> 10)
+}
+
+#[test]
+fn yaml_of_many_nodes_or_long_logs_is_submitted_in_bounded_memory() {
+    let scratch = Scratch::new();
+    let items = format!("status:\n  items:\n{}", "  - a: 1\n".repeat(80_000));
+    let (output, peak) = submit_measured(&scratch, &items);
+    assert!(
+        output.stdout == items.as_bytes(),
+        "{}",
+        text(&output.stderr)
+    );
+    assert!((1..32).contains(&peak), "{peak} MiB");
+
+    // The quick form is too large to hold as JSON, and the long form also as YAML.
+    let count = rounds(300_000, 1_500_000);
+    let log = lines(0..count).replace("line", "    line");
+    let yaml = format!("status:\n  stdout: |\n{log}  stderr: |\n{log}  ready: yes\n---\n");
+    let (output, peak) = submit_measured(&scratch, &yaml);
+    let sent: Value = serde_json::from_slice(&output.stdout).expect("JSON");
+    for field in ["stdout", "stderr"] {
+        let kept = sent["status"][field].as_str().unwrap();
+        assert!(kept.len() > 500_000);
+        assert!(lines(0..count).ends_with(kept.strip_prefix(NOTICE).unwrap()));
+    }
+    assert_eq!(sent["status"]["ready"], true);
+    assert!((1..56).contains(&peak), "{peak} MiB");
+}
+
+#[test]
+fn yaml_past_a_limit_is_refused_as_too_large() {
+    let scratch = Scratch::new();
+    let mut laughs = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
+    for level in 1..20 {
+        let aliases = format!("*a{}, ", level - 1).repeat(8);
+        laughs += &format!("a{level}: &a{level} [{aliases}]\n");
+    }
+    let mut documents = vec![
+        format!("status:\n  items:\n{}", "  - a: 1\n".repeat(300_000)),
+        format!("status: {{<<: {{a: [{}]}}}}", "1,".repeat(1_000_000)),
+        format!("status: &a [{}]", "1,".repeat(200_000)),
+        format!("status:\n{}x", "- ".repeat(100_000)),
+        format!("status: {}", "[".repeat(100_000)),
+        laughs,
+    ];
+    if rounds(0, 1) == 1 {
+        documents.push(format!("stdout: |\n{}", " a line\n".repeat(5 << 20)));
+        documents.push(format!("a: {}\n---\n", "x".repeat(1 << 20)).repeat(17));
+        documents.push(format!("- {}\n", "x".repeat(1 << 20)).repeat(65));
+    }
+    for yaml in documents {
+        let (output, _) = submit_measured(&scratch, &yaml);
+        let said = text(&output.stderr);
+        assert_eq!(output.status.code(), Some(3), "{}: {said}", &yaml[..30]);
+        assert!(said.contains("RequestEntityTooLarge") && output.stdout.is_empty());
+    }
+}
+
+#[test]
+fn aliases_and_merges_are_expanded_and_bad_yaml_is_invalid() {
+    let scratch = Scratch::new();
+    let log = lines(0..10).replace("line", "    line");
+    let yaml = format!(
+        "status:\n  a: &a {{x: 1.5, 7: [], z: -2}}\n  b: {{<<: *a, z: ~}}\n  stdout: |\n{log}"
+    );
+    let mut submit = scratch.tailbound("submit --max-bytes 100 - -- cat");
+    let sent: Value = serde_json::from_slice(&submit.feed(yaml).stdout).unwrap();
+    assert_eq!(sent["status"]["a"], json!({"x": 1.5, "7": [], "z": -2}));
+    assert_eq!(sent["status"]["b"], json!({"x": 1.5, "7": [], "z": null}));
+    for bad in [
+        &b"a: 1\na: 2\n"[..],
+        b"a: 1\n---\nb: [\n",
+        b"\xef\xbb\xbfa: \xff\n",
+        b"\xff\xfea\0:\0 \0b\0",
+    ] {
+        let output = submit_to(&scratch, bad, "cat");
+        assert_eq!(output.status.code(), Some(4), "{}", text(bad));
+    }
+}
