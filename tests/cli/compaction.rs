@@ -135,7 +135,7 @@ fn json_lines_stay_valid() {
         } else {
             "info"
         };
-        json!({"level": level, "msg": line}).to_string() + "\n"
+        json!({"time": "2026-01-01T00:00:00Z", "level": level, "msg": line}).to_string() + "\n"
     };
     scratch.write(
         "out/deploy.jsonl",

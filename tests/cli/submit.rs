@@ -316,8 +316,6 @@ fn yaml_past_a_limit_is_refused_as_too_large() {
         format!("status:\n  items:\n{}", "  - a: 1\n".repeat(300_000)),
         format!("status: {{<<: {{a: [{}]}}}}", "1,".repeat(1_000_000)),
         format!("status: &a [{}]", "1,".repeat(200_000)),
-        format!("status:\n{}x", "- ".repeat(100_000)),
-        format!("status: {}", "[".repeat(100_000)),
         laughs,
     ];
     if rounds(0, 1) == 1 {
@@ -349,6 +347,8 @@ fn aliases_and_merges_are_expanded_and_bad_yaml_is_invalid() {
         b"a: 1\n---\nb: [\n",
         b"\xef\xbb\xbfa: \xff\n",
         b"\xff\xfea\0:\0 \0b\0",
+        "- ".repeat(100_000).as_bytes(),
+        "[".repeat(100_000).as_bytes(),
     ] {
         let output = submit_to(&scratch, bad, "cat");
         assert_eq!(output.status.code(), Some(4), "{}", text(bad));

@@ -9,6 +9,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::Serialize;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::budget::BudgetBreach;
 
 use super::bounded_json::BoundedJson;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -82,25 +83,24 @@ fn parse(yaml: impl Read) -> Result<()> {
         _ => {}
     }
     let options = serde_saphyr::options! {
-        // kubectl reads YAML 1.1, in which a mode such as 0644 is octal.
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_nodes: MAX_NODES,
-            max_recorded_anchor_events: MAX_ANCHORED_NODES,
-            max_recorded_anchor_bytes: MAX_ANCHORED_BYTES,
-        },
-    };
+           // kubectl reads YAML 1.1, in which a mode such as 0644 is octal.
+           legacy_octal_numbers: true,
+           with_snippet: false,
+           budget: serde_saphyr::budget! {
+               max_nodes: MAX_NODES,
+    // A guess at an attack, which also refuses sound YAML. The limits make it needless.
+    enforce_alias_anchor_ratio: false,
+               max_recorded_anchor_events: MAX_ANCHORED_NODES,
+               max_recorded_anchor_bytes: MAX_ANCHORED_BYTES,
+           },
+       };
     for document in serde_saphyr::read_with_options(&mut Metered(yaml), options) {
         match document {
             Ok(Document {
                 is_collection: true,
             }) => {}
             Ok(_) => return Err(invalid("neither an object nor a patch")),
-            Err(error) if error.budget_breach().is_some() => {
-                return Err(too_large(&format!("over a limit: {error}")));
-            }
-            Err(error) => return Err(invalid(&format!("neither JSON nor YAML: {error}"))),
+            Err(error) => return Err(typed(&error)),
         }
         with_conversion(|conversion| {
             conversion.finished_documents += 1;
@@ -108,6 +108,16 @@ fn parse(yaml: impl Read) -> Result<()> {
         });
     }
     Ok(())
+}
+
+fn typed(error: &serde_saphyr::Error) -> Error {
+    match error.budget_breach() {
+        // Nesting that is too deep is invalid, as it is in JSON.
+        None | Some(BudgetBreach::Depth { .. }) => {
+            invalid(&format!("neither JSON nor YAML: {error}"))
+        }
+        Some(_) => too_large(&format!("over a limit: {error}")),
+    }
 }
 
 fn invalid(why: &str) -> Error {
