@@ -1,5 +1,7 @@
-//! What must hold of the parsers and cutters for any input. `tests/fuzz` feeds these checks from
-//! libFuzzer, and the test below from a seed.
+//! Checks what must hold of the parsers and cutters for any input.
+//!
+//! `tests/fuzz` feeds these checks from libFuzzer, and the tests below from a seed. They live in
+//! the crate to reach its private parts, and are compiled only for tests and fuzzing.
 
 use std::io::Cursor;
 use std::path::Path;
@@ -8,7 +10,7 @@ use serde_json::Value;
 
 use crate::bound::{
     Budget, Classifier, Fitted, Fitter, HEAD, Kind, Limits, Measure, Name, Notice, Stream,
-    TailBuffer, Verdict, YamlSizes,
+    TailBuffer, TrailingManifests, Verdict, YamlSizes,
 };
 use crate::config::{Input, PREFIX, SPECS, Settings};
 use crate::{git, refusal};
@@ -124,10 +126,25 @@ fn stream(input: &[u8], budget: Budget, live: usize, piece: usize) {
     stream.flush(&mut out).expect("a vector takes all");
     let is_json = serde_json::from_slice::<Value>(input).is_ok();
     if is_json || budget.fits(input) || Kind::of(Name::Other, input) != Kind::Text {
-        assert_eq!(out, input);
-    } else {
-        assert!(budget.fits(&out));
+        return assert_eq!(out, input);
     }
+    // Two things may come on top of the limit: manifests at the end, and a start that passed
+    // because it looked like data.
+    let mut manifests = TrailingManifests::default();
+    manifests.push(input);
+    let manifests = &input[input.len() - manifests.finish()..];
+    let log = out.strip_suffix(manifests).expect("the manifests, whole");
+    let passed = log.iter().zip(input).take_while(|(a, b)| a == b).count();
+    let mut classifier = Classifier::new(Name::Other);
+    let looked_like_data = input.chunks(piece).any(|piece| {
+        classifier.push(piece);
+        classifier.looks_like_data()
+    });
+    assert!(budget.fits(if looked_like_data {
+        &log[passed..]
+    } else {
+        log
+    }));
 }
 
 fn document(input: &[u8], limits: Limits, piece: usize) {
@@ -243,6 +260,7 @@ mod tests {
         b"- ",
         b"---\n",
         b"kind: Pod\n",
+        b"apiVersion: v1\n",
         b"items:\n",
         b"a: |\n",
         b"a: \"",

@@ -3,11 +3,14 @@
 //! Nobody asked to have this one file bounded, so a guess is not enough. The price is that a log
 //! with a plain name and without times or levels stays whole. The table is in `docs/bounding.md`.
 
+mod proof;
+
 use std::io;
 use std::ops::Range;
 
-use super::signs::{self, Format, LOOKAHEAD, LineSplitter, TrailingManifests};
-use super::{Classifier, HEAD, Kind, Name, Notice};
+use super::lines::LineSplitter;
+use super::manifests::{LOOKAHEAD, TrailingManifests, end_of_last_log_lines};
+use super::{Classifier, Format, HEAD, Kind, Name, Notice};
 
 /// Proof is looked for in 8 samples of 16 KiB, spread evenly over the file.
 const SAMPLES: u64 = 8;
@@ -128,7 +131,7 @@ impl<R: FnMut(Range<u64>) -> io::Result<Vec<u8>>> FileJudge<R> {
         let mut offset = self.size;
         while offset > 0 && self.size - offset < LOOKAHEAD as u64 {
             let start = offset.saturating_sub(SAMPLE_SIZE);
-            let log_end = signs::end_of_last_log_lines(&self.read(start..offset)?);
+            let log_end = end_of_last_log_lines(&self.read(start..offset)?);
             offset = start + log_end.unwrap_or(0) as u64;
             if log_end.is_some() || offset == 0 {
                 manifests = TrailingManifests::default();
@@ -147,7 +150,7 @@ impl<R: FnMut(Range<u64>) -> io::Result<Vec<u8>>> FileJudge<R> {
         let mut count = |line: &str, offset: u64| {
             if offset > 0 && !line.trim().is_empty() {
                 lines += 1;
-                proven += usize::from(signs::proves_log(line));
+                proven += usize::from(proof::proves_log(line));
             }
         };
         for sample in self.samples() {

@@ -5,7 +5,8 @@
 //! wherever they can.
 
 use super::json::{Fault, Lexer};
-use super::signs::{self, Format, LOOKAHEAD, SignCounts};
+use super::manifests::LOOKAHEAD;
+use super::signs::{self, Format, SignCounts, record};
 use super::{HEAD, Name, Notice};
 
 /// The longest first record of JSON Lines. A longer one is taken for a document.
@@ -25,7 +26,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Takes `head` for all of the input. A [`Classifier`] knows how much of a longer one it needs.
+    /// The kind of an input that is all in memory.
     pub fn of(name: Name, head: &[u8]) -> Kind {
         let mut classifier = Classifier::new(name);
         classifier.push(head);
@@ -118,7 +119,7 @@ impl Classifier {
         }
         // An answer in JSON need not end its line.
         if self.head.ends_with(b"}") && !self.head.contains(&b'\n') && is_one_value(&self.head) {
-            return !signs::has_time_or_level(&String::from_utf8_lossy(start));
+            return !record::has_time_or_level(&String::from_utf8_lossy(start));
         }
         self.count_head();
         self.counts.looks_like_data()

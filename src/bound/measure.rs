@@ -1,4 +1,7 @@
-//! What a piece of text costs against a limit.
+//! Counts what a piece of text costs against a limit.
+//!
+//! The JSON measure follows Go's encoder without running it. Where Go's versions differ it takes
+//! the higher cost, so text may be cut a little shorter than needed.
 
 /// How text is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,7 +15,7 @@ pub enum Measure {
 /// The most that one byte can cost: `\u003c`, or `\ufffd` for an invalid byte.
 pub const WORST_COST: usize = 6;
 
-/// Backspace and form feed cost two from Go 1.22 on and six before. Six is right for both.
+/// Backspace and form feed cost two from Go 1.22 on and six before. Counting six is safe for both.
 const fn ascii_cost(byte: u8) -> usize {
     match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
@@ -94,13 +97,16 @@ fn valid_cost(text: &str) -> usize {
 
 /// `at`, or the end of the valid character that `at` lies inside.
 fn next_boundary(text: &[u8], at: usize) -> usize {
-    (at.saturating_sub(3)..at)
-        .find_map(|lead| {
-            let bytes = &text[lead..text.len().min(lead + 4)];
-            let character = bytes.utf8_chunks().next()?.valid().chars().next()?;
-            Some(lead + character.len_utf8()).filter(|&end| end > at)
-        })
-        .unwrap_or(at)
+    for lead in at.saturating_sub(3)..at {
+        let bytes = &text[lead..text.len().min(lead + 4)];
+        let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        if let Some(character) = valid.chars().next()
+            && lead + character.len_utf8() > at
+        {
+            return lead + character.len_utf8();
+        }
+    }
+    at
 }
 
 /// How many bytes at the end of `text` begin a character that is not complete yet.

@@ -5,7 +5,7 @@
 
 use super::Notice;
 
-/// How much of the content's start decides, unless it leaves a doubt.
+/// How much of an input is read to judge it. In doubt, more is read.
 pub const HEAD: usize = 64 << 10;
 /// Extensions that mean data wherever they stand, as in `report.csv.gotmpl`.
 const DATA: &str = "adoc avsc bash base64 bazel cfg cjs cmake conf cpp crt csr css csv cue diff \
@@ -76,7 +76,7 @@ impl Name {
         }
     }
 
-    /// How much of the start is needed beside this name.
+    /// How much of the content must be read to judge an input with this name.
     pub fn head_size(self) -> usize {
         match self {
             Name::Log | Name::ForcedLog | Name::Yaml | Name::Data => 4096,
@@ -126,7 +126,7 @@ pub(super) fn is_among(word: &str, list: &str) -> bool {
         })
 }
 
-/// The last extension that is known, looking past what rotation and temporary names add.
+/// What the last known extension says. Suffixes of rotation and of temporary names are skipped.
 fn by_extension(name: &str) -> Option<Name> {
     let mut is_last = true;
     let (stem, extensions) = name.split_once('.').unwrap_or((name, ""));
@@ -156,10 +156,13 @@ fn by_extension(name: &str) -> Option<Name> {
             _ => is_last &= is_suffix(word),
         }
     }
-    (is_last && is_among(stem.trim_end_matches('~'), DATA_NAMES)).then_some(Name::Data)
+    if is_last && is_among(stem.trim_end_matches('~'), DATA_NAMES) {
+        return Some(Name::Data);
+    }
+    None
 }
 
-/// A number, a date, or a word such as `tmp`.
+/// Whether a part of a name is a number, a date, or a word such as `tmp`.
 fn is_suffix(part: &str) -> bool {
     let word = part.trim_matches(|c: char| !c.is_ascii_alphabetic());
     !part.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -167,8 +170,8 @@ fn is_suffix(part: &str) -> bool {
         || is_among(word, COPY)
 }
 
-/// Such as `notes.tmp`, mktemp's `tmp.k3Fq9ZbX1c`, `sedAb12Cd`, Perl's `XXab12Cd`, the bare digits
-/// of Go, and hidden names such as rsync's `.notes.Ab12Cd`.
+/// Whether a tool is likely to rename the file: `notes.tmp`, mktemp's `tmp.k3Fq9ZbX1c`, `sedAb12Cd`,
+/// Perl's `XXab12Cd`, the bare digits of Go, and hidden names such as rsync's `.notes.Ab12Cd`.
 pub fn is_temporary(name: &[u8]) -> bool {
     let name = lower_case(name);
     let is_random = |part: &str| part.len() == 6 && part.bytes().all(|b| b.is_ascii_alphanumeric());

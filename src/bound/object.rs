@@ -1,11 +1,14 @@
-//! One Kubernetes object of a manifest, and the sizes at which an API server refuses it.
+//! Holds the sizes of one Kubernetes object, and says whether an API server would refuse it.
+//!
+//! No server is asked, and no schema is known. So the size in protobuf is an estimate, and an
+//! object within a few per cent of a limit can be judged wrongly.
 
 use std::fmt;
 
 use crate::display;
 use crate::error::{Error, Reason};
 
-/// All annotations of an object together. Client-side apply keeps a copy of the object in one.
+/// The limit on all annotations of an object together. Client-side apply keeps a copy of the object in one.
 pub const ANNOTATION_LIMIT: usize = 256 << 10;
 /// How many large objects of one manifest are remembered.
 pub const MAX_REPORTED: usize = 1000;
@@ -14,7 +17,7 @@ pub const FRAMING: u64 = 2;
 /// What `managedFields` adds to a key, as in `"f:key":{},`.
 pub const MANAGED_KEY: u64 = 8;
 const REQUEST_LIMIT: u64 = 3 << 20;
-/// The values of a ConfigMap or a Secret together, decoded.
+/// The limit on all values of a ConfigMap or a Secret together, decoded.
 const DATA_LIMIT: u64 = 1 << 20;
 /// Built-in groups under `k8s.io` that are stored as protobuf. CRDs and APIServices are not.
 const PROTOBUF_GROUPS: [&str; 13] = [
@@ -60,16 +63,16 @@ impl Map {
     }
 }
 
-/// The values of one map together.
+/// The size of all values of one map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Values {
     bytes: u64,
-    /// Those that stand for nothing in base64.
+    /// The bytes among them that base64 ignores: `=` and line ends.
     padding: u64,
 }
 
 impl Values {
-    fn as_base64(self) -> u64 {
+    fn decoded_from_base64(self) -> u64 {
         (self.bytes - self.padding) * 3 / 4
     }
 }
@@ -99,8 +102,9 @@ impl Object {
     /// Why an API server would refuse it however it is sent. `limit` is etcd's.
     pub fn refusal(&self, limit: u64) -> Option<Error> {
         let annotations = self.maps[Map::Annotations as usize].bytes;
+        let (decoded_data, _) = self.data();
         let (size, limit, part) = [
-            (self.data().0, DATA_LIMIT, " of data"),
+            (decoded_data, DATA_LIMIT, " of data"),
             (annotations, ANNOTATION_LIMIT as u64, " of annotations"),
             (self.stored(), limit, ""),
             (self.encoded, REQUEST_LIMIT.max(2 * limit), ""),
@@ -130,7 +134,7 @@ impl Object {
         })
     }
 
-    /// The values of a ConfigMap or Secret, decoded and as they are written.
+    /// The size of the values of a ConfigMap or Secret: decoded, and as they are written.
     fn data(&self) -> (u64, u64) {
         let (plain, base64) = match (&self.api_version[..], &self.kind[..]) {
             (b"v1", b"ConfigMap") => (Map::Data, Map::BinaryData),
@@ -139,9 +143,10 @@ impl Object {
         };
         let plain = self.maps[plain as usize].bytes;
         let base64 = self.maps[base64 as usize];
-        (plain + base64.as_base64(), plain + base64.bytes)
+        (plain + base64.decoded_from_base64(), plain + base64.bytes)
     }
 
+    /// About its size in etcd.
     fn stored(&self) -> u64 {
         let api_version = String::from_utf8_lossy(&self.api_version);
         let group = api_version.split('/').next().unwrap_or_default();
@@ -160,7 +165,7 @@ impl Object {
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let or = |text: &[u8], missing: &str| {
+        let shown_or = |text: &[u8], missing: &str| {
             if text.is_empty() {
                 missing.into()
             } else {
@@ -170,8 +175,8 @@ impl fmt::Display for Object {
         write!(
             f,
             "{} {}",
-            or(&self.kind, "object"),
-            or(&self.name, "without a name")
+            shown_or(&self.kind, "object"),
+            shown_or(&self.name, "without a name")
         )
     }
 }

@@ -22,10 +22,11 @@ use cut::Cut;
 const MAX_LINE: usize = 1024;
 
 enum State {
-    /// It may still fit, or is too short to judge.
+    /// The input may still fit, or is too short to judge.
     Undecided,
     /// The notice has been written.
     Cut(Box<Cut>),
+    /// Everything passes at once.
     Whole(Kind),
 }
 
@@ -49,7 +50,7 @@ pub struct Stream {
     passed: Vec<u8>,
     /// Input that is neither written nor in a [`Cut`] yet.
     held: Vec<u8>,
-    /// Whether the awaited line has overtaken some of `held`.
+    /// Whether the awaited line was written before some of `held` that came earlier.
     overtaken: bool,
     /// The cost of what was written.
     spent: usize,
@@ -98,8 +99,8 @@ impl Stream {
         self
     }
 
-    /// If it is cut, its first line that is not blank stands between the notice and the tail. So
-    /// does that of an error which follows it closely.
+    /// If the stream is cut, its first line that is not blank is kept, between the notice and the
+    /// tail. So is the first line of an error near its start.
     pub fn keeping_first_line(mut self, keep: bool) -> Stream {
         self.keep_first_line = keep;
         self
@@ -110,7 +111,7 @@ impl Stream {
         self.dropped
     }
 
-    /// Like [`Stream::dropped`], which starts again from `None`.
+    /// Returns [`Stream::dropped`], and resets it to `None`.
     pub fn take_dropped(&mut self) -> Option<u64> {
         self.dropped.take()
     }
@@ -280,7 +281,8 @@ impl Stream {
     }
 
     fn write_held(&mut self, out: &mut impl Write) -> io::Result<()> {
-        if std::mem::take(&mut self.overtaken) {
+        if self.overtaken {
+            self.overtaken = false;
             self.end_line(out)?;
         }
         let held = std::mem::take(&mut self.held);

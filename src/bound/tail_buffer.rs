@@ -1,4 +1,7 @@
-//! Bounds one text that arrives in pieces, in memory that depends on the limit alone.
+//! Bounds one text that arrives in pieces.
+//!
+//! Its memory depends on the limit alone. For that, every byte is copied once into a ring, or read
+//! by the compactor, although most bytes are dropped later.
 
 use std::collections::VecDeque;
 
@@ -12,7 +15,7 @@ pub struct TailBuffer {
     compact: bool,
     end: VecDeque<u8>,
     seen: u64,
-    /// Takes over from `end` once the text is too long. Most texts never need one.
+    /// Replaces `end` once the text is too long. Most texts never need one.
     compactor: Option<Box<Compactor>>,
 }
 

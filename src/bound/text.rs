@@ -1,4 +1,6 @@
-//! Bounded text: the notice, then the end of the input.
+//! Defines bounded text: the notice, then the end of the input.
+//!
+//! The tail starts on a line if it can, so it may be up to half of the limit shorter than allowed.
 
 use super::Measure;
 
@@ -24,7 +26,7 @@ impl Notice {
             .find(|notice| text.starts_with(notice.bytes()))
     }
 
-    /// Whether a file that starts so had its head freed: NULs follow the notice.
+    /// Whether a file with this start had its head freed: NULs follow the notice.
     pub fn leads_a_hole(head: &[u8]) -> bool {
         Notice::leading(head).is_some_and(|notice| head.get(notice.bytes().len()) == Some(&0))
     }
@@ -43,7 +45,7 @@ impl Budget {
         text.len() <= self.limit && self.measure.cost(text) <= self.limit
     }
 
-    /// What is left behind the notice.
+    /// How much of the limit the notice leaves for the tail.
     pub fn room(self) -> usize {
         self.limit
             .saturating_sub(self.measure.cost(self.notice.bytes()))
@@ -65,17 +67,24 @@ impl Budget {
         if start > 0 && end[start - 1] == line_end {
             return longest;
         }
-        memchr::memchr(line_end, longest)
-            .map(|at| &longest[at + 1..])
-            .filter(|lines| !lines.is_empty())
-            .filter(|lines| self.room() - self.measure.cost(lines) <= self.limit / 2)
-            .unwrap_or(longest)
+        let Some(first_end) = memchr::memchr(line_end, longest) else {
+            return longest;
+        };
+        let lines = &longest[first_end + 1..];
+        let wasted = self.room() - self.measure.cost(lines);
+        if lines.is_empty() || wasted > self.limit / 2 {
+            return longest;
+        }
+        lines
     }
 
     /// Like [`Budget::tail`], but without the NULs of a head that was freed under a lower limit.
     pub fn tail_of_file<'a>(self, head: &[u8], end: &'a [u8]) -> &'a [u8] {
         let tail = self.tail(end);
-        match memchr::memrchr(0, tail).filter(|_| Notice::leads_a_hole(head)) {
+        if !Notice::leads_a_hole(head) {
+            return tail;
+        }
+        match memchr::memrchr(0, tail) {
             Some(last) if tail[..last].iter().all(|&byte| byte == 0) => {
                 self.tail(&tail[last + 1..])
             }

@@ -15,7 +15,7 @@ const LINE_START: usize = 1024;
 
 /// A mapping that the current line stands in.
 #[derive(Clone, Copy)]
-struct Level {
+struct Mapping {
     /// The column of its keys.
     column: usize,
     in_metadata: bool,
@@ -25,18 +25,19 @@ struct Level {
 
 #[derive(Default)]
 pub struct YamlSizes {
+    /// Objects up to this size are not listed.
     small: u64,
     line: Vec<u8>,
     /// The start of the current line has been read.
     is_mid_line: bool,
-    /// The last value, which may go on in lines that are indented by more than this.
+    /// The last value, and its parent's column. Lines that are indented further continue it.
     value: Option<(usize, Scalar)>,
     /// The rest of the current line belongs to that value.
     in_value: bool,
     /// The current document is written as JSON.
     json: Option<Box<Fitter>>,
     object: Object,
-    levels: Vec<Level>,
+    mappings: Vec<Mapping>,
     /// The column of the outermost list in the current object that is still open.
     list: Option<usize>,
     /// Inside a top-level `items`, with the column of its dashes once known.
@@ -63,7 +64,7 @@ impl YamlSizes {
         self.extend_line(piece);
     }
 
-    /// Whether it is a manifest, as Helm values are not.
+    /// Whether it has a Kubernetes object. Other YAML, such as Helm values, has none.
     pub fn has_objects(&self) -> bool {
         self.has_objects || self.json.as_ref().is_some_and(|json| json.is_resource())
     }
@@ -96,13 +97,15 @@ impl YamlSizes {
 
     /// Reads the start of the current line, once.
     fn read_start(&mut self) {
-        if !std::mem::replace(&mut self.is_mid_line, true) {
-            let line = std::mem::take(&mut self.line);
-            let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line);
-            self.in_value = false;
-            self.read(text.strip_suffix(b"\r").unwrap_or(text));
-            self.line = line;
+        if self.is_mid_line {
+            return;
         }
+        self.is_mid_line = true;
+        let line = std::mem::take(&mut self.line);
+        let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line);
+        self.in_value = false;
+        self.read(text.strip_suffix(b"\r").unwrap_or(text));
+        self.line = line;
     }
 
     fn read(&mut self, mut line: &[u8]) {
@@ -121,8 +124,8 @@ impl YamlSizes {
             line = line[3..].trim_ascii_start();
         }
         let text = &line[column..];
-        // A warning before it reads as an entry.
-        if (self.levels.is_empty() || column == 0) && self.json.is_none() && opens_json(text) {
+        // JSON at column 0 starts anew, because a `Warning: …` before it was read as an entry.
+        if (self.mappings.is_empty() || column == 0) && self.json.is_none() && opens_json(text) {
             self.json = Some(Box::new(Fitter::new(self.json_limits())));
         }
         if let Some(json) = &mut self.json {
@@ -142,13 +145,14 @@ impl YamlSizes {
         }
     }
 
+    /// Reads a line that begins a list item, an entry or a value.
     fn node(&mut self, mut column: usize, mut text: &[u8]) {
         self.list.take_if(|list| *list >= column);
-        self.levels.retain(|level| level.column <= column);
+        self.mappings.retain(|mapping| mapping.column <= column);
         let mut parent = column;
         while let [b'-', b' ', ..] | [b'-'] = text {
             let dashes = self.items.as_mut().map(|it| *it.get_or_insert(column));
-            if dashes == Some(column) || self.levels.is_empty() {
+            if dashes == Some(column) || self.mappings.is_empty() {
                 self.end_object();
                 self.items = Some(Some(column));
             } else {
@@ -171,11 +175,11 @@ impl YamlSizes {
         if column == 0 && self.items.take().is_some() {
             self.end_object();
         }
-        self.levels.retain(|level| level.column < column);
+        self.mappings.retain(|mapping| mapping.column < column);
         let word =
             || unquote(value.split(|&byte| byte == b' ').next().unwrap_or_default()).to_vec();
         let is_list = || self.object.kind.is_empty() || self.object.kind.ends_with(b"List");
-        match (&self.levels[..], key) {
+        match (&self.mappings[..], key) {
             ([], b"apiVersion") => {
                 self.object.api_version = word();
                 self.has_objects = true;
@@ -185,10 +189,14 @@ impl YamlSizes {
             ([top], b"name") if top.in_metadata => self.object.name = word(),
             _ => {}
         }
-        if self.levels.last().is_some_and(|level| level.map.is_some()) {
+        if self
+            .mappings
+            .last()
+            .is_some_and(|mapping| mapping.map.is_some())
+        {
             self.object.packed += key.len() as u64 + 2 * FRAMING;
         }
-        self.levels.push(Level {
+        self.mappings.push(Mapping {
             column,
             in_metadata: key == b"metadata",
             map: Map::named(key),
@@ -204,7 +212,7 @@ impl YamlSizes {
 
     /// The object's own map that the current value is in.
     fn own_map(&self) -> Option<Map> {
-        match self.levels[..] {
+        match self.mappings[..] {
             [top, _] => top.map.filter(|map| !map.is_in_metadata()),
             [top, inner, _] if top.in_metadata => inner.map.filter(|map| map.is_in_metadata()),
             _ => None,
@@ -244,7 +252,7 @@ impl YamlSizes {
         if let Some(json) = self.json.take() {
             objects = json.large_objects().to_vec();
         }
-        self.levels.clear();
+        self.mappings.clear();
         self.list = None;
         // YAML without a kind, such as Helm values, is not sent to an API server.
         objects.retain(|object| !object.kind.is_empty() && object.encoded > self.small);
@@ -253,7 +261,7 @@ impl YamlSizes {
     }
 }
 
-/// Whether a line begins JSON, as a template's `{{` does not.
+/// Whether a line begins JSON. A template's `{{` does not.
 fn opens_json(line: &[u8]) -> bool {
     let mut marks = line.iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!(

@@ -14,7 +14,8 @@ use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::sys::{Dir, File, InodeLock, Interrupted, PathFd, Stat, Type, enlarge_pipe};
 
-const READ_SIZE: usize = 256 << 10;
+/// Larger reads are slower: they keep the pipe's writer waiting, and leave the processor's cache.
+const READ_SIZE: usize = 64 << 10;
 /// How long a daemon gets to finish with the file. It needs milliseconds, unless it is frozen.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,5 +1,8 @@
 //! Reads the paths in git's index, as `gitformat-index(5)` describes it: versions 2 to 4, with
 //! SHA-1 or SHA-256, whole or split.
+//!
+//! It reads the index from its start for each question and checks no checksum. That takes time in
+//! a large repository, but no memory.
 
 use std::io::{self, BufRead, Read, Seek};
 
@@ -41,7 +44,8 @@ pub fn each(index: &mut impl BufRead, mut take: impl FnMut(&[u8], u32, u32)) -> 
 fn read_version(index: &mut impl BufRead) -> io::Result<u32> {
     require(read(index)? == *b"DIRC")?;
     let version = u32::from_be_bytes(read(index)?);
-    require((2..=4).contains(&version)).map(|()| version)
+    require((2..=4).contains(&version))?;
+    Ok(version)
 }
 
 fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Result<Lookup> {
@@ -76,7 +80,7 @@ fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Re
     }
 }
 
-/// `name` holds the path of the entry before, and gets this one's.
+/// Reads one entry. `name` holds the previous entry's path, and is replaced by this one's.
 fn read_entry<const HASH: usize>(
     index: &mut impl BufRead,
     version: u32,
@@ -107,7 +111,7 @@ fn read_entry<const HASH: usize>(
     Ok(stat)
 }
 
-/// A number as git writes the offsets in a pack.
+/// Reads a number of variable length, in the encoding of the offsets in git's packs.
 fn varint(index: &mut impl Read) -> io::Result<usize> {
     let mut number = 0;
     loop {
@@ -127,5 +131,8 @@ fn read<const N: usize>(index: &mut impl Read) -> io::Result<[u8; N]> {
 }
 
 fn require(holds: bool) -> io::Result<()> {
-    holds.then_some(()).ok_or(io::ErrorKind::InvalidData.into())
+    if !holds {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    Ok(())
 }

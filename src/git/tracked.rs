@@ -1,4 +1,7 @@
-//! Whether a file is git's: inside a repository's own directory, or tracked by it.
+//! Says whether a file belongs to git: it is inside a repository's own directory, or is tracked.
+//!
+//! The image has no git, so this reads the index itself. Whenever it cannot tell, it claims the
+//! file, so a log in a damaged clone stays whole.
 
 use std::ffi::OsStr;
 use std::io::{self, BufReader, ErrorKind, Read};
@@ -10,9 +13,10 @@ use std::time::Duration;
 use super::index::{self, Lookup};
 use crate::sys::{PathFd, Stat, Time, Type};
 
-/// A checkout holds the index's lock while it writes. An older lock is what a kill left.
+/// A checkout holds the index's lock while it writes. An older lock was left by a killed git.
 const LONGEST_CHECKOUT: Duration = Duration::from_secs(600);
 
+/// Why a file must be left to git.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
     GitDir,
@@ -88,7 +92,8 @@ fn claim_of(git_dir: &Path, path: &Path) -> io::Result<Option<Claim>> {
     };
     Ok(match lookup {
         Lookup::Listed => Some(Claim::Tracked),
-        _ => is_locked.then_some(Claim::Pending),
+        _ if is_locked => Some(Claim::Pending),
+        _ => None,
     })
 }
 

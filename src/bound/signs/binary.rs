@@ -1,5 +1,7 @@
-//! Signs of a binary file. They must not fire on a log with a stray NUL, control byte or legacy
-//! encoding.
+//! Recognises a binary file by its first bytes.
+//!
+//! A log can have a stray NUL, a control byte or a legacy encoding, so only a known header or many
+//! such bytes count. A binary format that is mostly text can be missed.
 
 const MAGIC: [&[u8]; 16] = [
     b"\x1f\x8b",
@@ -31,15 +33,15 @@ pub fn is_binary(head: &[u8]) -> bool {
     let hole = head.iter().take_while(|&&byte| byte == 0).count();
     let head = if hole < 64 { head } else { &head[hole..] };
     let header = &head[..head.len().min(64)];
-    let (gaps, odd) = (nul_runs(head), control_bytes(head));
+    let (nul_run_count, controls) = (nul_runs(head), control_bytes(head));
     let invalid: usize = head.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
     // The header of a write-ahead log or a framed stream, whose records may well be text.
     nul_runs(header) >= 1 && nul_runs(header) + control_bytes(header) >= 2
-        || gaps >= 4 && odd + invalid >= 8 && gaps + odd > head.len() / 512
+        || nul_run_count >= 4 && controls + invalid >= 8 && nul_run_count + controls > head.len() / 512
         // UTF-16 without a byte order mark.
-        || gaps > head.len() / 4
-        || odd > head.len() / 3
-        || odd > head.len() / 32 && invalid > head.len() / 8
+        || nul_run_count > head.len() / 4
+        || controls > head.len() / 3
+        || controls > head.len() / 32 && invalid > head.len() / 8
 }
 
 fn nul_runs(bytes: &[u8]) -> usize {
@@ -48,8 +50,8 @@ fn nul_runs(bytes: &[u8]) -> usize {
         .count()
 }
 
-/// Those that no terminal output has.
+/// Counts the control bytes that terminal output does not have.
 fn control_bytes(bytes: &[u8]) -> usize {
-    let is_odd = |byte: &&u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
-    bytes.iter().filter(is_odd).count()
+    let is_unusual = |byte: &&u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
+    bytes.iter().filter(is_unusual).count()
 }

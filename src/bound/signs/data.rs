@@ -1,12 +1,24 @@
-//! Shapes of data's lines, each judged alone.
+//! Finds the signs of data in one line, judged alone.
+//!
+//! Without them, repetitive data such as `KEY_1=a`, `KEY_2=b` would pass for a log that counts up.
+//! They are rough on purpose: a wrong match only leaves a stream whole.
 
 use super::{Format, has_letter, is_hex, is_number, source, starts_with_any};
 use crate::bound::name::is_among;
 
+/// The most common words of English, German, French and Spanish prose.
 const STOP_WORDS: &str = "the of and to a in is that for it as with be or are this by not on an \
     you any which can if will der die das und le la les et de el los que";
 
-/// The format that a trimmed line looks like, YAML and tables aside.
+const PATCH_STARTS: &[&str] = &[
+    "diff -",
+    "@@ -",
+    "Index: ",
+    "***************",
+    "GIT binary patch",
+];
+
+/// The format that a trimmed line looks like, except for YAML and tables.
 pub fn format(line: &str) -> Option<Format> {
     let words: Vec<&str> = line.split_ascii_whitespace().take(16).collect();
     let format = match words[..] {
@@ -24,7 +36,7 @@ pub fn format(line: &str) -> Option<Format> {
     Some(format)
 }
 
-/// A first line that only data has, whatever follows.
+/// The format, if this first line proves it whatever follows.
 pub fn signature(line: &str) -> Option<Format> {
     let is_commit = ["From ", "commit "].iter().any(|start| {
         let hash = line.strip_prefix(start).and_then(|rest| rest.get(..40));
@@ -36,8 +48,10 @@ pub fn signature(line: &str) -> Option<Format> {
         Some(Format::Source)
     } else if starts_with_any(line, &["<?xml", "<!DOCTYPE", "<!doctype", "{\\rtf"]) {
         Some(Format::Markup)
+    } else if line.starts_with("%YAML") {
+        Some(Format::Yaml)
     } else {
-        line.starts_with("%YAML").then_some(Format::Yaml)
+        None
     }
 }
 
@@ -58,8 +72,10 @@ pub fn yaml_entry(line: &str) -> Option<(&str, &str)> {
             .checked_sub(1)?,
     };
     let value = line.get(end..)?.strip_prefix(':')?;
-    (end > 0 && (value.is_empty() || value.starts_with([' ', '\t'])))
-        .then(|| (&line[..end], value.trim_start()))
+    if end == 0 || !value.is_empty() && !value.starts_with([' ', '\t']) {
+        return None;
+    }
+    Some((&line[..end], value.trim_start()))
 }
 
 /// Whether a value is a chain such as `Error: open a: denied`, which YAML allows only in quotes.
@@ -78,48 +94,30 @@ pub fn element(line: &str) -> Option<&str> {
         || rest
             .strip_prefix('>')
             .is_some_and(|rest| rest.is_empty() || rest.contains('<'));
-    (is_tag && tag.starts_with(|c: char| c.is_ascii_alphabetic()))
-        .then(|| &tag[..tag.len() - rest.len()])
+    if !is_tag || !tag.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return None;
+    }
+    Some(&tag[..tag.len() - rest.len()])
 }
 
 /// Whether a line begins a diff, or a part of one.
 pub fn opens_patch(line: &str) -> bool {
+    // A shell's trace also begins with `+++`, but has more than a file's name behind it.
+    if let Some(rest) = line.strip_prefix("+++ ") {
+        return !rest.split('\t').next().unwrap_or_default().contains(' ');
+    }
+    // Plain `diff` begins a change like `3,4c5`.
     let is_range = |range: &str| range.split(',').all(is_number);
-    starts_with_any(
-        line,
-        &[
-            "diff -",
-            "+++ ",
-            "@@ -",
-            "Index: ",
-            "***************",
-            "GIT binary patch",
-        ],
-    ) && (!line.starts_with("+++ ")
-        || line
-            .split('\t')
-            .next()
-            .is_some_and(|name| name.matches(' ').count() == 1))
-        || line
-            .split_once(['a', 'c', 'd'])
-            .is_some_and(|(old, new)| is_range(old) && is_range(new))
+    let change = line.split_once(['a', 'c', 'd']);
+    starts_with_any(line, PATCH_STARTS)
+        || change.is_some_and(|(old, new)| is_range(old) && is_range(new))
 }
 
 pub fn continues_patch(line: &str) -> bool {
+    let first = line.split(' ').next().unwrap_or_default();
     line.starts_with([' ', '+', '-', '\\', '@', '<', '>', '!', '*'])
-        || starts_with_any(
-            line,
-            &[
-                "index ",
-                "new ",
-                "old ",
-                "deleted ",
-                "similarity ",
-                "rename ",
-                "Only in ",
-                "====",
-            ],
-        )
+        || is_among(first, "index new old deleted similarity rename")
+        || starts_with_any(line, &["Only in ", "===="])
 }
 
 /// A line of running text.
@@ -146,7 +144,8 @@ fn is_markup(line: &str) -> bool {
             && (line.starts_with("</") || line.ends_with("/>"))
 }
 
-/// Base64 or hex. One letter over and over is filler, unless it encodes zeros.
+/// Whether a word is base64 or hex. One repeated letter is only padding, except `A` and `0`, which
+/// encode zeros.
 fn is_blob(word: &str) -> bool {
     let word = word.trim_end_matches('=');
     let filler = word.as_bytes().get(word.len() / 2).copied().unwrap_or(0);
@@ -264,7 +263,7 @@ fn is_values(words: &[&str]) -> bool {
     }
 }
 
-/// As `ls -l` and `tar tv` print it.
+/// A file's mode, as `ls -l` and `tar tv` print it.
 fn is_file_mode(word: &str) -> bool {
     word.len() >= 10
         && word.bytes().all(|byte| b"-dlrwxsStT.+".contains(&byte))

@@ -4,9 +4,9 @@
 //! inside a cell. Some logs are as regular, so bars need a header, and a time and a level between
 //! tabs do too. Any other log with a fixed number of cells passes for a table.
 
-use super::logs;
+use super::stamps;
 
-const DELIMITERS: [u8; 4] = *b"\t,;|";
+pub const DELIMITERS: [u8; 4] = *b"\t,;|";
 /// Fewer records say nothing.
 const LEAST_RECORDS: usize = 3;
 
@@ -21,11 +21,11 @@ struct Records {
     /// The delimiters of the current record so far.
     delimiters: usize,
     /// The current record has a delimiter that no sentence would have.
-    is_row: bool,
-    /// The delimiters of the first record that had any.
-    expected: usize,
+    has_cells: bool,
+    last_delimiters: usize,
     has_header: bool,
     all: usize,
+    /// Rows with as many cells as the record before.
     regular: usize,
 }
 
@@ -40,6 +40,12 @@ impl Delimited {
         let is_table = |it: &Records| it.regular >= LEAST_RECORDS && it.regular * 10 >= it.all * 9;
         self.0.iter().any(is_table)
     }
+
+    /// Whether it is a table from its first line on, so that no log can be quoting it.
+    pub fn is_only_a_table(&self) -> bool {
+        let is_table = |it: &Records| it.regular >= LEAST_RECORDS && it.regular == it.all;
+        self.0.iter().any(is_table)
+    }
 }
 
 impl Records {
@@ -50,19 +56,16 @@ impl Records {
             return;
         }
         let delimiters = std::mem::take(&mut self.delimiters);
-        let is_row = std::mem::take(&mut self.is_row);
-        if self.expected == 0 {
-            self.expected = delimiters;
-            self.has_header = self.all == 0 && !line.contains(':') && !line.contains("  ");
+        let has_cells = std::mem::take(&mut self.has_cells);
+        if self.all == 0 {
+            self.has_header = has_cells && !line.contains(':') && !line.contains("  ");
+            self.last_delimiters = delimiters;
         }
-        let may_be_log = !is_continued && is_logged_with(line, delimiter);
+        let is_row =
+            self.has_header || has_cells && (is_continued || !is_logged_with(line, delimiter));
         self.all += 1;
-        if delimiters > 0
-            && delimiters == self.expected
-            && (self.has_header && delimiter != b',' || is_row && !may_be_log)
-        {
-            self.regular += 1;
-        }
+        self.regular += usize::from(is_row && delimiters > 0 && delimiters == self.last_delimiters);
+        self.last_delimiters = delimiters;
     }
 
     fn count_delimiters(&mut self, line: &str, delimiter: u8) {
@@ -76,27 +79,26 @@ impl Records {
                 self.in_quotes ^= is_quoted_cell;
             } else if !self.in_quotes {
                 self.delimiters += 1;
-                self.is_row |=
-                    delimiter == b'\t' || parts_cells(&line[cell_start..at], &line[at + 1..]);
+                self.has_cells |=
+                    delimiter == b'\t' || separates_cells(&line[cell_start..at], &line[at + 1..]);
                 (cell_start, is_quoted_cell) = (at + 1, false);
             }
         }
     }
 }
 
-/// Whether a delimiter between these two texts parts cells, and not the words of a message.
-pub fn parts_cells(before: &str, after: &str) -> bool {
+/// Whether a delimiter between these two texts separates cells, and not the words of a message.
+pub fn separates_cells(before: &str, after: &str) -> bool {
     let last_word = before.rsplit(' ').next().unwrap_or_default();
     let next_word = after.split([' ', ',', ';']).next().unwrap_or_default();
-    // As in `12:00:00,123 INFO`.
-    let is_millisecond = last_word.contains(':')
-        && next_word.bytes().take_while(u8::is_ascii_digit).count() == 3
-        && after
-            .as_bytes()
-            .get(3)
-            .is_some_and(|next| b" ]:".contains(next));
+    // As in `12:00:00,123 INFO` and `1,234,567 bytes`.
+    let behind_number = after.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',');
+    let is_in_number = before.ends_with(|c: char| c.is_ascii_digit())
+        && after.len() - behind_number.len() >= 3
+        && (behind_number.starts_with([' ', ']'])
+            || behind_number.starts_with(':') && last_word.contains(':'));
     let is_in_brackets = last_word.rfind(['[', '(', '{']) > last_word.rfind([']', ')', '}']);
-    !after.starts_with(' ') && !is_millisecond && !is_in_brackets && !next_word.contains('=')
+    !after.starts_with(' ') && !is_in_number && !is_in_brackets && !next_word.contains('=')
 }
 
 /// Whether a logger writes such lines with this delimiter.
@@ -110,7 +112,7 @@ fn is_logged_with(line: &str, delimiter: u8) -> bool {
                     .split('\t')
                     .next()
                     .is_some_and(|first| first.ends_with([':', ' ']))
-                || logs::behind_leading_time(line).is_some_and(|rest| rest.starts_with('\t'))
+                || stamps::behind_leading_time(line).is_some_and(|rest| rest.starts_with('\t'))
         }
         // JSON has commas too.
         _ => line.contains("{\"") && line.ends_with('}') || line.starts_with('{'),

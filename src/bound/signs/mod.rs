@@ -1,29 +1,23 @@
-//! Signs of logs and of data in text.
+//! Reads the signs of logs and of data in the start of a stream.
 //!
-//! Each line gets one [`Sign`], from its own shape and the lines before it. The [`Tally`] weighs
-//! them. Data can hold a log and a log can quote data, so how the text opens matters most.
+//! Each line gets one [`Sign`], from its own shape and the lines before it. [`SignCounts`] weighs
+//! them. This is a guess: data can hold a log, and a log can quote data. In doubt it says "data".
 
 mod binary;
-mod data;
-mod delimited;
+mod context;
+mod counts;
+pub(super) mod data;
+pub(super) mod delimited;
 mod hints;
-mod lines;
-mod logs;
-mod manifests;
+pub(super) mod logs;
 mod nesting;
-mod proof;
-mod reader;
-mod record;
+pub(super) mod record;
 mod source;
+pub(super) mod stamps;
 mod table;
-mod tally;
 
 pub use binary::is_binary;
-pub use lines::LineSplitter;
-pub use manifests::{LOOKAHEAD, TrailingManifests, end_of_last_log_lines};
-pub use proof::proves_log;
-pub use record::has_time_or_level;
-pub use tally::SignCounts;
+pub use counts::SignCounts;
 
 /// What sort of data something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,12 +79,12 @@ impl Format {
     }
 }
 
-/// What one line speaks for.
+/// What one line is a sign of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Sign {
+pub(super) enum Sign {
     /// It has a time or a level, which hardly any data has at the start of a line.
     Stamped,
-    /// It tells of work being done. Some lines of prose and source look the same.
+    /// It reports progress. Some lines of prose and source look the same.
     Progress,
     /// A JSON record of a log.
     Record,
@@ -105,11 +99,11 @@ enum Sign {
     Data(Format),
 }
 
-fn starts_with_any(line: &str, starts: &[&str]) -> bool {
+pub(super) fn starts_with_any(line: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| line.starts_with(start))
 }
 
-fn is_number(word: &str) -> bool {
+pub(super) fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }
 

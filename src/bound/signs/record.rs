@@ -1,14 +1,17 @@
 //! Tells a JSON record of a log from one of a data set, by its keys.
+//!
+//! The record is scanned and not parsed, so a broken one, or the start of a long one, works too.
+//! Only the keys at its top level count, so a logger that nests its fields is missed.
 
-use super::{Format, Sign, logs};
+use super::{Format, Sign};
 use crate::bound::name::is_among;
 
-const TIMES: &str = "time ts timestamp t asctime date datetime eventtime timemillis instant \
+pub const TIMES: &str = "time ts timestamp t asctime date datetime eventtime timemillis instant \
     realtime_timestamp requestreceivedtimestamp time_local time_iso8601 start_time startutc";
-const LEVEL_KEYS: &str =
+pub const LEVEL_KEYS: &str =
     "level lvl severity levelname loglevel log_level log.level severitytext l s";
-const MESSAGES: &str = "msg message log line event stream textpayload short_message m mt";
-/// Keys that tell of an event only beside a time.
+pub const MESSAGES: &str = "msg message log line event stream textpayload short_message m mt";
+/// Keys that mark an event only if the record has a time too.
 const EVENTS: &str = "action method request status stage logger caller output text error err step \
     path uri body";
 
@@ -42,10 +45,10 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
         expects_log
     } else {
         let has_message = has_text(MESSAGES);
-        let is_terse = members.len() <= 3 && !has("id name kind");
+        let is_short = members.len() <= 3 && !has("id name kind");
         expects_log
             || has(TIMES) && (has_message || has(LEVEL_KEYS) || has(EVENTS) && !has("id name"))
-            || has_message && (has(LEVEL_KEYS) || has("msg event") || is_terse)
+            || has_message && (has(LEVEL_KEYS) || has("msg event") || is_short)
             || has_level && !has("id ruleid name")
             || has("request method") && has("status") && !has("id name")
             // journald, cargo, and `docker pull`.
@@ -67,24 +70,6 @@ pub fn has_time_or_level(line: &str) -> bool {
     members(line).iter().any(|(key, _)| is_stamp(key))
 }
 
-/// Whether a record has a time, a level and a message.
-pub fn proves_log(line: &str) -> bool {
-    let members = members(line);
-    let has = |keys: &str, is_valid: fn(&str) -> bool| {
-        members
-            .iter()
-            .any(|(key, value)| is_among(key, keys) && is_valid(value))
-    };
-    has(TIMES, |_| true) && has(LEVEL_KEYS, is_level) && has(MESSAGES, |it| it.starts_with('"'))
-}
-
-/// A level's name or first letter, or its number in Bunyan and pino. A finding's `"high"` is none.
-fn is_level(value: &str) -> bool {
-    let word = value.trim_start_matches('"').split(['"', ',', '}']).next();
-    let word = word.unwrap_or_default().trim().to_ascii_uppercase();
-    is_among(&word, logs::LEVELS) || is_among(&word, "INFORMATION D I W E F 10 20 30 40 50 60")
-}
-
 fn is_bare_number(value: &str) -> bool {
     value
         .strip_suffix('}')
@@ -93,7 +78,7 @@ fn is_bare_number(value: &str) -> bool {
 
 /// The keys at the top level, in lower case and without marks such as `@`, each with the rest of
 /// the line from its value on.
-fn members(line: &str) -> Vec<(String, &str)> {
+pub fn members(line: &str) -> Vec<(String, &str)> {
     let mut members = Vec::new();
     let mut depth = 0;
     let mut string_start = None;

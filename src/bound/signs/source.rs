@@ -1,4 +1,7 @@
-//! Shapes of the lines of source code and scripts.
+//! Finds the signs of source code or of a script in one line.
+//!
+//! It knows punctuation and common keywords, and no grammar. So it finds most languages, and also
+//! the odd line of a log that quotes code.
 
 use super::{has_letter, is_hex, starts_with_any};
 use crate::bound::name::is_among;
@@ -17,7 +20,7 @@ const BLOCK_WORDS: &str = "fi done esac end else then do try: else:";
 /// A line longer than this may be minified.
 const LONG_LINE: usize = 400;
 
-/// A first line that only a script or the like has.
+/// Whether this first line proves that the text is a script or source.
 pub fn opens_source(line: &str) -> bool {
     let first = line.split([' ', ';']).next().unwrap_or_default();
     let starts = [
@@ -41,7 +44,7 @@ pub fn is_source(line: &str, words: &[&str]) -> bool {
         || is_blame(words)
 }
 
-/// By its punctuation alone.
+/// Whether the punctuation alone marks the line as source.
 fn has_syntax(line: &str) -> bool {
     let opens_with = |mark| {
         line.strip_prefix(mark)
@@ -101,7 +104,7 @@ fn is_command(line: &str, words: &[&str]) -> bool {
     }
 }
 
-/// As `git blame` prints source, behind a time that would speak for a log.
+/// A line of `git blame`. Its time would make it look like a log's.
 fn is_blame(words: &[&str]) -> bool {
     words[0].len() >= 7
         && is_hex(words[0].trim_start_matches('^'))

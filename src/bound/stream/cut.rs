@@ -1,4 +1,7 @@
-//! The part of a stream that follows its notice.
+//! Collects the part of a stream that follows its notice.
+//!
+//! The tail is collected for the room that was left when the notice was written. If less is left at
+//! the end, the tail is shortened again, which can drop the first lines of a compacted one.
 
 use crate::bound::{Budget, TailBuffer};
 

@@ -1,4 +1,6 @@
-//! The start of a long error, which names its cause and which a plain tail would lose.
+//! Keeps the start of a long error, which names its cause and which a plain tail would lose.
+//!
+//! Each kept line takes up to 1 KiB of the room that the tail would have had.
 
 use std::io::{self, Write};
 
@@ -24,7 +26,7 @@ impl Stream {
     /// Writes the line at `start` of `held`. What stands before it is dropped, or it could come
     /// back in the tail, out of order. Returns how much has left `held`.
     fn write_line_at(&mut self, start: usize, out: &mut impl Write) -> io::Result<usize> {
-        let line = line_and_sequel(&self.held[start..]);
+        let line = line_with_continuation(&self.held[start..]);
         let room = self.line_limit().min(self.spare() / 2);
         let end = start + self.budget.measure.prefix_within(line, room);
         *self.dropped.get_or_insert(0) += start as u64;
@@ -55,8 +57,8 @@ fn error_start(text: &[u8]) -> Option<usize> {
     None
 }
 
-/// A line that ends in a colon takes the next along: `ytt: Error:` alone names no cause.
-fn line_and_sequel(text: &[u8]) -> &[u8] {
+/// The first line. If it ends in a colon, also the next, because `ytt: Error:` alone names no cause.
+fn line_with_continuation(text: &[u8]) -> &[u8] {
     let mut end = 0;
     for line in lines(text) {
         end += line.len();

@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 
 use super::Stream;
-use crate::bound::signs::LOOKAHEAD;
+use crate::bound::manifests::LOOKAHEAD;
 use crate::bound::{Format, Kind};
 
 const MANIFESTS: Kind = Kind::Data(Format::Manifests);

@@ -1,4 +1,7 @@
-//! YAML's scalars, decoded as far as their size depends on it.
+//! Decodes YAML's scalars, but only as far as their size depends on it.
+//!
+//! The text is never kept, so a scalar of any size needs no memory. An escape may be decoded to
+//! another character of the same cost.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {
@@ -17,7 +20,7 @@ enum Pending {
     Nothing,
     /// A backslash, or one single quote.
     Mark,
-    /// So many more hex digits of a character's number.
+    /// How many hex digits of a character's number are still to come, and the number so far.
     Digits(u8, u32),
     /// The closing quote has come.
     Closed,
@@ -58,7 +61,7 @@ impl Scalar {
         Some((scalar, text))
     }
 
-    /// What JSON puts around it.
+    /// How many quotes JSON puts around it.
     pub fn quotes(self, text: &[u8]) -> u64 {
         let is_bare =
             matches!(text, b"true" | b"false" | b"null") || text.iter().all(u8::is_ascii_digit);
@@ -93,9 +96,9 @@ impl Scalar {
         }
     }
 
-    /// Takes more of its text as it is written, and gives what that stands for.
+    /// Takes more of its text as it is written, and calls `take` with the decoded text.
     pub fn decode(&mut self, mut text: &[u8], mut take: impl FnMut(&[u8])) {
-        let marks = match self.style {
+        let (escape, quote) = match self.style {
             Style::Plain | Style::Block(_) => return take(text),
             // Its quotes would cost two each as part of a string.
             Style::Flow => return text.split(|&byte| byte == b'"').for_each(take),
@@ -104,7 +107,7 @@ impl Scalar {
         };
         while !text.is_empty() && self.pending != Pending::Closed {
             if self.pending == Pending::Nothing {
-                let plain = memchr::memchr2(marks.0, marks.1, text).unwrap_or(text.len());
+                let plain = memchr::memchr2(escape, quote, text).unwrap_or(text.len());
                 take(&text[..plain]);
                 text = &text[plain..];
             }
@@ -131,7 +134,7 @@ impl Scalar {
             (_, b'x') => (Pending::Digits(2, 0), None),
             (_, b'u') => (Pending::Digits(4, 0), None),
             (_, b'U') => (Pending::Digits(8, 0), None),
-            // Each stands for a character that costs the same as these two.
+            // Only the cost matters, so one character stands for each group of escapes.
             (_, b'n' | b'r' | b't') => (Pending::Nothing, Some('\n')),
             (_, b'0' | b'a' | b'b' | b'e' | b'f' | b'v') => (Pending::Nothing, Some('\x1b')),
             _ => (Pending::Nothing, Some(char::from(byte))),
@@ -149,7 +152,11 @@ pub fn split_entry(text: &[u8]) -> Option<(&[u8], &[u8])> {
         _ => 0,
     };
     let colon = (from..text.len()).find(|&at| matches!(text[at..], [b':'] | [b':', b' ', ..]))?;
-    (from == 0 || colon == from).then(|| (&text[..colon], text[colon + 1..].trim_ascii_start()))
+    // A quoted key must end right before the colon.
+    if from > 0 && colon != from {
+        return None;
+    }
+    Some((&text[..colon], text[colon + 1..].trim_ascii_start()))
 }
 
 pub fn unquote(text: &[u8]) -> &[u8] {

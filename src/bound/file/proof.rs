@@ -3,9 +3,10 @@
 //! It accepts only what data almost never has: a time or a level at the very start, and words
 //! behind it. About half of all real logs fail it, and need a name or a rule.
 
-use super::logs::{self, LEVELS};
-use super::{delimited, is_number, record, starts_with_any};
 use crate::bound::name::is_among;
+use crate::bound::signs::record::{LEVEL_KEYS, MESSAGES, TIMES};
+use crate::bound::signs::stamps::{self, LEVELS};
+use crate::bound::signs::{delimited, is_number, record, starts_with_any};
 
 /// How logfmt begins a line.
 const STAMP_KEYS: &[&str] = &["time=", "ts=", "t=", "timestamp=", "level=", "lvl="];
@@ -13,7 +14,7 @@ const STAMP_KEYS: &[&str] = &["time=", "ts=", "t=", "timestamp=", "level=", "lvl
 pub fn proves_log(line: &str) -> bool {
     let line = line.trim();
     if line.starts_with('{') {
-        return record::proves_log(line);
+        return is_log_record(line);
     }
     if starts_with_any(line, STAMP_KEYS) {
         return (line.contains(" msg=") || line.contains(" message=")) && !has_delimiter(line);
@@ -22,6 +23,26 @@ pub fn proves_log(line: &str) -> bool {
         return is_words(message, 1);
     }
     behind_time(line).is_some_and(|message| is_words(message, 2))
+}
+
+/// Whether a record has a time, a level and a message.
+fn is_log_record(line: &str) -> bool {
+    let members = record::members(line);
+    let has = |keys: &str, is_valid: fn(&str) -> bool| {
+        members
+            .iter()
+            .any(|(key, value)| is_among(key, keys) && is_valid(value))
+    };
+    has(TIMES, |_| true)
+        && has(LEVEL_KEYS, is_level_value)
+        && has(MESSAGES, |it| it.starts_with('"'))
+}
+
+/// A level's name or first letter, or its number in Bunyan and pino. A finding's `"high"` is none.
+fn is_level_value(value: &str) -> bool {
+    let word = value.trim_start_matches('"').split(['"', ',', '}']).next();
+    let word = word.unwrap_or_default().trim().to_ascii_uppercase();
+    is_among(&word, LEVELS) || is_among(&word, "INFORMATION D I W E F 10 20 30 40 50 60")
 }
 
 /// The rest of a line that begins like `INFO`, `[warn]`, `error:` or Android's `D/Tag( 12):`.
@@ -39,7 +60,8 @@ fn behind_level(line: &str) -> Option<&str> {
 }
 
 fn behind_time(line: &str) -> Option<&str> {
-    if let Some(message) = logs::behind_leading_time(line).or_else(|| logs::behind_uptime(line)) {
+    if let Some(message) = stamps::behind_leading_time(line).or_else(|| stamps::behind_uptime(line))
+    {
         return Some(message);
     }
     // A time of digits alone may be an id, so a level must follow it: `081109 203615 148 INFO`.
@@ -69,14 +91,14 @@ fn is_words(text: &str, least: usize) -> bool {
         && !has_delimiter(text)
 }
 
-/// Whether a tab, a bar, a comma or a semicolon parts the text into cells.
+/// Whether a tab, a bar, a comma or a semicolon separates the text into cells.
 fn has_delimiter(text: &str) -> bool {
-    let parts_cells = |part: &str| {
+    let separates_cells = |part: &str| {
         let mut marks = part.match_indices([',', ';']);
         marks.any(|(at, _)| {
-            at + 1 < text.len() && delimited::parts_cells(&part[..at], &part[at + 1..])
+            at + 1 < text.len() && delimited::separates_cells(&part[..at], &part[at + 1..])
         })
     };
     let mut outside_quotes = text.split('"').step_by(2);
-    outside_quotes.any(|part| part.contains(['\t', '|']) || parts_cells(part))
+    outside_quotes.any(|part| part.contains(['\t', '|']) || separates_cells(part))
 }

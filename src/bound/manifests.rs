@@ -5,7 +5,7 @@
 //! part of a manifest, and then only keeps too much.
 
 use super::lines::{LineSplitter, line_text};
-use super::{Sign, data, logs, record};
+use super::signs::{Sign, data, logs, record};
 
 /// How far manifests are followed to see whether a log goes on behind them.
 pub const LOOKAHEAD: usize = 4 << 20;

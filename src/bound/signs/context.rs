@@ -1,4 +1,8 @@
-//! Gives each line its sign, in the light of the lines before it.
+//! Gives each line its sign, taking the lines before it into account.
+//!
+//! A log line inside a YAML string, a patch or a table is data, and JSON below a log line is part
+//! of the log. Only a little state is kept, and no format is parsed, so an unclosed quote or tag
+//! turns all that follows into data.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,12 +11,12 @@ use super::table::Table;
 use super::{Format, Sign, data, has_letter, is_number, logs, record, starts_with_any};
 
 /// How many keys and sentences are remembered.
-const MEMORY: usize = 2048;
-/// A header is looked for in so many first lines, and after each blank line or comment.
+const MAX_KNOWN: usize = 2048;
+/// A header is looked for in this many first lines, and after each blank line or comment.
 const TITLE_LINES: usize = 8;
 
 #[derive(Default)]
-pub struct Reader {
+pub struct LineContext {
     expects_log: bool,
     lines: usize,
     /// A line of a log has come, so an opening quote or tag may never be closed.
@@ -34,11 +38,11 @@ pub struct Reader {
     last_name: u64,
 }
 
-impl Reader {
-    pub fn new(expects_log: bool) -> Reader {
-        Reader {
+impl LineContext {
+    pub fn new(expects_log: bool) -> LineContext {
+        LineContext {
             expects_log,
-            ..Reader::default()
+            ..LineContext::default()
         }
     }
 
@@ -52,9 +56,9 @@ impl Reader {
         }
         let indent = raw.len() - raw.trim_ascii_start().len();
         let sign = self
-            .continued(raw, line, indent)
+            .open_format(raw, line, indent)
             .map(Sign::Data)
-            .unwrap_or_else(|| self.fresh(line, indent));
+            .unwrap_or_else(|| self.sign_of_new_line(line, indent));
         self.lines += 1;
         self.follows_break = sign == Sign::Data(Format::Comment);
         self.has_seen_log |= matches!(sign, Sign::Stamped | Sign::Record);
@@ -68,26 +72,30 @@ impl Reader {
     }
 
     /// The format of something that an earlier line began.
-    fn continued(&mut self, raw: &str, line: &str, indent: usize) -> Option<Format> {
+    fn open_format(&mut self, raw: &str, line: &str, indent: usize) -> Option<Format> {
         if let Some((format, _)) = self.enclosure {
             self.enclosure
                 .take_if(|(_, end)| line.contains(end.as_str()));
             return Some(format);
         }
-        self.scalar_column = self.scalar_column.filter(|&column| indent > column);
-        if self.scalar_column.is_some() {
+        if self.scalar_column.is_some_and(|column| indent > column) {
             return Some(Format::Yaml);
         }
+        self.scalar_column = None;
         self.in_patch = self.in_patch && data::continues_patch(raw) || data::opens_patch(raw);
         if self.in_patch {
             return Some(Format::Patch);
         }
         // curl's meter stands under a header too.
-        (self.table.continues(line) && !logs::is_meter(line)).then_some(Format::Table)
+        if self.table.continues(line) && !logs::is_meter(line) {
+            return Some(Format::Table);
+        }
+        None
     }
 
-    fn fresh(&mut self, line: &str, indent: usize) -> Sign {
-        match self.parent.filter(|_| indent > 0) {
+    fn sign_of_new_line(&mut self, line: &str, indent: usize) -> Sign {
+        let parent = if indent > 0 { self.parent } else { None };
+        match parent {
             // A stack trace, or whatever else a log's line quotes.
             Some(Sign::Stamped | Sign::Progress | Sign::Record | Sign::Warning) => {
                 return logs::leading(line).map_or(Sign::Detail, |_| Sign::Progress);
@@ -107,7 +115,7 @@ impl Reader {
             }
             _ => {}
         }
-        if let Some(sign) = self.json(line) {
+        if let Some(sign) = self.json_sign(line) {
             return sign;
         }
         if let Some(format) = self.enclose(line) {
@@ -138,26 +146,40 @@ impl Reader {
         if data::yaml_entry(line).is_some_and(|(_, value)| data::is_chain(value)) {
             return Sign::Progress;
         }
-        let may_be_header = self.lines < TITLE_LINES || self.follows_break;
-        // A long header without spaces would pass for encoded data below.
-        if self.lines == 0 && self.table.begins(line) {
-            return Sign::Data(Format::Table);
+        if let Some(format) = self.data_format(line) {
+            return Sign::Data(format);
         }
-        // Bullets that come again word for word are messages, as with `curl -v`.
-        let format =
-            data::format(line).filter(|it| *it != Format::Prose || self.is_new(hash(line)));
-        let format = format.or_else(|| {
-            let is_row = self.table.repeats(line);
-            (may_be_header && self.table.begins(line) || is_row).then_some(Format::Table)
-        });
-        format
-            .map(Sign::Data)
-            .or_else(|| logs::trailing(line))
-            .or_else(|| self.varied_text(line).map(Sign::Data))
-            .unwrap_or_else(|| self.novelty(line))
+        if let Some(sign) = logs::trailing(line) {
+            return sign;
+        }
+        match self.varied_text(line) {
+            Some(format) => Sign::Data(format),
+            None => self.novelty(line),
+        }
     }
 
-    /// Numbers and paths differ from line to line in a log too.
+    /// The format of a line that is neither JSON nor YAML.
+    fn data_format(&mut self, line: &str) -> Option<Format> {
+        // A long header without spaces would pass for encoded data below.
+        if self.lines == 0 && self.table.begins(line) {
+            return Some(Format::Table);
+        }
+        // Bullets that come again word for word are messages, as with `curl -v`.
+        if let Some(format) = data::format(line)
+            && (format != Format::Prose || self.is_new(hash(line)))
+        {
+            return Some(format);
+        }
+        let is_row = self.table.repeats(line);
+        let may_be_header = self.lines < TITLE_LINES || self.follows_break;
+        if may_be_header && self.table.begins(line) || is_row {
+            return Some(Format::Table);
+        }
+        None
+    }
+
+    /// Whether an earlier line had the same words. Numbers and paths are ignored, because they differ
+    /// from line to line in a log too.
     fn novelty(&mut self, line: &str) -> Sign {
         let is_variable = |c: char| c.is_ascii_digit() || "/.'`\"".contains(c);
         let words = line.split_ascii_whitespace().take(8);
@@ -169,7 +191,7 @@ impl Reader {
         }
     }
 
-    fn json(&self, line: &str) -> Option<Sign> {
+    fn json_sign(&self, line: &str) -> Option<Sign> {
         let inner = |open| line.strip_prefix(open).map(str::trim_start);
         if inner('{').is_some_and(|rest| rest.starts_with('"')) {
             return Some(record::sign(line, self.expects_log));
@@ -185,11 +207,14 @@ impl Reader {
             line.trim_end_matches(','),
             "{" | "[" | "]" | "{}" | "[]" | "null" | "true" | "false"
         ) || line.starts_with('}') && self.parent == Some(Sign::Data(Format::Json));
-        (is_array || is_string && has_letter(line) && !line.contains("\",\"") || is_flow || is_mark)
-            .then_some(Sign::Data(Format::Json))
+        let is_string = is_string && has_letter(line) && !line.contains("\",\"");
+        if is_array || is_string || is_flow || is_mark {
+            return Some(Sign::Data(Format::Json));
+        }
+        None
     }
 
-    /// Notes the start of a stretch whose lines can look like anything.
+    /// Notes the start of a comment, a string or a block whose lines can look like anything.
     fn enclose(&mut self, line: &str) -> Option<Format> {
         let (format, end) = match line {
             _ if self.has_seen_log => return None,
@@ -218,7 +243,7 @@ impl Reader {
         Some(format)
     }
 
-    /// Whether what looks like an entry at the top level cannot be one.
+    /// Whether a top-level `key: value` is a log's message: its key repeats, or YAML forbids its value.
     fn is_message(&mut self, key: &str, value: &str) -> bool {
         !self.is_new(hash(key)) && is_phrase(value) || data::is_chain(value)
     }
@@ -279,15 +304,16 @@ impl Reader {
         if data::is_name(line) {
             let last = std::mem::replace(&mut self.last_name, pattern(line));
             let is_varied = last != 0 && last != self.last_name;
-            return (is_varied || line.contains(['/', '.', '@'])).then_some(Format::List);
+            let is_listed = is_varied || line.contains(['/', '.', '@']);
+            return is_listed.then_some(Format::List);
         }
         let (third_space, _) = line.match_indices(' ').nth(2)?;
-        (data::is_sentence(line) && self.is_new(pattern(&line[..third_space])))
-            .then_some(Format::Prose)
+        let is_prose = data::is_sentence(line) && self.is_new(pattern(&line[..third_space]));
+        is_prose.then_some(Format::Prose)
     }
 
     fn is_new(&mut self, hash: u64) -> bool {
-        if self.known.len() == MEMORY {
+        if self.known.len() == MAX_KNOWN {
             self.known.clear();
         }
         self.known.insert(hash)

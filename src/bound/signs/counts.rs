@@ -1,19 +1,22 @@
-//! Splits text into lines, and weighs their signs.
+//! Counts the signs of a text's lines, and decides whether the text is a log or data.
+//!
+//! How the text opens matters most, because a log that quotes data rarely begins with it. The
+//! thresholds come from the output of real tools (`tests/e2e/corpus.rs`), and lean towards data.
 
+use super::context::LineContext;
 use super::delimited::Delimited;
-use super::lines::LineSplitter;
 use super::nesting::Nesting;
-use super::reader::Reader;
 use super::{Format, Sign, data, hints, record};
+use crate::bound::lines::LineSplitter;
 
-/// A long line of data weighs as much as one line for each so many bytes.
+/// A long line of data counts as one more line for every 128 bytes.
 const LINE_WEIGHT: usize = 128;
-/// So many lines may come before data, as when Helm fetches a chart's dependencies.
+/// How many log lines may come before data, as when Helm fetches a chart's dependencies.
 const PREAMBLE: usize = 100;
-/// So many different lines are more than a log without events has.
+/// A log without events has fewer different lines than this.
 const VARIED: usize = 20;
 
-/// How the text begins, warnings aside.
+/// How the text begins. Warnings are skipped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Opening {
     /// With a line that only this format has, such as `#!/bin/sh`.
@@ -24,9 +27,9 @@ enum Opening {
     Other,
 }
 
-/// Numbers of lines.
+/// How many lines that are not data had each sign.
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct LineCounts {
     stamped: usize,
     progress: usize,
     records: usize,
@@ -34,7 +37,7 @@ struct Counts {
     plain: usize,
 }
 
-impl Counts {
+impl LineCounts {
     fn events(self) -> usize {
         self.stamped + self.progress + self.records
     }
@@ -47,7 +50,7 @@ impl Counts {
 #[derive(Default)]
 pub struct SignCounts {
     expects_log: bool,
-    reader: Reader,
+    context: LineContext,
     splitter: LineSplitter,
     delimited: Delimited,
     nesting: Nesting,
@@ -56,7 +59,7 @@ pub struct SignCounts {
     opening: Option<Opening>,
     /// Only comments have come so far, beside warnings.
     in_heading: bool,
-    other: Counts,
+    other: LineCounts,
     /// How many of the plain lines had new words.
     novel: usize,
     /// How many of the plain lines hint at a log, and how many of those had no new words.
@@ -64,7 +67,7 @@ pub struct SignCounts {
     recurring_hints: usize,
     last_line: String,
     /// `other`, as it was at the first line of data.
-    before_data: Option<Counts>,
+    before_data: Option<LineCounts>,
     data: Vec<(Format, usize)>,
 }
 
@@ -73,7 +76,7 @@ impl SignCounts {
     pub fn new(expects_log: bool) -> SignCounts {
         SignCounts {
             expects_log,
-            reader: Reader::new(expects_log),
+            context: LineContext::new(expects_log),
             in_heading: true,
             ..SignCounts::default()
         }
@@ -91,7 +94,7 @@ impl SignCounts {
     }
 
     fn read_line(&mut self, line: &str) {
-        let Some(sign) = self.reader.sign(line) else {
+        let Some(sign) = self.context.sign(line) else {
             return;
         };
         self.delimited.read(line);
@@ -167,14 +170,11 @@ impl SignCounts {
         let other = self.other;
         let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
         let all = data + other.all();
-        if !self.expects_log && self.delimited.is_table() {
-            return Some(Format::Table);
-        }
         let is_data = match self.opening? {
             Opening::Signature(format) => return Some(format),
             Opening::Manifest => {
                 let is_log = self.has_stamps_throughout(all) || other.events() * 2 > all;
-                return (!is_log).then_some(Format::Yaml);
+                return if is_log { None } else { Some(Format::Yaml) };
             }
             Opening::Data(_) => {
                 data * 10 >= all * 3
@@ -197,13 +197,19 @@ impl SignCounts {
                 _ => *weight,
             });
         let format = most.map_or(Format::Prose, |(format, _)| *format);
-        if is_data || self.is_document(all) || self.is_unlike_a_log(data, all) {
+        if is_data || self.is_prose(all) || self.is_unlike_a_log(data, all) {
             return Some(format);
+        }
+        if !self.expects_log && self.delimited.is_table() {
+            return Some(Format::Table);
         }
         if !self.expects_log && self.nesting.is_configuration() {
             return Some(Format::Settings);
         }
-        (!self.is_like_a_log(all)).then_some(Format::Unknown)
+        if self.is_like_a_log(all) {
+            return None;
+        }
+        Some(Format::Unknown)
     }
 
     /// Whether the text so far has the shape of data, and does not just lack the signs of a log.
@@ -219,8 +225,9 @@ impl SignCounts {
         }
     }
 
-    /// A manual or a licence has lines that read like a log's, but also many different sentences.
-    fn is_document(&self, all: usize) -> bool {
+    /// Whether it is prose. A manual has lines that read like a log's, but also many different
+    /// sentences.
+    fn is_prose(&self, all: usize) -> bool {
         let prose = self.data.iter().find(|known| known.0 == Format::Prose);
         let sentences = prose.map_or(0, |known| known.1);
         !self.expects_log
@@ -230,13 +237,14 @@ impl SignCounts {
             && !self.has_stamps_throughout(all)
     }
 
-    /// The lack of any sign of data does not make a log: data comes in more formats than are known.
+    /// Whether enough lines have signs of a log. Having no sign of data is not enough, because data
+    /// comes in more formats than we know.
     fn is_like_a_log(&self, all: usize) -> bool {
         let signs = self.other.events() + self.other.warnings;
         self.expects_log || self.is_quoted(all) || signs * 10 + self.hints * 3 >= all
     }
 
-    /// Text in a format that is not known. A log tells of events, or else it repeats itself.
+    /// Whether it is text in an unknown format. A log either reports events or repeats itself.
     fn is_unlike_a_log(&self, data: usize, all: usize) -> bool {
         let (varied, events) = (data + self.novel, self.other.events());
         let has_heading = self.opening == Some(Opening::Data(Format::Comment));
@@ -252,7 +260,8 @@ impl SignCounts {
             && self.before_data.unwrap_or(self.other).events() <= PREAMBLE
     }
 
-    /// Data has a stray stamped line at most, while a log that quotes much still has many.
+    /// Whether 2% of the lines have a time or a level. Data has a stray one at most, while a log
+    /// that quotes a lot still has many.
     fn has_stamps_throughout(&self, all: usize) -> bool {
         let before = self.before_data.unwrap_or_default();
         let lines = self.other.stamped + self.other.warnings - before.warnings;
@@ -275,7 +284,7 @@ impl SignCounts {
     pub fn is_in_doubt(&self) -> bool {
         match self.opening {
             Some(Opening::Signature(_)) => false,
-            _ if self.delimited.is_table() => false,
+            _ if self.delimited.is_only_a_table() => false,
             Some(Opening::Other) => true,
             _ => {
                 let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
@@ -289,7 +298,7 @@ impl SignCounts {
             && self.before_data.is_some_and(|before| before.all() == 0)
     }
 
-    /// Whether a tenth of the lines or more speak for a log.
+    /// Whether at least a tenth of the lines have a sign of a log.
     pub fn has_log_signs(&self) -> bool {
         let signs = self.other.events() + self.other.warnings;
         signs > 1 && signs * 10 >= self.other.all()
