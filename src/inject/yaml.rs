@@ -23,7 +23,9 @@ pub fn read(text: &str) -> Editing<Value> {
         copied_bytes: 0,
     };
     let read = builder.node(0).and_then(|document| match builder.node(0)? {
-        Some(_) => Err("two documents have no `---` between them".into()),
+        Some(_) => {
+            Err("two documents have no line `---` between them, or lines end in CR alone".into())
+        }
         None => Ok(document.unwrap_or_default()),
     });
     read.map_err(|why| format!("cannot read the input as YAML: {why}"))

@@ -254,14 +254,10 @@ fn a_plugin_and_the_repo_server_each_report_to_their_own_sidecar() {
             http_get(address, "/metrics").unwrap().1.contains(&count)
         });
     }
-}
 
-#[test]
-fn the_shims_work_in_a_sealed_clone() {
-    let node = Node::run(deployment("argocd", &["argocd-shims"])).ready();
+    // The shim also works in a sealed clone, and leaves it sealed.
     let script = format!(
-        "mkdir /tmp/app {CLONES}/{STUCK}
-        echo 'configMapGenerator: [{{name: built}}]' >/tmp/app/kustomization.yaml
+        "mkdir {CLONES}/{STUCK}
         cd {CLONES}/{STUCK}; chmod 0 {CLONES}/{STUCK}
         kustomize build /tmp/app; stat -c %a {CLONES}/{STUCK}"
     );
