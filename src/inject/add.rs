@@ -7,14 +7,14 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::Editing;
-use super::containers::{self, KAPP_ENTRYPOINT, LAUNCH, REAPER, SHIM_DIR, shim_volume};
-use super::fields::{about, containers, items, list_mut, name, named, take_items};
-use super::generator::{self, Found, Generator, file_name};
+use super::containers::{self, shim_volume};
+use super::fields::{about, containers, items, list_mut, name, named};
+use super::generator::{self, Found, Generator};
 use super::record::{LABEL, Record};
 use super::remove::{self, Removed};
 use super::request::{self, LISTEN, Request, SHIMS};
-use super::service::{Service, mount_path};
+use super::service::Service;
+use super::{Editing, shims};
 use crate::display;
 
 /// Where the image listens. The first plugin's sidecar gets the next port.
@@ -29,11 +29,9 @@ struct Group {
 /// Returns notes for the user.
 pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
     if named(&pod["spec"]["initContainers"], "tailbound-once").is_some() {
-        return Err(
-            "it has tailbound in the form for clusters before 1.29, which inject does \
-                    not make: change its image where you added it, or use --remove first"
-                .into(),
-        );
+        let why = "it has tailbound in the form for clusters before 1.29, which inject does not \
+                   make: change its image where you added it, or use --remove first";
+        return Err(why.into());
     }
     let earlier = remove::remove(pod)?;
     let groups = groups(pod, request)?;
@@ -45,14 +43,15 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
     let mut plugins = 0;
     for mut group in groups {
         let generator = group.service.generator;
-        let mut name = "tailbound".to_owned();
         if generator == Generator::Plugin {
             plugins += 1;
-            name += "-cmp";
-            if plugins > 1 {
-                name += &plugins.to_string();
-            }
         }
+        // Plugins come last, so the count is 0 for any other generator.
+        let name = match plugins {
+            0 => "tailbound".into(),
+            1 => "tailbound-cmp".into(),
+            number => format!("tailbound-cmp{number}"),
+        };
         let port = choose_port(&mut group.service, pod, &ours)?;
         if generator == Generator::RepoServer && !request.shims {
             group.service.variables.insert(SHIMS.into(), "false".into());
@@ -67,6 +66,7 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
         if !request.shims || generator.shims().is_empty() {
             continue;
         }
+        // All plugins share one volume of shims.
         if plugins <= 1 {
             ours.push(containers::installer(base, generator));
             add_volume(pod, shim_volume(generator), &earlier, &mut record)?;
@@ -75,24 +75,25 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
             let mut list = list_mut(&mut pod["spec"], found.list).iter_mut();
             let container = list.find(|it| **it == found.container);
             let container = container.expect("a container of this pod");
-            add_shims(container, &group.service, &mut record)
+            shims::add(container, &group.service, &mut record)
                 .map_err(|why| about(container, why))?;
         }
     }
     add_containers(pod, ours, &earlier, &mut record)?;
     add_label(pod, label, &mut record);
     record.write(pod);
+    Ok(dropped_settings(&earlier, request))
+}
 
+fn dropped_settings(earlier: &Removed, request: &Request) -> Vec<String> {
     let mut notes = Vec::new();
     for variable in &earlier.set {
         if !request.variables.contains_key(variable) {
             let variable = display::name(variable);
-            notes.push(format!(
-                "{variable} is unset, since --set did not name it again"
-            ));
+            notes.push(format!("{variable} is unset: --set did not name it again"));
         }
     }
-    Ok(notes)
+    notes
 }
 
 fn groups(pod: &Value, request: &Request) -> Editing<Vec<Group>> {
@@ -139,66 +140,16 @@ fn choose_port(service: &mut Service, pod: &Value, ours: &[Value]) -> Editing<u1
         let mut declared = all.flat_map(|container| items(&container["ports"]));
         declared.all(|it| it["containerPort"] != *port)
     };
-    let skipped = usize::from(service.generator == Generator::Plugin);
-    let port = (listen.port()..=u16::MAX).skip(skipped).find(is_free);
+    let mut candidates = listen.port()..=u16::MAX;
+    if service.generator == Generator::Plugin {
+        candidates.next();
+    }
+    let port = candidates.find(is_free);
     listen.set_port(port.ok_or("no port is free: choose a lower one with --set LISTEN")?);
     if listen != default {
         service.variables.insert(LISTEN.into(), listen.to_string());
     }
     Ok(listen.port())
-}
-
-fn add_shims(container: &mut Value, service: &Service, record: &mut Record) -> Editing {
-    let mut mounts = items(&container["volumeMounts"]).iter();
-    if mounts.any(|mount| mount_path(mount).starts_with(SHIM_DIR)) {
-        return Err(format!("it already mounts something at {SHIM_DIR}"));
-    }
-    add_launch(container, service.generator, record)?;
-
-    record.save_if_empty(container, "volumeMounts");
-    let volume = shim_volume(service.generator);
-    let mount = json!({"name": volume, "mountPath": SHIM_DIR, "readOnly": true});
-    list_mut(container, "volumeMounts").push(mount);
-
-    record.save_if_empty(container, "env");
-    let replaced = take_items(container, "env", |entry| record.owns(entry));
-    if !replaced.is_empty() {
-        record.replaced.insert(name(container).into(), replaced);
-    }
-    list_mut(container, "env").extend(containers::entries(&service.variables));
-    Ok(())
-}
-
-fn add_launch(container: &mut Value, generator: Generator, record: &mut Record) -> Editing {
-    let words = generator::words(container);
-    let program = words.first().copied().unwrap_or_default();
-    let has_command = !items(&container["command"]).is_empty();
-    let mut field = "command";
-    let mut prefix = LAUNCH.to_vec();
-    if generator == Generator::KappController && !has_command {
-        record.save(container, "command");
-        prefix.extend(REAPER);
-        prefix.push(KAPP_ENTRYPOINT);
-    } else if generator == Generator::KappController {
-        // `exec` would hold back the log of any other program, such as a script around this one.
-        if file_name(program) == "kapp-controller" {
-            prefix.extend(REAPER);
-        }
-        if container["command"] == json!([KAPP_ENTRYPOINT]) {
-            record.save(container, "command");
-        }
-    } else if !has_command {
-        if !generator::args_name_a_program(container) {
-            return Err(
-                "cannot tell what its image starts, so the shims cannot go in front of \
-                        that: give it a `command`, or use --no-shims"
-                    .into(),
-            );
-        }
-        field = "args";
-    }
-    list_mut(container, field).splice(..0, prefix.into_iter().map(Value::from));
-    Ok(())
 }
 
 fn add_volume(pod: &mut Value, volume: &str, earlier: &Removed, record: &mut Record) -> Editing {

@@ -5,29 +5,28 @@
 
 use serde_json::{Value, json};
 
-use super::fields::{containers, is_empty, items, list_mut, name, named, take_field, text};
+use super::fields::{containers, is_empty, items, list_mut, name, named, take_field};
 use super::generator::Generator;
 use super::request::{PRESET, Request, Variables};
+use super::resources::is_guaranteed;
 use super::service::{Service, mount_path, security};
 
 /// Where the generator's container has the binary and the shims.
 pub const SHIM_DIR: &str = "/opt/tailbound";
-/// What goes in front of the generator's command.
-pub const LAUNCH: [&str; 3] = ["/opt/tailbound/tailbound", "launch", "--"];
-/// What goes between that and kapp-controller, to reap the kapp that a cancel leaves.
-pub const REAPER: [&str; 4] = [
-    "/opt/tailbound/tailbound",
-    "exec",
-    "--preset=kapp-controller",
-    "--",
-];
-/// The entrypoint of kapp-controller's image.
-pub const KAPP_ENTRYPOINT: &str = "/kapp-controller";
-pub const SHIM_VOLUMES: [&str; 2] = ["tailbound-bin", "tailbound-cmp-bin"];
-
+const SHIM_VOLUME: &str = "tailbound-bin";
 /// Plugins have other shims than the repo-server, and so a volume of their own.
+const PLUGIN_SHIM_VOLUME: &str = "tailbound-cmp-bin";
+
 pub fn shim_volume(generator: Generator) -> &'static str {
-    SHIM_VOLUMES[usize::from(generator == Generator::Plugin)]
+    match generator {
+        Generator::Plugin => PLUGIN_SHIM_VOLUME,
+        _ => SHIM_VOLUME,
+    }
+}
+
+/// Whether this is a volume of shims, or a mount of one.
+pub fn is_shim_volume(item: &Value) -> bool {
+    [SHIM_VOLUME, PLUGIN_SHIM_VOLUME].contains(&name(item))
 }
 
 /// Whether this container was added by `inject` or from `manifests/`.
@@ -151,30 +150,4 @@ pub fn inherit(new: &mut Value, mut old: Value, pod: &Value) {
     if let (Value::Object(new), Value::Object(old)) = (new, old) {
         new.extend(old);
     }
-}
-
-/// A pod is Guaranteed if this holds for each container. A missing request equals the limit.
-fn is_guaranteed(container: &Value) -> bool {
-    let resources = &container["resources"];
-    ["cpu", "memory"].iter().all(|resource| {
-        let limit = quantity(&resources["limits"][resource]);
-        let request = &resources["requests"][resource];
-        limit > Some(0) && (request.is_null() || quantity(request) == limit)
-    })
-}
-
-/// A quantity of Kubernetes in thousandths, so that `1`, `"1"` and `1000m` are equal.
-fn quantity(value: &Value) -> Option<u128> {
-    let mut number = value.as_f64().or_else(|| text(value).parse().ok());
-    let mut units = vec![("m".to_owned(), 0.001), ("k".to_owned(), 1000.0)];
-    for (power, letter) in (1..).zip("KMGTPE".chars()) {
-        units.push((format!("{letter}"), 1000_f64.powi(power)));
-        units.push((format!("{letter}i"), 1024_f64.powi(power)));
-    }
-    for (unit, factor) in units {
-        if let Some(digits) = text(value).strip_suffix(&unit) {
-            number = Some(digits.parse::<f64>().ok()? * factor);
-        }
-    }
-    Some((number? * 1000.0).round() as u128)
 }
