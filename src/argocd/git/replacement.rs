@@ -34,11 +34,11 @@ pub fn remote_answers(git: &Git, url: &str) -> Result<bool, Abort> {
         .succeeded)
 }
 
+/// It gets no refspec: outside a repository, git 2.47's HTTP helper crashes on one.
 fn with_origin(git: &Git, url: &str, git_dir: &Path) -> process::Command {
     let origin = format!("remote.origin.url={URL_VARIABLE}");
     let mut command = git.build(&["--config-env", &origin]);
     command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
-    command.args(["-c", &format!("remote.origin.fetch={REFSPEC}")]);
     command.env(URL_VARIABLE, url).env("GIT_DIR", git_dir);
     command
 }
@@ -91,6 +91,7 @@ impl<'a> Replacement<'a> {
     fn command(&self) -> process::Command {
         let staging = self.git.clone.path.join(STAGING);
         let mut command = with_origin(self.git, self.url, &staging);
+        command.args(["-c", &format!("remote.origin.fetch={REFSPEC}")]);
         command.current_dir(staging);
         command
     }
