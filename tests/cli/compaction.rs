@@ -157,7 +157,7 @@ fn json_lines_stay_valid() {
 #[test]
 fn a_head_that_was_freed_while_the_file_was_open_is_compacted_too() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon(&format!("--output-dirs out {SETTINGS}"));
+    let daemon = scratch.daemon(&format!("--output-dirs out --open-slack 0 {SETTINGS}"));
     let mut file = OpenOptions::new()
         .write(true)
         .open(scratch.write("out/deploy.log", ""))
@@ -193,7 +193,7 @@ fn memory_does_not_grow_with_the_input() {
 #[test]
 fn several_at_once_leave_the_daemon_under_40_mib() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon("--output-dirs out --compact");
+    let daemon = scratch.daemon("--output-dirs out --compact --open-slack 0");
     let log = distinct_errors(rounds(3, 32) << 20);
     heavy_files(&scratch, "new", rounds(1, 3), log.len());
     // These keep their compactors between looks, while the closed ones are compacted.
