@@ -280,7 +280,7 @@ fn submit_measured(scratch: &Scratch, yaml: &str) -> (std::process::Output, u64)
 #[test]
 fn yaml_of_many_nodes_or_long_logs_is_submitted_in_bounded_memory() {
     let scratch = Scratch::new();
-    let items = format!("status:\n  items:\n{}", "  - a: 1\n".repeat(80_000));
+    let items = format!("status:\n  items:\n{}", "  - a: 1\n".repeat(40_000));
     let (output, peak) = submit_measured(&scratch, &items);
     assert!(
         output.stdout == items.as_bytes(),
@@ -314,8 +314,11 @@ fn yaml_past_a_limit_is_refused_as_too_large() {
     }
     let mut documents = vec![
         format!("status:\n  items:\n{}", "  - a: 1\n".repeat(300_000)),
-        format!("status: {{<<: {{a: [{}]}}}}", "1,".repeat(1_000_000)),
         format!("status: &a [{}]", "1,".repeat(200_000)),
+        format!(
+            "status: {{<<: {{{}}}}}",
+            String::from_iter((0..200_000).map(|n| format!("k{n}: 1,")))
+        ),
         laughs,
     ];
     if rounds(0, 1) == 1 {

@@ -17,8 +17,9 @@ use crate::error::{Error, ErrorContext, Reason, Result};
 const MAX_INPUT: usize = 64 << 20;
 /// The most input between two values. The parser holds a value whole, also a log.
 const MAX_VALUE: usize = 32 << 20;
-/// The most keys, values, lists and mappings in one document. No API server stores as many.
-const MAX_NODES: usize = 250_000;
+/// The most keys, values, lists and mappings in one document. The parser may have to hold them all,
+/// at up to 450 bytes each, if they are the value of a merge key.
+const MAX_NODES: usize = 125_000;
 /// The most bytes of keys in one document. The parser holds them to find duplicates.
 const MAX_KEY_BYTES: usize = 4 << 20;
 /// The most nodes and bytes that the anchors of one document may name.
