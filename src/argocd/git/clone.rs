@@ -14,7 +14,6 @@ use nix::fcntl::{OFlag, openat};
 use nix::libc::{EBADF, ENOLCK, ENOSYS, EOPNOTSUPP};
 use nix::sys::stat::{Mode, mkdirat};
 
-use crate::argocd::clone_root;
 use crate::config::{RootSpec, Settings};
 use crate::error::{Error, Reason};
 use crate::git;
@@ -23,6 +22,8 @@ use crate::report::shims::ShimReport;
 use crate::report::{Action, ActionKind};
 use crate::sys::{Dir, Entry, PathFd, Stat};
 
+/// The file of [`TreeState`](super::tree::TreeState).
+pub const TREE_STATE: &str = ".git/.tailbound-tree";
 /// Where a replacement for `.git` is downloaded.
 pub const STAGING: &str = ".git/.tailbound-rebuild";
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -50,7 +51,7 @@ pub struct GitClone<'a> {
 }
 
 impl<'a> GitClone<'a> {
-    /// The clone whose working tree is `dir`, if it is in Argo CD's root of clones.
+    /// The repository whose working tree is `dir`, if that is a child of a root.
     pub fn find(settings: &'a Settings, dir: &Path) -> Option<GitClone<'a>> {
         let is_set = |name: &&str| std::env::var_os(name).is_some();
         if REDIRECTIONS.iter().any(is_set) {
@@ -60,7 +61,10 @@ impl<'a> GitClone<'a> {
         if !dir.as_os_str().is_empty() {
             path = dir.canonicalize().ok()?;
         }
-        let root = clone_root(settings, path.parent()?)?;
+        let id = |path: &Path| Stat::of_path(path).ok().map(|stat| stat.id);
+        let parent = id(path.parent()?)?;
+        let mut roots = settings.roots.iter();
+        let root = roots.find(|root| id(&root.path) == Some(parent))?;
         let dir = PathFd::at(&path).ok()?.open_dir().ok()?;
         dir.stat(c".git").ok().filter(Stat::is_dir)?;
         Some(GitClone {
@@ -72,10 +76,19 @@ impl<'a> GitClone<'a> {
         })
     }
 
-    /// Whether the rules let it be repaired.
+    /// Whether it is a clone of Argo CD's that the rules let us repair.
     pub fn is_ours(&self) -> bool {
-        let policy = self.settings.policy(self.root, self.name(), true);
-        policy.clone && policy.git && !self.settings.is_excluded(self.root, self.name())
+        let settings = self.settings;
+        if settings.is_excluded(self.root, self.name()) {
+            return false;
+        }
+        // To compile the rules costs more than all else in a healthy run. The preset's have said
+        // yes before if our file is there, and only the operator's can change.
+        if !settings.is_set("RULES") && !settings.is_set("RULES_FILE") && self.has(TREE_STATE) {
+            return true;
+        }
+        let policy = settings.policy(self.root, self.name(), true);
+        policy.clone && policy.git
     }
 
     fn name(&self) -> &Path {

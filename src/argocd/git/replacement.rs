@@ -7,11 +7,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process;
 
-use super::clone::{GitClone, STAGING};
+use super::clone::{GitClone, STAGING, TREE_STATE};
 use super::command::Verb;
 use super::memo::{MEMO, Memo};
 use super::runner::{Abort, Git, Lookup};
-use super::tree::{INDEX, TREE_STATE};
+use super::tree::INDEX;
 use crate::git::is_object_id;
 use crate::reconcile::Operation;
 use crate::sys::Space;

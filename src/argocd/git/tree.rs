@@ -7,11 +7,10 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::clone::GitClone;
+use super::clone::{GitClone, TREE_STATE};
 use super::memo::save;
 use crate::report::ActionKind;
 
-pub const TREE_STATE: &str = ".git/.tailbound-tree";
 pub const INDEX: &str = ".git/index";
 /// As a path in [`TreeState::stale_submodules`], this stands for all of them.
 pub const ALL_SUBMODULES: &str = "";

@@ -131,7 +131,7 @@ fn a_rebuild_for_a_fetch_leaves_readers_their_files_head_and_index() {
 #[test]
 fn elsewhere_it_is_plain_git() {
     let site = Site::new(Needs::Nothing);
-    site.sh("touch .git/index.lock; cp -r . ../not-a-uuid; cp -r . $HOME/other");
+    site.sh("touch .git/index.lock; cp -r . $HOME/other; cp -r . ../not-a-uuid; rm ../not*/.git/.tailbound-*");
     let checkout = format!("checkout --force {}", site.commit);
     let fails = |git: &mut Command| assert!(text(&git.feed("").stderr).contains("index.lock"));
     for dir in ["other", "tmp/_argocd-repo/not-a-uuid"] {
@@ -143,6 +143,10 @@ fn elsewhere_it_is_plain_git() {
     );
     fails(site.shim(&checkout).env("TAILBOUND_DRY_RUN", "true"));
     fails(site.shim(&checkout).env("TAILBOUND_EXCLUDE", "7c9e*"));
+    fails(
+        site.shim(&checkout)
+            .env("TAILBOUND_RULES", "[{match: '7c9e*', git: false}]"),
+    );
     site.git("ls-files").unwrap();
     assert!(site.has(".git/index.lock"));
     site.git(&checkout).unwrap();
