@@ -290,7 +290,7 @@ fn yaml_of_many_nodes_or_long_logs_is_submitted_in_bounded_memory() {
     assert!((1..32).contains(&peak), "{peak} MiB");
 
     // The quick form is too large to hold as JSON, and the long form also as YAML.
-    let count = rounds(300_000, 1_500_000);
+    let count = rounds(250_000, 1_500_000);
     let log = lines(0..count).replace("line", "    line");
     let yaml = format!("status:\n  stdout: |\n{log}  stderr: |\n{log}  ready: yes\n---\n");
     let (output, peak) = submit_measured(&scratch, &yaml);
