@@ -65,7 +65,8 @@ struct Status {
     code: u16,
 }
 
-/// The refusal in a `Status` object that curl printed. Headers may come before it, and a code after.
+/// The refusal in a `Status` object that curl printed. Headers may come before it, and a code
+/// after.
 pub fn from_status(reply: &str) -> Option<Error> {
     let mut line_starts = std::iter::once(0).chain(reply.match_indices('\n').map(|it| it.0 + 1));
     let status = line_starts.find_map(|at| failed_status(&reply[at..]))?;

@@ -7,6 +7,7 @@ mod keys;
 mod matcher;
 mod policy;
 mod presets;
+mod program_policy;
 mod roots;
 mod rule_file;
 mod rules;
@@ -16,7 +17,8 @@ mod table;
 pub mod units;
 mod warnings;
 
-pub use policy::{Policy, ProgramPolicy, Unit};
+pub use policy::{Policy, Unit};
+pub use program_policy::ProgramPolicy;
 pub use roots::RootSpec;
 pub use rules::{Role, Steps, TreatAs, Treatment};
 pub use settings::{ArchiveSettings, LogFormat, Settings};

@@ -1,4 +1,4 @@
-//! The one place that says what applies to a path or a program.
+//! The one place that says what applies to a path.
 //!
 //! Each value comes from the first of these that has it: the operator's first matching rule, a
 //! flag, a variable, the preset's first matching rule, the preset's defaults, the default.
@@ -6,15 +6,13 @@
 //! A walk asks about every entry, and nothing is cached. So the policy of a path must be cheap to
 //! compute, and it never allocates.
 
-use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
 use super::matcher::Match;
 use super::roots::RootSpec;
-use super::rules::{PathRule, ProgramRule, Role, Steps, TreatAs, Treatment};
+use super::rules::{PathRule, Role, TreatAs};
 use super::settings::Settings;
-use super::units::LEAST_LIMIT;
 use crate::bound::{Budget, Limits, Name, Notice};
 
 /// Whether a path is a unit of removal and eviction.
@@ -69,24 +67,6 @@ impl Policy {
             (Some(TreatAs::Log), _) => Name::ForcedLog,
         }
     }
-}
-
-/// What applies to one program that a shim or `exec` runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ProgramPolicy {
-    /// For each stream.
-    pub budget: Budget,
-    pub compact: bool,
-    pub live_bytes: usize,
-    pub stdout: Treatment,
-    pub stderr: Treatment,
-    /// Part of a line of stdout that the caller waits for.
-    pub await_line: Option<String>,
-    /// A long error keeps its first line as well as its end.
-    pub keep_first_line: bool,
-    pub steps: Option<Steps>,
-    /// Programs that this one must find as shims on its `PATH`.
-    pub shims: Vec<String>,
 }
 
 /// The rules that match one path: the operator's first, and then the root's built-in one.
@@ -205,42 +185,6 @@ impl Settings {
         self.unless_set(setting, built_in_age).or(age)
     }
 
-    /// `program` is a name or a path.
-    pub fn program_policy(&self, program: &OsStr) -> ProgramPolicy {
-        /// The value of a key in the first rule that has it.
-        fn first<T>(
-            rules: [Option<&ProgramRule>; 2],
-            key: fn(&ProgramRule) -> Option<T>,
-        ) -> Option<T> {
-            rules.into_iter().flatten().find_map(key)
-        }
-
-        let name = Path::new(program).file_name().unwrap_or_default();
-        let own = self.rules.program(name.as_encoded_bytes());
-        let preset = self.preset.program(name.as_encoded_bytes());
-        let rules = [own, preset];
-        let rules_over = |setting: &str| [own, self.unless_set(setting, preset)];
-        let limit = first(rules_over("MAX_BYTES"), |rule| rule.max_bytes).unwrap_or(self.max_bytes);
-        let mut shims = rules.into_iter().flatten().map(|rule| &rule.shims);
-        ProgramPolicy {
-            budget: Budget {
-                limit,
-                ..self.budget(Notice::Text)
-            },
-            compact: first(rules_over("COMPACT"), |rule| rule.compact).unwrap_or(self.compact),
-            live_bytes: self.exec_live_bytes.min(limit - LEAST_LIMIT as usize),
-            stdout: first(rules, |rule| rule.stdout).unwrap_or(Treatment::Auto),
-            stderr: first(rules, |rule| rule.stderr).unwrap_or(Treatment::Log),
-            await_line: first(rules, |rule| rule.await_line.clone()),
-            keep_first_line: first(rules, |rule| rule.keep_first_line).unwrap_or(false),
-            steps: first(rules, |rule| rule.steps),
-            shims: shims
-                .find(|names| !names.is_empty())
-                .cloned()
-                .unwrap_or_default(),
-        }
-    }
-
     /// The policy of a file that a command names: that of its root if it is in an output
     /// directory, and otherwise as if the working directory were one.
     pub fn policy_of_file(&self, path: &Path) -> Policy {
@@ -300,7 +244,7 @@ impl Settings {
     }
 
     /// Drops a preset's value if the operator has set `setting`.
-    fn unless_set<T>(&self, setting: &str, preset: Option<T>) -> Option<T> {
+    pub(super) fn unless_set<T>(&self, setting: &str, preset: Option<T>) -> Option<T> {
         match preset {
             Some(value) if !self.is_set(setting) => Some(value),
             _ => None,

@@ -40,7 +40,8 @@ pub struct ArchiveSettings {
 }
 
 /// A field has the name of its setting; `table.rs` says what each one means. Rules can overrule
-/// some of them, so for a path or a program use [`Settings::policy`] or [`Settings::program_policy`].
+/// some of them, so for a path or a program use [`Settings::policy`] or
+/// [`Settings::program_policy`].
 #[derive(Debug)]
 pub struct Settings {
     /// What relative paths start from.
@@ -182,8 +183,9 @@ impl Settings {
             .is_some_and(|set| set.origin < Origin::Preset)
     }
 
-    /// How long a run of the generator can last, if a preset or a rule says so. `LOCK_STALE_AFTER` is
-    /// documented to lie above the generator's timeout, so an operator who sets it raises this too.
+    /// How long a run of the generator can last, if a preset or a rule says so. `LOCK_STALE_AFTER`
+    /// is documented to lie above the generator's timeout, so an operator who sets it raises this
+    /// too.
     pub fn longest_run(&self) -> Option<Duration> {
         let timeout = self.rules.timeout.or(self.preset.timeout)?;
         if self.is_set("LOCK_STALE_AFTER") {

@@ -12,7 +12,8 @@ use super::severity::Severity;
 
 /// How many lines of context a kind may have.
 const CONTEXT_LINES: usize = 6;
-/// A group of up to this many kinds is never a flood: a program may have that many similar messages.
+/// A group of up to this many kinds is never a flood: a program may have that many similar
+/// messages.
 const LEAST_FLOOD: usize = 32;
 
 /// One kind: its first line, with the count of all its lines.

@@ -235,7 +235,11 @@ fn counts(digest: &Digest, ranked: &[Ranked], shown: impl Fn(u64) -> bool) -> Fx
     let mut counts = FxHashMap::<u64, u64>::default();
     for (_, entry) in ranked {
         let own = entry.line.analysis.kind;
-        let relative = digest.relative(entry).filter(|_| !shown(own));
+        let relative = if shown(own) {
+            None
+        } else {
+            digest.relative(entry)
+        };
         for kind in [own].into_iter().chain(relative) {
             let count = counts.entry(kind).or_default();
             *count = count.saturating_add(entry.line.count);

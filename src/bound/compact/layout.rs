@@ -137,7 +137,8 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// For when the repeats are gone, and the digest and the shortest tail still do not fit together.
+    /// For when the repeats are gone, and the digest and the shortest tail still do not fit
+    /// together.
     fn fit_with_least_tail(&mut self, wanted: usize) -> Excerpt {
         let limit = self.budget.limit;
         match self.budget.notice {
@@ -145,7 +146,8 @@ impl<'a> Layout<'a> {
                 self.split_line(wanted)
             }
             Notice::JsonLines if self.tail_cost > self.room => {
-                // Half a line is not valid JSON, so the whole line moves to the repeats, which clip it.
+                // Half a line is not valid JSON, so the whole line moves to the repeats, which clip
+                // it.
                 let line = self.take_line();
                 self.history.push(&terminated(line));
                 self.least_tail = self.tail.len();

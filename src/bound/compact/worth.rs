@@ -22,7 +22,8 @@ const HALF_DISTANCE: f32 = 15.0;
 const BELOW: f32 = 0.87;
 const ABOVE: f32 = 0.6;
 const HEADING: f32 = 0.7;
-/// The share that goes to lines which have a rare term in common with it, such as the name of a test.
+/// The share that goes to lines which have a rare term in common with it, such as the name of a
+/// test.
 const LINKED: f32 = 0.5;
 /// The worth of a line that is like no other, even if no problem is near it.
 const PLAIN: f32 = 0.15;

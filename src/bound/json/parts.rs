@@ -267,8 +267,9 @@ impl Parts {
         }
     }
 
-    /// The most of a string that could be kept under any hypothesis. That is twice its allowance: a cut
-    /// field begins at the start of a line, and `share_out` gives the unused room to later fields.
+    /// The most of a string that could be kept under any hypothesis. That is twice its allowance: a
+    /// cut field begins at the start of a line, and `share_out` gives the unused room to later
+    /// fields.
     fn worth_holding(&self, slot: &Slot) -> usize {
         if !slot.is_judged {
             return usize::MAX;

@@ -25,7 +25,8 @@ const MAX_KEY_BYTES: usize = 4 << 20;
 /// The most nodes and bytes that the anchors of one document may name.
 const MAX_ANCHORED_NODES: usize = 50_000;
 const MAX_ANCHORED_BYTES: usize = 4 << 20;
-/// The most that aliases may expand all documents to. A node counts as `NODE_BYTES` beside its text.
+/// The most that aliases may expand all documents to. A node counts as `NODE_BYTES` beside its
+/// text.
 const MAX_EXPANDED: usize = 2 * MAX_INPUT;
 const NODE_BYTES: usize = 32;
 
