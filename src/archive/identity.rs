@@ -86,8 +86,8 @@ impl Archive {
         Ok(best.map(|(_, found)| found))
     }
 
-    /// Whether the file at `path` may be the cursor's own file, or a copy of it. Two jobs can end in the
-    /// same text, so matching samples are not enough.
+    /// Whether the file at `path` may be the cursor's own file, or a copy of it. Two jobs can end
+    /// in the same text, so matching samples are not enough.
     fn may_be_same_log(
         live: &Live,
         path: &str,

@@ -1,7 +1,7 @@
 //! A live file as the archive reads it: without padding, and as if a killed rewrite were finished.
 //!
-//! This hides those two cases from the rest of the archive. The price is that an offset here may not
-//! be an offset on the disk.
+//! This hides those two cases from the rest of the archive. The price is that an offset here may
+//! not be an offset on the disk.
 
 use std::io;
 use std::ops::Range;

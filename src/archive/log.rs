@@ -1,7 +1,7 @@
 //! One log's directory: its name, and how text is added to it.
 //!
-//! A segment is written whole and then renamed, so a kill cannot tear it. To keep files few, a small
-//! segment is copied with the new text behind it, which writes some bytes more than once.
+//! A segment is written whole and then renamed, so a kill cannot tear it. To keep files few, a
+//! small segment is copied with the new text behind it, which writes some bytes more than once.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions};

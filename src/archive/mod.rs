@@ -1,12 +1,12 @@
 //! Keeps dropped bytes, compressed. It knows nothing of why they were dropped.
 //!
 //! A *log* is one file from its creation or truncation on, or one stream of one command. Each has a
-//! directory of zstd *segments*, which are named by their offset in the log. A file's log also has a
-//! *cursor*, which says where in the live file the archive ends.
+//! directory of zstd *segments*, which are named by their offset in the log. A file's log also has
+//! a *cursor*, which says where in the live file the archive ends.
 //!
-//! Every change is one rename or one small write. So a kill leaves nothing to repair, and no process
-//! waits for another. The price is that processes share no counter, and can briefly pass the size
-//! limit. This is a stored format, described in `docs/archive.md`.
+//! Every change is one rename or one small write. So a kill leaves nothing to repair, and no
+//! process waits for another. The price is that processes share no counter, and can briefly pass
+//! the size limit. This is a stored format, described in `docs/archive.md`.
 
 mod cursor;
 mod file;

@@ -1,7 +1,7 @@
 //! Prints a log: its segments, then what is still in the live file, with each gap marked.
 //!
-//! The live file is read a few MiB at a time, so a slow consumer never delays a cut. The price is that
-//! the file can be cut or truncated between two parts, which the caller must check.
+//! The live file is read a few MiB at a time, so a slow consumer never delays a cut. The price is
+//! that the file can be cut or truncated between two parts, which the caller must check.
 
 use std::fs::File;
 use std::io::{self, Write};

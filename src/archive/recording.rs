@@ -1,7 +1,7 @@
 //! Stores a stream as it passes.
 //!
-//! A thread does the writing, and the stream waits for it only for a limited time. So a stalled archive
-//! never stalls a command, but a slow archive gets gaps.
+//! A thread does the writing, and the stream waits for it only for a limited time. So a stalled
+//! archive never stalls a command, but a slow archive gets gaps.
 
 use std::io;
 use std::path::PathBuf;
@@ -18,7 +18,8 @@ use crate::error::{Error, Reason};
 
 /// The longest that the stream is held up.
 const MAX_WAIT: Duration = Duration::from_secs(2);
-/// Each stored piece allows this much more waiting, so the stream is never slowed below 10 pieces a second.
+/// Each stored piece allows this much more waiting, so the stream is never slowed below 10 pieces a
+/// second.
 const WAIT_EARNED_PER_PIECE: Duration = Duration::from_millis(100);
 /// Text waits this long for more to fill its piece. It is what a SIGKILL can cost.
 const FILL_TIMEOUT: Duration = Duration::from_millis(200);

@@ -1,7 +1,7 @@
 //! Keeps the archive to its size and age. It touches only files that have one of its own names.
 //!
-//! Processes share no counter, so each must list the whole archive. A process trims to 7/8 of the limit
-//! whenever it has added 1/16, which leaves room for what it adds until it next trims.
+//! Processes share no counter, so each must list the whole archive. A process trims to 7/8 of the
+//! limit whenever it has added 1/16, which leaves room for what it adds until it next trims.
 
 use std::collections::BinaryHeap;
 use std::fs::{self, DirEntry, Metadata};

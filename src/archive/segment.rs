@@ -1,7 +1,7 @@
 //! One segment: zstd frames, then a trailer in a skippable frame.
 //!
-//! zstd's own tools skip the trailer, so `zstdcat` reads an archive. We decode each segment twice, first
-//! only to check it, so that damage shows as a gap and never as wrong text.
+//! zstd's own tools skip the trailer, so `zstdcat` reads an archive. We decode each segment twice,
+//! first only to check it, so that damage shows as a gap and never as wrong text.
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -1,7 +1,7 @@
 //! `tailbound cat`: prints all of a log that is still known.
 //!
-//! It prints what it has even if parts are missing, and marks each gap. So a script must check the exit
-//! code, which is 1 after a gap.
+//! It prints what it has even if parts are missing, and marks each gap. So a script must check the
+//! exit code, which is 1 after a gap.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

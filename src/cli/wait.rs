@@ -1,7 +1,7 @@
 //! `tailbound wait`: the barrier, for a container that has no HTTP client.
 //!
-//! It retries while the daemon is starting, restarting or busy. So a wrong address shows only at the
-//! timeout.
+//! It retries while the daemon is starting, restarting or busy. So a wrong address shows only at
+//! the timeout.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};

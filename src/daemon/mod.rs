@@ -1,7 +1,7 @@
 //! The daemon: four threads do the file work, and one serves HTTP, signals and shims.
 //!
-//! Repairs, cuts, long work and sweeps each have a thread, so slow work cannot delay a repair. There
-//! is only one thread of each kind, which bounds memory but uses few cores.
+//! Repairs, cuts, long work and sweeps each have a thread, so slow work cannot delay a repair.
+//! There is only one thread of each kind, which bounds memory but uses few cores.
 
 mod http;
 mod queue;

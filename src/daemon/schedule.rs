@@ -1,6 +1,7 @@
 //! Decides which sweep is due, from the processor time that the last ones took.
 //!
-//! Sweeps may use only a share of one core. So on a huge tree they come later than `SWEEP_INTERVAL`.
+//! Sweeps may use only a share of one core. So on a huge tree they come later than
+//! `SWEEP_INTERVAL`.
 
 use std::time::{Duration, Instant};
 

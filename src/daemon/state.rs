@@ -1,6 +1,7 @@
 //! What the daemon's threads share.
 //!
-//! It is one struct behind one `Arc`, so any thread can reach all of it. Each part has its own lock.
+//! It is one struct behind one `Arc`, so any thread can reach all of it. Each part has its own
+//! lock.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};

@@ -1,7 +1,7 @@
 //! A thread that does file work. The duties see it as their [`Scheduler`].
 //!
-//! A panic in one piece of work becomes a finding and the thread goes on, so that one odd path cannot
-//! take the pod down. What that work remembered of its file may be lost.
+//! A panic in one piece of work becomes a finding and the thread goes on, so that one odd path
+//! cannot take the pod down. What that work remembered of its file may be lost.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

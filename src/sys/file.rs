@@ -1,7 +1,7 @@
 //! An open regular file: reading it, and asking who else has it open.
 //!
-//! A lease answers that across containers, where `/proc` cannot. But while we hold one, an `open` with
-//! `O_NONBLOCK` can fail, so callers take the weakest lease that answers their question.
+//! A lease answers that across containers, where `/proc` cannot. But while we hold one, an `open`
+//! with `O_NONBLOCK` can fail, so callers take the weakest lease that answers their question.
 
 mod holders;
 

@@ -1,8 +1,8 @@
 //! Frees the head of a file that a writer still has open.
 //!
-//! Nothing can block such a writer, and Linux cannot make a hole "only if the file was not truncated".
-//! So a writer that truncates and refills its file can meet a hole that was meant for its old text.
-//! Callers guard against that by never freeing the range where new text lands.
+//! Nothing can block such a writer, and Linux cannot make a hole "only if the file was not
+//! truncated". So a writer that truncates and refills its file can meet a hole that was meant for
+//! its old text. Callers guard against that by never freeing the range where new text lands.
 
 mod abilities;
 

@@ -1,8 +1,9 @@
 //! Stops two of tailbound's threads or processes from working on one file at the same time.
 //!
-//! A lock on the file itself could make a generator's own lock fail. So we set a read lock on one byte
-//! of the file's directory, chosen by the inode number, and then look for anyone else's lock there.
-//! Read locks block no one. The price is that two claimants can see each other, and must both retry.
+//! A lock on the file itself could make a generator's own lock fail. So we set a read lock on one
+//! byte of the file's directory, chosen by the inode number, and then look for anyone else's lock
+//! there. Read locks block no one. The price is that two claimants can see each other, and must
+//! both retry.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};

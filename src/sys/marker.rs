@@ -1,11 +1,11 @@
 //! The marker: the record of a rewrite under way, kept in the file's first 19 bytes.
 //!
-//! A full volume has no room for a journal, but a file that is being cut can spare the bytes where its
-//! notice will go. The price is that a direct reader sees the marker after a kill.
+//! A full volume has no room for a journal, but a file that is being cut can spare the bytes where
+//! its notice will go. The price is that a direct reader sees the marker after a kill.
 //!
-//! During a rewrite the file holds: the marker, the part of the body that is in place, a gap of dead
-//! bytes, the rest of the body, and whatever a writer appended after a kill. The marker does not say
-//! where the gap is. We find it by the checksum: only the right place gives the right body.
+//! During a rewrite the file holds: the marker, the part of the body that is in place, a gap of
+//! dead bytes, the rest of the body, and whatever a writer appended after a kill. The marker does
+//! not say where the gap is. We find it by the checksum: only the right place gives the right body.
 //!
 //! This is a stored format, described in `docs/safety.md`. Later releases must read it.
 
@@ -137,7 +137,10 @@ impl Marker {
             old[at] = byte;
             sum = sum.wrapping_add(term(&old, at / 8));
         }
-        (sum & SIX_BYTES == self.checksum).then_some(old)
+        if sum & SIX_BYTES != self.checksum {
+            return None;
+        }
+        Some(old)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Rewrites a closed file in place.
 //!
-//! A rename would need free space, and would lose the writes of anyone who had just looked up the old
-//! file. So we take a write lease, which makes every new `open` wait until the file is whole again. The
-//! price is that an `open` with `O_NONBLOCK` fails meanwhile. After a kill, the marker lets a later run
-//! finish each step.
+//! A rename would need free space, and would lose the writes of anyone who had just looked up the
+//! old file. So we take a write lease, which makes every new `open` wait until the file is whole
+//! again. The price is that an `open` with `O_NONBLOCK` fails meanwhile. After a kill, the marker
+//! lets a later run finish each step.
 
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};

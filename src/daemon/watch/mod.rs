@@ -13,7 +13,6 @@ mod reads;
 mod table;
 mod writes;
 
-use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -33,12 +32,18 @@ use crate::reconcile::Reconciler;
 use crate::supervisor::Supervisor;
 use crate::sys::Id;
 
-/// Each of the three sources of events is started when it is first needed.
 pub struct Watches {
     shared: Arc<Shared>,
-    names: Mutex<Option<Notifier>>,
-    writes: Mutex<Option<Arc<Listener>>>,
-    reads: Mutex<Option<Arc<Listener>>>,
+    /// Whoever adds or removes a watch holds this lock.
+    sources: Mutex<Sources>,
+}
+
+/// Each source of events is started when it is first needed.
+#[derive(Default)]
+struct Sources {
+    names: Option<Notifier>,
+    writes: Option<Arc<Listener>>,
+    reads: Option<Arc<Listener>>,
 }
 
 impl Watches {
@@ -54,41 +59,33 @@ impl Watches {
                 supervisor,
                 table: Mutex::default(),
             }),
-            names: Mutex::default(),
-            writes: Mutex::default(),
-            reads: Mutex::default(),
+            sources: Mutex::default(),
         }
     }
 
     /// Watches a directory, if `may_add`. Returns whether it had no watch before.
     pub fn add(&self, root: usize, path: &Path, id: Id, may_add: bool) -> Result<bool> {
-        let dir: Item = (root, path.into());
-        let mut table = self.shared.table.locked();
-        if table.confirm(&dir, id) {
+        let (dir, table): (Item, _) = ((root, path.into()), &self.shared.table);
+        if table.locked().confirm(&dir, id) {
             return Ok(false);
         }
-        if !may_add && !table.contains(&dir) {
+        if !may_add && !table.locked().contains(&dir) {
             return Ok(true);
         }
-        if !table.insert(&dir, id, self.shared.absolute(&dir).as_os_str().len()) {
+        let mut sources = self.sources.locked();
+        let path_bytes = self.shared.absolute(&dir).as_os_str().len();
+        if !table.locked().insert(&dir, id, path_bytes) {
             return Err(limit_reached(&Table::describe_limit()));
         }
-        // notify's thread takes this lock too, and we are about to wait for that thread.
-        drop(table);
-
-        let answer = match self.watch_files(&dir) {
-            Ok(()) => self.with_notifier(|notifier| notifier.watch(&dir)),
-            Err(error) => Answer::Done(Err(notify::Error::io(error))),
-        };
-        match answer {
-            Answer::Done(Ok(())) => {}
-            Answer::Done(Err(error)) => {
-                self.forget(&dir);
-                check_limits(error)?;
-            }
-            Answer::TimedOut => {
-                self.shared.table.locked().doubt(root, path);
+        match self.watch(&mut sources, &dir) {
+            Ok(Answer::Done) => {}
+            Ok(Answer::TimedOut) => {
+                table.locked().doubt(root, path);
                 self.shared.work_queues.overflow(root..root + 1);
+            }
+            Err(error) => {
+                self.forget(&sources, &dir);
+                check_limits(error)?;
             }
         }
         Ok(true)
@@ -98,68 +95,46 @@ impl Watches {
     pub fn prune(&self, root: usize) {
         let unseen = self.shared.table.locked().take_unseen(root);
         for dir in unseen {
-            // Another thread may ask for the watch again at any time. It then waits for the
-            // notifier, so it adds the watch after we have removed it.
-            let is_wanted = || self.shared.table.locked().is_seen(&dir);
-            let mut slot = self.names.locked();
-            let Some(notifier) = slot.as_mut() else {
-                return;
-            };
+            let mut sources = self.sources.locked();
+            let is_wanted_again = self.shared.table.locked().is_seen(&dir);
             // After a timeout it stays in the table, and the next sweep tries again.
-            if !is_wanted() && matches!(notifier.unwatch(&dir), Answer::Done(_)) && !is_wanted() {
-                self.forget(&dir);
+            if !is_wanted_again
+                && let Some(names) = &mut sources.names
+                && !matches!(names.unwatch(&dir), Ok(Answer::TimedOut))
+            {
+                self.forget(&sources, &dir);
             }
         }
     }
 
-    fn forget(&self, dir: &Item) {
-        for slot in [&self.writes, &self.reads] {
-            if let Some(listener) = &*slot.locked() {
-                listener.unwatch(dir);
-            }
+    /// Listens for names everywhere, for writes in an output directory, and for reads in a cache.
+    fn watch(&self, sources: &mut Sources, dir: &Item) -> notify::Result<Answer> {
+        let (shared, root) = (&self.shared, &self.shared.reconciler.roots[dir.0]);
+        let read_flags = reads::flags(&shared.reconciler.settings, &root.spec);
+        if root.spec.role == Role::Output {
+            let start = || Listener::start(shared.clone(), "writes", writes::listen);
+            started(&mut sources.writes, start)?.watch(dir, writes::FLAGS)?;
+        } else if !read_flags.is_empty() {
+            let start = || Listener::start(shared.clone(), "reads", reads::listen);
+            started(&mut sources.reads, start)?.watch(dir, read_flags)?;
+            root.reads.listen();
+        }
+        started(&mut sources.names, || Notifier::start(shared.clone()))?.watch(dir)
+    }
+
+    fn forget(&self, sources: &Sources, dir: &Item) {
+        for listener in sources.writes.iter().chain(&sources.reads) {
+            listener.unwatch(dir);
         }
         self.shared.table.locked().remove(dir);
     }
+}
 
-    /// Listens for writes in an output directory, and for reads in a cache.
-    fn watch_files(&self, dir: &Item) -> io::Result<()> {
-        let root = &self.shared.reconciler.roots[dir.0];
-        if root.spec.role == Role::Output {
-            let listener = self.listener(&self.writes, "writes", writes::listen)?;
-            return listener.watch(dir, writes::FLAGS);
-        }
-        let flags = reads::flags(&self.shared.reconciler.settings, &root.spec);
-        if !flags.is_empty() {
-            let listener = self.listener(&self.reads, "reads", reads::listen)?;
-            listener.watch(dir, flags)?;
-            root.reads.listen();
-        }
-        Ok(())
-    }
-
-    fn listener(
-        &self,
-        slot: &Mutex<Option<Arc<Listener>>>,
-        thread_name: &'static str,
-        listen: fn(&Listener),
-    ) -> io::Result<Arc<Listener>> {
-        let mut slot = slot.locked();
-        if let Some(listener) = &*slot {
-            return Ok(listener.clone());
-        }
-        let listener = Listener::start(self.shared.clone(), thread_name, listen)?;
-        Ok(slot.insert(listener).clone())
-    }
-
-    fn with_notifier(&self, work: impl FnOnce(&mut Notifier) -> Answer) -> Answer {
-        let mut slot = self.names.locked();
-        if let Some(notifier) = &mut *slot {
-            return work(notifier);
-        }
-        match Notifier::start(self.shared.clone()) {
-            Ok(notifier) => work(slot.insert(notifier)),
-            Err(error) => Answer::Done(Err(error)),
-        }
+/// The source in `slot`, which is started if it is not running yet.
+fn started<T, E>(slot: &mut Option<T>, start: impl FnOnce() -> Result<T, E>) -> Result<&mut T, E> {
+    match slot {
+        Some(source) => Ok(source),
+        None => Ok(slot.insert(start()?)),
     }
 }
 

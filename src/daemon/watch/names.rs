@@ -26,6 +26,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_millis(100);
 const ROOT_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Events with such gaps between them come fast, but each one still wakes us.
 const BUSY_GAP: std::ops::Range<Duration> = Duration::from_micros(3)..Duration::from_micros(300);
+const NEW_FILE: EventKind = EventKind::Create(CreateKind::File);
 
 enum Request {
     Watch(PathBuf, WatchPathConfig),
@@ -33,7 +34,7 @@ enum Request {
 }
 
 pub enum Answer {
-    Done(notify::Result<()>),
+    Done,
     /// notify is too busy. It may still make the change later.
     TimedOut,
 }
@@ -93,7 +94,7 @@ impl Notifier {
         })
     }
 
-    pub fn watch(&mut self, dir: &Item) -> Answer {
+    pub fn watch(&mut self, dir: &Item) -> notify::Result<Answer> {
         let is_root = dir.1.as_os_str().is_empty();
         let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
             .with_dereference_symlinks(is_root)
@@ -105,22 +106,23 @@ impl Notifier {
         self.ask(request, ANSWER_TIMEOUT)
     }
 
-    pub fn unwatch(&mut self, dir: &Item) -> Answer {
+    pub fn unwatch(&mut self, dir: &Item) -> notify::Result<Answer> {
         self.ask(Request::Unwatch(self.shared.absolute(dir)), ANSWER_TIMEOUT)
     }
 
-    fn ask(&mut self, request: Request, timeout: Duration) -> Answer {
+    fn ask(&mut self, request: Request, timeout: Duration) -> notify::Result<Answer> {
         if self.is_overdue && self.answers.try_recv().is_err() {
-            return Answer::TimedOut;
+            return Ok(Answer::TimedOut);
         }
         let _ = self.requests.send(request);
         let answer = self.answers.recv_timeout(timeout);
         self.is_overdue = answer.is_err();
-        answer.map_or(Answer::TimedOut, Answer::Done)
+        match answer {
+            Ok(result) => result.map(|()| Answer::Done),
+            Err(_) => Ok(Answer::TimedOut),
+        }
     }
 }
-
-const NEW_FILE: EventKind = EventKind::Create(CreateKind::File);
 
 fn handle(shared: &Shared, event: notify::Result<Event>) {
     let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {

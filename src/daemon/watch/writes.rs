@@ -24,8 +24,9 @@ const NAME_LOST: AddWatchFlags = AddWatchFlags::IN_DELETE.union(AddWatchFlags::I
 /// After this many events within one [`WINDOW`], a further write mutes its directory.
 const BUSY_EVENTS: usize = 32;
 const WINDOW: Duration = WRITE_DELAY;
-/// The files that were deleted or moved within this time share one look.
-const NAME_LOST_DELAY: Duration = WRITE_DELAY;
+/// The files that were deleted or moved within this time share one look. It is short, because a
+/// deleted log keeps its space until that look lets go of it.
+const NAME_LOST_DELAY: Duration = Duration::from_millis(2);
 
 pub fn listen(listener: &Listener) {
     // Each muted directory, with the file whose write muted it.

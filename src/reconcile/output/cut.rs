@@ -1,7 +1,7 @@
 //! Rewrites a closed log as its tail, or as its compacted form.
 //!
-//! The slow compaction and archiving come before the lease, so that a writer who comes back waits only
-//! briefly. The price is that this work is lost if the file is truncated meanwhile.
+//! The slow reading and archiving come before the lease, so that a writer who comes back waits
+//! only briefly. The price is that this work is lost if the file is truncated meanwhile.
 
 use std::io::{self, Write};
 use std::ops::Range;

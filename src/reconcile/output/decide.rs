@@ -1,8 +1,8 @@
 //! Decides what to do about an oversized log. Nothing here does I/O.
 //!
-//! Both ways to cut a log can disturb other programs. A rewrite makes a non-blocking `open` fail for
-//! a moment, and a hole reads as NULs. So a rewrite waits for a quiet moment, and a hole waits until
-//! `OPEN_SLACK` is used up. The price is that a log stays over its limit for longer.
+//! Both ways to cut a log can disturb other programs. A rewrite makes a non-blocking `open` fail
+//! for a moment, and a hole reads as NULs. So a rewrite waits for a quiet moment, and a hole waits
+//! until `OPEN_SLACK` is used up. The price is that a log stays over its limit for longer.
 
 #[cfg(test)]
 mod tests;

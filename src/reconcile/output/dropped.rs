@@ -159,7 +159,8 @@ impl<'a> Dropper<'a> {
         Ok(())
     }
 
-    /// Finishes a killed rewrite. If more than `most` bytes were appended, the next cut drops its gap.
+    /// Finishes a killed rewrite. If more than `most` bytes were appended, the next cut drops its
+    /// gap.
     pub fn resume(&mut self, leased: &Leased, found: Interrupted, most: u64) -> io::Result<()> {
         let live = Live::new(&leased.file, Some(&found))?;
         let is_past = self.log(&live)?.is_some_and(|log| log.is_past_rewrite());

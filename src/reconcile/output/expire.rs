@@ -1,7 +1,7 @@
 //! Removes closed logs whole, for their age or to make room.
 //!
-//! A removal loses more than a cut, so it needs more proof that the file is a log. In doubt the file
-//! stays, even if that leaves the root over its budget.
+//! A removal loses more than a cut, so it needs more proof that the file is a log. In doubt the
+//! file stays, even if that leaves the root over its budget.
 
 use super::classify;
 use super::edit::{self, Edit};

@@ -1,7 +1,7 @@
 //! Says what a log shipper has yet to read, so that it can be spared.
 //!
-//! A visible reader shows its progress by its offset. Any other reader gets the time of `KEEP_FOR`. The
-//! volume matters more than the shipper, so only up to 64 MiB are kept for either.
+//! A visible reader shows its progress by its offset. Any other reader gets the time of `KEEP_FOR`.
+//! The volume matters more than the shipper, so only up to 64 MiB are kept for either.
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Frees the head of an open log, so that it takes no space though its writer goes on.
 //!
-//! With an archive or compaction, each step is read before it is freed, so no second copy of the head
-//! is ever needed. A writer that is much faster than that reading gets a gap.
+//! With an archive or compaction, each step is read before it is freed, so no second copy of the
+//! head is ever needed. A writer that is much faster than that reading gets a gap.
 
 use std::io;
 use std::ops::Range;

@@ -1,8 +1,8 @@
-//! Compacts the head of an open log as it is freed, so that its errors are still there at the close.
+//! Compacts the head of an open log as it is freed, so that its errors are kept for the close.
 //!
-//! All logs share two allowances of memory. Within the first, a log keeps its whole compactor, and the
-//! result equals that of compacting all of it at once. Beyond that, a log keeps only a short summary,
-//! which is compacted again with what follows.
+//! All logs share two allowances of memory. Within the first, a log keeps its whole compactor, and
+//! the result equals that of compacting all of it at once. Beyond that, a log keeps only a short
+//! summary, which is compacted again with what follows.
 
 use std::io;
 use std::ops::Range;

@@ -42,6 +42,10 @@ pub fn bound(job: &mut Job, file: File, has_hole: bool) -> Result<End> {
             .pins
             .pin_oversized(cx.scope, job.entry, &job.node, has_hole);
     }
+    if log.users == OpenState::Closed && !has_hole {
+        // If it is deleted now, its space must be free at once.
+        cx.files.pins.unpin(job.stat.id);
+    }
     if job.awaits_close(log.users) {
         return Ok(End::Deferred);
     }
@@ -154,7 +158,8 @@ fn observe(job: &mut Job, file: &File, has_hole: bool) -> io::Result<LogFacts> {
     // To look for readers makes their non-blocking opens fail, just as a rewrite does.
     if users == OpenState::Closed && log.rewrite_delay().is_zero() {
         log.users = file.users_in(job.entry.dir);
-        // A reader of a finished log must see it whole. One that follows a growing log has moved on.
+        // A reader of a finished log must see it whole. One that follows a growing log has moved
+        // on.
         log.is_written = match log.users {
             OpenState::Readers => job.state.grew_under_readers(&stat),
             users => users == OpenState::Writers,
@@ -185,7 +190,8 @@ pub fn is_volume_short(job: &Job, excess: u64) -> bool {
     is_below_min_free || space.free < LEAST_FREE + 2 * excess
 }
 
-/// A recent write is not proof enough: without leases, a hole in a finished log would stay for good.
+/// A recent write is not proof enough: without leases, a hole in a finished log would stay for
+/// good.
 fn has_writer_without_lease(job: &mut Job) -> io::Result<bool> {
     let last_seen = job.state.last_seen;
     if last_seen.is_some_and(|(before, _)| job.stat.size > before.size) {

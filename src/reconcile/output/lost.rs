@@ -18,12 +18,16 @@ use super::{classify, log, look};
 use crate::bound::{Kind, Notice};
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::{Cost, Trigger};
-use crate::sys::{Entry, Holders, InodeLock, OpenState, PathFd, Process, Stat, without_deleted};
+use crate::sys::{
+    Entry, Holders, InodeLock, OpenState, PathFd, Process, Stat, Time, without_deleted,
+};
 
 /// A look at this path checks every pin of its root. All deletions and moves share it, so that
 /// `rm -r` cannot fill the queue.
 pub const LOST_LOGS: &str = ".tailbound-lost";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// We get no lease on another user's log. It counts as closed once it is unchanged for this long.
+const FOREIGN_WRITER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Call this before the look at one path, whether or not the path still exists.
 pub fn follow_lost_logs(cx: &Output, path: &Path) {
@@ -105,7 +109,8 @@ fn follow_all(cx: &Output, pins: Vec<Pin>) {
 
 /// What has become of a file that is not at its path. `None` if it needs nothing more from us.
 fn unfinished_place(cx: &Output, pin: &Pin) -> io::Result<Option<Place>> {
-    let is_deleted = pin.node.restat()?.links == 0;
+    let stat = pin.node.restat()?;
+    let is_deleted = stat.links == 0;
     if !is_deleted && pin.rank < Rank::HasHole {
         return Ok(None);
     }
@@ -113,10 +118,16 @@ fn unfinished_place(cx: &Output, pin: &Pin) -> io::Result<Option<Place>> {
         // It is being rewritten just now.
         return Ok(Some(Place::Moved));
     };
-    if is_deleted && file.writers_in(cx.root) == OpenState::Writers {
-        return Ok(Some(Place::Deleted));
-    }
-    if !is_deleted && Notice::leads_a_hole(&file.read(0..64)?) {
+    if is_deleted {
+        let is_written = match file.writers_in(cx.root) {
+            OpenState::Writers => true,
+            OpenState::Unknown(_) => Time::now().since(stat.modified) < FOREIGN_WRITER_TIMEOUT,
+            OpenState::Closed | OpenState::Readers => false,
+        };
+        if is_written {
+            return Ok(Some(Place::Deleted));
+        }
+    } else if Notice::leads_a_hole(&file.read(0..64)?) {
         return Ok(Some(Place::Moved));
     }
     Ok(None)

@@ -1,7 +1,8 @@
 //! Recognises writers that do not simply go on at the end of a log that was cut.
 //!
-//! One kind goes back to write a header, and another returns to the offset that it remembers. We can
-//! only tell afterwards, from a few sampled bytes, so the first cannot be given its old start back.
+//! One kind goes back to write a header, and another returns to the offset that it remembers. We
+//! can only tell afterwards, from a few sampled bytes, so the first cannot be given its old start
+//! back.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::io;

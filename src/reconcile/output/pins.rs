@@ -58,7 +58,8 @@ pub fn has_log_name(path: &Path, policy: &Policy) -> bool {
 }
 
 impl Pins {
-    /// Pins a file that has had an event and is within its limit, if its name says that it is a log.
+    /// Pins a file that has had an event and is within its limit, if its name says that it is a
+    /// log.
     pub fn pin_small(&self, scope: Scope, entry: Entry, stat: &Stat, policy: &Policy) {
         if !has_log_name(entry.path, policy) {
             return;

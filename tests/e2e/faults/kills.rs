@@ -234,7 +234,8 @@ fn in_a_document() {
             .stdout,
     );
     assert!(expected.len() < 2 * LIMIT && expected.contains("line 0000004999"));
-    scratch.mkdir("out");
+    // A pass goes by inode number. On tmpfs that order, and so its steps, are always the same.
+    let _volume = Mount::new(&scratch, "tmpfs", "out");
     for appended in ["", " \n"] {
         Killer(&scratch, OUT).at_each_step(
             true,
@@ -311,6 +312,7 @@ fn in_a_log_with_padding() {
 #[test]
 fn in_a_compaction() {
     let (scratch, settings) = (Scratch::new(), format!("{OUT} --compact"));
+    let _volume = Mount::new(&scratch, "tmpfs", "out");
     let content = "Error: the first\n".to_owned() + &lines(0..5000);
     scratch.write("out/a.log", &content);
     assert_eq!(scratch.once(&settings).actions(), ["truncate"]);
