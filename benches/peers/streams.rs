@@ -55,6 +55,15 @@ pub fn pipe() {
         format!("`bound`: {bound:.0} ms; `exec`: {exec:.0} ms"),
         format!("`tail -c`: {tail:.0} ms"),
     );
+
+    scratch.sh("truncate -s 240MB big.log").ok();
+    let commands = [commands[0], commands[2]];
+    let [bound, tail] = race(21, commands.map(|command| scratch.sh(command)));
+    row(
+        "240 MB through `cat` into `bound`",
+        format!("{bound:.0} ms, {:.2} times the peer's time", bound / tail),
+        format!("`tail -c`: {tail:.0} ms"),
+    );
 }
 
 /// `true` stands in for kapp, so that the shim relays both streams and reports to a daemon.

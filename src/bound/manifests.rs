@@ -107,9 +107,7 @@ impl TrailingManifests {
         let section = &mut self.section;
         self.lines
             .end_line(|line, start| read_line(section, line, start));
-        // One object with a log line behind it is a quotation.
-        let is_output = |it: &Section| it.objects() > usize::from(it.strays_in_a_row > 0);
-        if self.section.as_ref().is_some_and(is_output) {
+        if self.section.as_ref().is_some_and(Section::is_output) {
             self.held()
         } else {
             0
@@ -162,6 +160,16 @@ fn read_line(section: &mut Option<Section>, line: &str, start: u64) {
 impl Section {
     fn objects(&self) -> usize {
         self.api_versions.min(self.kinds)
+    }
+
+    /// Whether the manifests are what the text ends with, and not a quotation. A last word such as
+    /// `done` may follow several objects that stand together.
+    fn is_output(&self) -> bool {
+        if self.strays_in_a_row == 0 {
+            return self.objects() > 0;
+        }
+        let strays_between = self.strays - self.strays_in_a_row;
+        self.objects() > 1 && strays_between <= self.lines / LINES_PER_STRAY
     }
 
     /// Whether a trimmed line can go on with the manifests.

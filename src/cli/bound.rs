@@ -72,10 +72,8 @@ fn copy(settings: &Settings, source: Source) -> Result<Option<Kind>> {
     else {
         return copy_stream(source.name, budget, source);
     };
-    // A log whose size was set in advance ends in padding.
-    let size = seekable.file.text_end(seekable.size).context(READ)?;
     let read = |range| seekable.file.read(range);
-    let kind = FileJudge::new(source.name, source.is_stream, size, read).kind();
+    let kind = FileJudge::new(source.name, source.is_stream, seekable.size, read).kind();
     match kind.context(READ)? {
         // On stdin, the log before the manifests is bounded, as it would be in a pipe.
         Kind::Data(Format::Manifests) if source.is_stdin => {
@@ -84,7 +82,7 @@ fn copy(settings: &Settings, source: Source) -> Result<Option<Kind>> {
         Kind::Text => {
             if seekable.size > budget.limit as u64
                 && let Some(text) =
-                    bound_log(seekable, size, budget, source.policy.compact).context(READ)?
+                    bound_log(seekable, budget, source.policy.compact).context(READ)?
             {
                 super::print(text)?;
                 return Ok(None);
@@ -114,14 +112,15 @@ fn copy_stream(name: Name, budget: Budget, source: Source) -> Result<Option<Kind
 const READ: &str = "read the file";
 const WRITE: &str = "write to stdout";
 
-/// Bounds the first `size` bytes of a log. A plain tail needs only their end read. `None` if a
+/// Bounds a log in a file. A plain tail needs only their end read. `None` if a
 /// writer has truncated the file meanwhile.
 fn bound_log(
-    Seekable { file, .. }: &Seekable,
-    size: u64,
+    Seekable { file, size, .. }: &Seekable,
     budget: Budget,
     compact: bool,
 ) -> io::Result<Option<Vec<u8>>> {
+    // A log whose size was set in advance ends in padding.
+    let size = file.text_end(*size)?;
     let head = file.read(0..64)?;
     let limit = budget.limit as u64;
     if size <= limit || compact && !Notice::leads_a_hole(&head) {

@@ -1,5 +1,8 @@
 //! Only logs are cut: by their name, their content, their place in a clone, or a rule.
 
+mod files;
+mod streams;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -9,7 +12,7 @@ const MANIFEST: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\nd
 const EVENT: &str = "12:00:00 applied app-§";
 const RECORD: &str = r#"{"level":"info","msg":"applied app-§"}"#;
 
-/// So many lines, each with its number in the place of `§`.
+/// `count` lines, each with its number in the place of `§`.
 fn numbered(line: &str, count: usize) -> String {
     String::from_iter((0..count).map(|n| line.replace('§', &n.to_string()) + "\n"))
 }
@@ -19,7 +22,7 @@ fn is_cut(scratch: &Scratch, name: &str) -> bool {
     text(&content[..40]).contains(NOTICE.trim_end())
 }
 
-/// Whether a text is cut must not depend on its route, its line ends or a byte order mark.
+/// Whether a stream is cut must not depend on its route, its line ends or a byte order mark.
 #[track_caller]
 fn assert_cut_by_every_route(texts: &[String], expected: bool) {
     let scratch = Scratch::new();
@@ -31,8 +34,8 @@ fn assert_cut_by_every_route(texts: &[String], expected: bool) {
     };
     let texts = Vec::from_iter(texts.iter().flat_map(forms));
     for (index, content) in texts.iter().enumerate() {
-        scratch.write(format!("out/{index}"), content);
-        for command in ["bound", &format!("bound out/{index}"), "exec -- cat"] {
+        scratch.write(format!("out/{index}.stdout"), content);
+        for command in ["bound", &format!("bound out/{index}.stdout"), "exec -- cat"] {
             let mut command = scratch.tailbound(&format!("--max-bytes 2Ki {command}"));
             let output = command.feed(content).stdout;
             let start = &content[..content.floor_char_boundary(80)];
@@ -44,7 +47,7 @@ fn assert_cut_by_every_route(texts: &[String], expected: bool) {
     }
     let pass = scratch.once(ONCE).clean();
     for (index, content) in texts.iter().enumerate() {
-        let is_cut = scratch.read(format!("out/{index}")) != *content;
+        let is_cut = scratch.read(format!("out/{index}.stdout")) != *content;
         assert!(
             is_cut == expected,
             "{}",
@@ -58,7 +61,7 @@ fn assert_cut_by_every_route(texts: &[String], expected: bool) {
 }
 
 #[test]
-fn data_without_a_name_stays_whole_and_is_reported() {
+fn data_in_a_stream_stays_whole_and_is_reported() {
     let data = [
         ("", "key§: some words about it"),
         ("", "- applying change §"),
@@ -106,6 +109,21 @@ fn data_without_a_name_stays_whole_and_is_reported() {
         ("", "Host web-§\nUser deploy\nPort 22"),
         ("", "§ 3 * * * root /usr/bin/backup --shard §"),
         ("", "0.§7§ 1§.25"),
+        // Tables whose cells hold log lines.
+        (
+            "LineId,Date,Time,Level,Component,Content,EventTemplate\n",
+            "§,17/06/09,20:10:40,INFO,executor,Running task § now,Running task <*>",
+        ),
+        ("", "§\t2026-01-01 12:00:00 ERROR no answer from node §"),
+        ("", "2026-01-01 12:00:00 INFO user § logged in,normal"),
+        ("", "\"§\",\"[INFO] started\n12:00:00 ERROR it broke\""),
+        // Nested configuration in languages that tailbound does not know.
+        (
+            "",
+            "task build§\n  step compile the sources\n  step upload\n    retry 3",
+        ),
+        ("", "interface Gi0/§\n no ip address\n logging enabled\n!"),
+        ("lines:\n", "- 2026-01-01T12:00:00Z INFO line § is quoted"),
         (
             "",
             r#"{"level":"warning","message":"unused name","rule":"F401","line":§}"#,
@@ -120,10 +138,28 @@ fn data_without_a_name_stays_whole_and_is_reported() {
 }
 
 #[test]
-fn a_log_without_a_name_is_cut_whatever_it_quotes_or_begins_with() {
+fn a_log_in_a_stream_is_cut_whatever_it_quotes_or_begins_with() {
     let huge = json!({"level": "info", "msg": "x".repeat(400_000)}).to_string() + "\n";
     let logs = [
         ("", "node § did not answer"),
+        (
+            "",
+            "- § 2026.01.01 node-7 2026-01-01-10.00.00.000000 node-7 APP INFO parity error corrected",
+        ),
+        (
+            "",
+            "- 1767225600 2026.01.01 n§ Jan 1 12:01:01 crond[7]: session closed for root",
+        ),
+        (
+            "",
+            "§ node-7 unix.hw state_change 1767225600 1 Component is in the unavailable state",
+        ),
+        (
+            "",
+            "2026-01-01 12:00:00,123 copied 1,234,567 bytes of part §",
+        ),
+        ("", "20260101-22:15:29:606|Step|3000|flush sensor data §"),
+        ("", "Building app-§\n  compiled a\n  linked b"),
         (
             "Require stack:\n- /a.js\n",
             "    at load (node:internal/loader:§:15)",
@@ -156,7 +192,10 @@ fn a_log_without_a_name_is_cut_whatever_it_quotes_or_begins_with() {
             "",
             r#"{"level":"info","msg":"a§","apiVersion":"v1","kind":"Pod"}"#,
         ),
-        ("", &format!("12:00:00 INFO applying §\n---\n{MANIFEST}")),
+        (
+            "",
+            &format!("12:00:00 INFO applying §\n---\n{MANIFEST}12:00:01 INFO applied it"),
+        ),
         (MANIFEST, EVENT),
         ("{\"level\":\"info\",\"ms\n", RECORD),
         ("fo\",\"msg\":\"a\"}\n", RECORD),

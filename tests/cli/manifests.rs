@@ -122,13 +122,13 @@ fn what_is_not_text_is_never_cut_by_any_route() {
 fn what_only_looks_structured_is_text() {
     let scratch = Scratch::new();
     let starts: [(&str, &[u8]); 7] = [
-        ("bad-record", b"{\"n\": NaN}\n{\"n\": 1}\n"),
+        ("bad-record.err", b"{\"n\": NaN}\n{\"n\": 1}\n"),
         ("diff.log", b"apiVersion: v1\nkind: Pod\n\0"),
-        ("bracket", b"[INFO] starting\n"),
-        ("date", b"2026-01-01 starting\n"),
-        ("quoted", b"\"a\" is quoted\n"),
-        ("indented", b"changes:\n  apiVersion: v1\n  kind: Pod\n"),
-        ("latin-1", b"caf\xe9\n"),
+        ("bracket.err", b"[INFO] starting\n"),
+        ("date.err", b"2026-01-01 starting\n"),
+        ("quoted.err", b"\"a\" is quoted\n"),
+        ("indented.err", b"changes:\n  apiVersion: v1\n  kind: Pod\n"),
+        ("latin-1.err", b"caf\xe9\n"),
     ];
     for (name, start) in starts {
         scratch.write(

@@ -43,10 +43,16 @@ pub fn behind_later_time(line: &str) -> Option<&str> {
         if word.contains(['"', '\'', '\t', ',', '{']) && !line.starts_with('[') {
             return None;
         }
-        if split_at_clock(word, 36).is_some() || is_dotted_time(word) || is_unix_time(word, column)
+        // In the first columns, a whole number is more often an id than a time.
+        let may_be_whole = column >= 3 || line.starts_with("- ");
+        if split_at_clock(word, 36).is_some()
+            || is_dotted_time(word)
+            || is_unix_time(word, may_be_whole)
         {
             let is_word = |word: &&str| word.len() > 1 && word.contains(char::is_alphabetic);
-            let has_words = rest.split(' ').filter(is_word).nth(1).is_some();
+            let mut words = rest.split(' ').filter(is_word);
+            let has_words = words.clone().nth(1).is_some()
+                && words.any(|word| word.contains(char::is_lowercase));
             return if has_words { Some(rest) } else { None };
         }
     }
@@ -59,13 +65,13 @@ fn is_dotted_time(word: &str) -> bool {
     lengths.take(6).eq([4, 2, 2, 2, 2, 2])
 }
 
-/// Seconds since 1970. A whole number in the first column is more often an id.
-fn is_unix_time(word: &str, column: usize) -> bool {
+/// Seconds since 1970, with a fraction unless they `may_be_whole`.
+fn is_unix_time(word: &str, may_be_whole: bool) -> bool {
     let (seconds, fraction) = word.split_once('.').unwrap_or((word, ""));
     seconds.len() == 10
         && seconds.starts_with('1')
         && is_number(seconds)
-        && (is_number(fraction) || fraction.is_empty() && column > 0)
+        && (is_number(fraction) || fraction.is_empty() && may_be_whole)
 }
 
 /// Splits a line at the first `hh:mm:ss` in its first `within` bytes. The hour stays with the date.

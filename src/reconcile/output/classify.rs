@@ -27,7 +27,7 @@ fn judge<'a>(
     file: &'a File,
 ) -> io::Result<FileJudge<impl FnMut(Range<u64>) -> io::Result<Vec<u8>> + use<'a>>> {
     let is_stream = job.policy.matches_include || is_stream_name(job.entry.name.to_bytes());
-    let size = file.text_end(file.stat()?.size)?;
+    let size = file.stat()?.size;
     Ok(FileJudge::new(job.name, is_stream, size, |range| {
         file.read(range)
     }))

@@ -1,4 +1,7 @@
-//! Data, in which Kubernetes objects are checked, and JSON documents, which are made to fit.
+//! Looks into an output file that is no log: checks the Kubernetes objects in data, and makes a
+//! JSON document fit.
+//!
+//! Both need the whole file read, so both wait until its writer has closed it.
 
 use super::job::{End, Job, LONG_READ, TICK};
 use super::state::{ChangeToken, Outcomes};
@@ -13,28 +16,25 @@ use crate::sys::File;
 const MANIFEST: &str = "a manifest";
 
 pub fn data(job: &mut Job, file: File, format: Format) -> Result<End> {
-    let is_read = format.may_hold_objects();
-    if let Some(end) = document::await_data(job, &file, is_read && job.stat.allocated > LONG_READ) {
+    let may_hold_objects = format.may_hold_objects();
+    if let Some(end) = document::await_data(
+        job,
+        &file,
+        may_hold_objects && job.stat.allocated > LONG_READ,
+    ) {
         // The writer of a log may never close it, so the warning cannot wait for that.
-        if job
-            .state
-            .held_for()
-            .is_some_and(|held| held > document::SLOW_WRITER_TIME)
-        {
+        let held_for = job.state.held_for().unwrap_or_default();
+        if held_for > document::SLOW_WRITER_TIME {
             for (subject, kind) in report_whole(job, format) {
                 job.cx.reporter.record(job.entry.path, &subject, kind);
             }
         }
         return Ok(end);
     }
-    let small = job
-        .cx
-        .scope
-        .settings
-        .max_manifest_object
-        .min(ANNOTATION_LIMIT);
+    let settings = job.cx.scope.settings;
+    let small = settings.max_manifest_object.min(ANNOTATION_LIMIT);
     let mut sizes = YamlSizes::listing_over(small);
-    if is_read {
+    if may_hold_objects {
         job.scan(&file, 0..job.stat.size, |piece| {
             sizes.push(piece);
             true
@@ -54,7 +54,7 @@ pub fn json(job: &mut Job, file: File) -> Result<End> {
     if let Some(end) = document::await_document(job, &file) {
         return Ok(end);
     }
-    // A huge file gets only as much reading as shows what it is.
+    // Of a huge file, read only enough to see what it is.
     let is_huge = job.stat.size > MAX_DOCUMENT;
     let upto = if is_huge { LONG_READ } else { job.stat.size };
     let limits = job.cx.scope.settings.limits_under(&job.policy);
@@ -72,7 +72,7 @@ pub fn json(job: &mut Job, file: File) -> Result<End> {
         Verdict::Trailer if job.name == Name::Json => refused(Fitter::trailer()),
         Verdict::Several | Verdict::Trailer => return data(job, file, Format::Json),
         Verdict::Document(Err(error)) if error.reason == Reason::Invalid && !is_huge => {
-            // Half of a small document is none of our business.
+            // A small broken document harms no limit, so it is not reported.
             let is_small = job.name != Name::Json && job.stat.size <= job.budget.limit as u64;
             if is_small { Vec::new() } else { refused(error) }
         }
