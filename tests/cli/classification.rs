@@ -109,6 +109,7 @@ fn data_in_a_stream_stays_whole_and_is_reported() {
         ("", "Host web-§\nUser deploy\nPort 22"),
         ("", "§ 3 * * * root /usr/bin/backup --shard §"),
         ("", "0.§7§ 1§.25"),
+        ("", "1000000§0\n1000000§3"),
         // Tables whose cells hold log lines.
         (
             "LineId,Date,Time,Level,Component,Content,EventTemplate\n",

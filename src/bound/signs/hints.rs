@@ -57,9 +57,15 @@ fn counts_up(line: &str, last: &str) -> bool {
         let (before, number, after) = now;
         // If the rest of the line changes too, `host12` or a first column begins a row of data.
         let is_step = before.ends_with([' ', '#', '[', '(']) && has_letter(before);
+        // Bare numbers with gaps between them are a sorted list of ids.
+        let most = if has_letter(line) || line.contains('%') {
+            MAX_COUNTER_STEP
+        } else {
+            1
+        };
         before == then.0
             && (after == then.2 || is_step)
-            && (1..=MAX_COUNTER_STEP).contains(&number.saturating_sub(then.1))
+            && (1..=most).contains(&number.saturating_sub(then.1))
     })
 }
 
