@@ -28,6 +28,10 @@ pub struct Source {
     pub values_from: Option<String>,
     /// With one, Argo CD edits the kustomization in the clone.
     pub name_prefix: Option<String>,
+    /// The name of the config management plugin that renders it.
+    pub plugin: Option<String>,
+    /// Argo CD's `kustomize.buildOptions`.
+    pub build_options: String,
 }
 
 #[derive(Clone, Default)]
@@ -92,6 +96,9 @@ impl Source {
         if self.recurse {
             source = source.bytes(10, message().number(1, 1));
         }
+        if let Some(plugin) = &self.plugin {
+            source = source.bytes(11, message().bytes(1, plugin));
+        }
         if let Some(prefix) = &self.name_prefix {
             source = source.bytes(8, message().bytes(1, prefix));
         }
@@ -112,6 +119,7 @@ impl Source {
             .number(3, is_git.into())
             .bytes(5, name)
             .bytes(10, self.application_source())
+            .bytes(13, message().bytes(1, &self.build_options))
             .bytes(14, "1.34.0")
             .number(18, 1);
         let Some(url) = &self.values_from else {
