@@ -76,6 +76,7 @@ pub const UNREPORTED: &[Fault] = &[
     fault("a directory for the index", "rm .git/index; mkdir .git/index"),
     fault("a file for the packs", "git repack -adq; rm -rf .git/objects/pack; touch .git/objects/pack"),
     fault("a file for the logs", "rm -rf .git/logs; touch .git/logs"),
+    fault("a directory that cannot be listed", "touch plain/stale.yaml; chmod 300 plain"),
     fault("no refs", "rm -rf .git/refs"),
     fault("a dangling HEAD", "printf '%040d\\n' 1 >.git/HEAD"),
     fault("a ref that leads to itself", "echo 'ref: refs/remotes/origin/main' >.git/refs/remotes/origin/main"),

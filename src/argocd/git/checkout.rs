@@ -10,23 +10,24 @@ use super::tidy::lock_and_tidy;
 use super::tree::{self, ALL_SUBMODULES, INDEX, TreeState};
 
 const GITLINK_MODE: &str = "160000";
+/// `git clean` says this of a directory that it must pass over, and succeeds.
+const UNREADABLE: &str = "could not open directory";
 
 pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     let clone = git.clone;
-    let saved = TreeState::read(clone);
-    let mut state = saved.clone();
+    let mut state = TreeState::read(clone);
+    if state.is_stuck || state.has_tampered_index(clone) {
+        let _lock = lock_and_tidy(clone)?;
+        state = TreeState::default();
+        state.write(clone);
+        tree::throw_away(clone, "a working tree or index that cannot be trusted")?;
+    }
     // Someone has checked out without us.
-    if state.commit.is_some() && state.commit != clone.head() {
+    if state.commit != clone.head() {
         state.commit = None;
     }
     if state.commit.as_deref() != Some(revision) {
         TreeState::default().write(clone);
-    }
-    if saved.is_stuck || saved.has_tampered_index(clone) {
-        state = TreeState::default();
-        state.write(clone);
-        let _lock = lock_and_tidy(clone)?;
-        tree::throw_away(clone, "a working tree or index that cannot be trusted")?;
     }
     let had_index = clone.has(INDEX);
 
@@ -51,7 +52,7 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     // From 3.4 on, Argo CD skips its own `clean` if submodules are switched off. And for a branch
     // there is no commit under which we could note that one is owed.
     if state.needs_clean && (!submodules::are_enabled() || head.is_none()) {
-        if !git.ask(&["clean", "-ffdxq"])?.succeeded {
+        if !clean_in_silence(git)? {
             start_again(git, "a working tree that cannot be cleaned")?;
         }
         state.needs_clean = false;
@@ -165,18 +166,26 @@ pub fn lfs_checkout(git: &Git) -> Result<bool, Abort> {
 /// If it fails, the tree cannot be thrown away here: large files and submodules would stay missing.
 /// That is left to the checkout with which Argo CD answers the failure.
 pub fn clean(git: &Git) -> Result<bool, Abort> {
-    let succeeded = git.run_for_caller(&[])?;
-    let mut state = TreeState::read(git.clone);
-    if succeeded {
-        if state.needs_clean {
-            state.needs_clean = false;
-            state.write(git.clone);
-        }
+    let saved = TreeState::read(git.clone);
+    let (succeeded, said) = git.run_for_caller_and_listen()?;
+    let is_clean = (succeeded && !said.contains(UNREADABLE)) || clean_in_silence(git)?;
+    let state = TreeState {
+        needs_clean: saved.needs_clean && !is_clean,
+        is_stuck: !is_clean,
+        ..saved.clone()
+    };
+    if state != saved {
+        state.write(git.clone);
+    }
+    if is_clean {
         return Ok(true);
     }
-    state.is_stuck = !git.retry(&[])?;
-    state.write(git.clone);
-    Ok(!state.is_stuck)
+    Err(Abort::Other("the working tree cannot be cleaned".into()))
+}
+
+fn clean_in_silence(git: &Git) -> Result<bool, Abort> {
+    let answer = git.ask(&["clean", "-ffdxq"])?;
+    Ok(answer.succeeded && !answer.stderr.contains(UNREADABLE))
 }
 
 /// To compare two commits, Argo CD checks one out without its submodules and without a `clean`. A
@@ -190,7 +199,7 @@ pub fn finish_for_reader(git: &Git) -> Result<bool, Abort> {
             let why = "the submodules of this commit are not checked out yet: try again";
             return Err(Abort::Other(why.into()));
         }
-        if state.needs_clean && !git.ask(&["clean", "-ffdxq"])?.succeeded {
+        if state.needs_clean && !clean_in_silence(git)? {
             let why = "the files of the last commit could not be removed: try again";
             return Err(Abort::Other(why.into()));
         }

@@ -31,7 +31,7 @@ pub struct TreeState {
     /// The checkout was Argo CD's second try, after a fetch of this very commit.
     pub is_second_try: bool,
     /// When the index was made and last written.
-    index_times: Option<[i64; 2]>,
+    pub index_times: Option<[i64; 2]>,
 }
 
 impl TreeState {

@@ -42,6 +42,15 @@ fn each_commit_is_as_in_a_fresh_clone_whichever_came_before() {
 }
 
 #[test]
+fn a_directory_that_git_cannot_list_keeps_no_stale_file() {
+    let mut site = Site::new(Needs::Nothing);
+    site.sh("touch plain/stale.yaml; chmod 300 plain");
+    site.publish();
+    assert_eq!(site.request(), Ok(()));
+    assert_is_fresh(&site, &site.commit);
+}
+
+#[test]
 fn an_edit_in_a_submodule_does_not_outlast_its_request() {
     let site = Site::new(Needs::Submodule);
     site.sh("echo edited >lib/fixed.yaml");
