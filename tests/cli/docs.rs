@@ -134,7 +134,7 @@ fn the_http_page_has_every_route_metric_and_label_value() {
     let routes = rows(&page)
         .filter(|(path, _)| path.starts_with('/'))
         .map(|(path, _)| daemon.get(&path).0);
-    assert_eq!(routes.collect::<Vec<_>>(), [200; 5]);
+    assert_eq!(routes.collect::<Vec<_>>(), [200; 6]);
 }
 
 #[test]
