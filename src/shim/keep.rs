@@ -39,6 +39,7 @@ impl KeptRun<'_> {
         let mut temp_dir = None;
         if let Some(render) = &mut self.render {
             keeper.adopt_orphans();
+            routes.keeps_stderr = true;
             command.args(render.start(self.call));
             // On a full or read-only volume the program may still succeed, so it runs without one.
             temp_dir = TempDir::for_run().ok();
@@ -115,7 +116,7 @@ fn linger(
     log: &RunLog,
     program: &str,
 ) -> Result<ExitCode, Failure> {
-    relay.close_finished_outputs();
+    relay.let_go_of_outputs();
     drop(temp_dir);
     relay.relay_to_end().map_err(Failure::Relay)?;
     let mut late = ShimReport::of_more(program);

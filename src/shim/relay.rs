@@ -21,7 +21,7 @@ use crate::report::shims::ShimReport;
 use crate::sys::child::{self, Keeper, Running};
 use crate::sys::foreground::Ended;
 
-const BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
 /// How long the program's own children may keep its output open before we end without them.
 const LINGER_TIMEOUT: Duration = Duration::from_millis(250);
 /// How long a program has to end after a request to stop. Then what is held is written out, since
@@ -92,6 +92,12 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
+    /// For a process that outlives the shim, and so must not keep the caller's pipes open.
+    pub fn let_go_of_outputs(&mut self) {
+        self.routes.keeps_stderr = false;
+        self.close_finished_outputs();
+    }
+
     /// Relays until the last process that the program left has closed its output.
     pub fn relay_to_end(&mut self) -> io::Result<()> {
         while self.is_open() {
@@ -134,14 +140,14 @@ impl<'a> Relay<'a> {
 
     /// Closes our stdin, stdout and stderr as soon as only the program needs them. Stderr is last,
     /// since a failure of stdout is told there.
-    pub fn close_finished_outputs(&mut self) {
+    fn close_finished_outputs(&mut self) {
         let Some(null) = &self.null else { return };
         let is_done = |index: usize| self.routes.pipes[index].iter().all(Pipe::is_done);
         loop {
             let _ = match self.replaced {
                 0 => dup2_stdin(null),
                 1 if is_done(STDOUT) => dup2_stdout(null),
-                2 if is_done(STDERR) => dup2_stderr(null),
+                2 if is_done(STDERR) && !self.routes.keeps_stderr => dup2_stderr(null),
                 _ => return,
             };
             self.replaced += 1;

@@ -14,11 +14,14 @@ use super::summary::Summary;
 use super::temp_dir::PathWatch;
 use crate::bound::{Name, Stream};
 use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
-use crate::sys::pipe::{enlarge_pipe, is_same_file, is_unwritable};
+use crate::sys::pipe::{is_same_file, is_unwritable, resize_pipe};
 
 /// Indexes of a pair of streams.
 pub const STDOUT: usize = 0;
 pub const STDERR: usize = 1;
+
+/// The program must not wait while the summary is rewritten. This is 20 ms at 50 MB/s.
+const SUMMARY_PIPE_BYTES: i32 = 1 << 20;
 
 pub struct Routes<'a> {
     /// Our own stdout and stderr.
@@ -30,6 +33,8 @@ pub struct Routes<'a> {
     pub summary: Option<Summary>,
     /// It sees stdout.
     pub path_watch: Option<PathWatch>,
+    /// Our stderr stays open after the program's has closed, for an error of our own.
+    pub keeps_stderr: bool,
 }
 
 impl<'a> Routes<'a> {
@@ -44,6 +49,7 @@ impl<'a> Routes<'a> {
             is_merged: false,
             summary,
             path_watch: None,
+            keeps_stderr: false,
         };
         if routes.summary.is_some() {
             // They are never merged, since the summary must tell stdout from stderr.
@@ -115,8 +121,7 @@ impl<'a> Routes<'a> {
             let Some(pipe) = pipe else { continue };
             let (reader, writer) = io::pipe()?;
             if self.summary.is_some() {
-                // The program must not wait while the summary is rewritten.
-                enlarge_pipe(reader.as_fd());
+                resize_pipe(reader.as_fd(), SUMMARY_PIPE_BYTES);
             }
             pipe.from = Some(reader);
             match index {

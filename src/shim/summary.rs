@@ -132,7 +132,10 @@ impl Summary {
 
     /// When the file should next be written. `None` while it is current.
     pub fn due(&self) -> Option<Instant> {
-        self.has_news.then_some(self.next_write)
+        if !self.has_news {
+            return None;
+        }
+        Some(self.next_write)
     }
 
     /// Makes the file current.

@@ -9,9 +9,15 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::fstat;
 
-/// Lets a fast writer run ahead of us. Does nothing to what is not a pipe.
+/// Lets a fast writer run ahead of us. A larger pipe is slower, since it no longer fits into the
+/// processor's cache.
 pub fn enlarge_pipe(pipe: BorrowedFd) {
-    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(1 << 20));
+    resize_pipe(pipe, 256 << 10);
+}
+
+/// Does nothing to what is not a pipe.
+pub fn resize_pipe(pipe: BorrowedFd, bytes: i32) {
+    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(bytes));
 }
 
 /// How many bytes wait in a pipe.

@@ -127,6 +127,21 @@ fn a_bare_doctor_takes_the_settings_of_the_daemon() {
 }
 
 #[test]
+fn doctor_leads_with_what_is_wrong_and_ends_with_the_settings() {
+    let scratch = Scratch::new();
+    scratch.write("file", "");
+    let output = scratch.tailbound("doctor --output-dirs file").feed("");
+    let report = text(&output.stdout);
+    assert!(report.starts_with("1 finding needs attention."), "{report}");
+    let is_title = |line: &&str| line.starts_with(char::is_uppercase);
+    let titles = Vec::from_iter(report.lines().filter(is_title));
+    assert_eq!(
+        (titles[0], titles[titles.len() - 1]),
+        ("Findings", "Settings")
+    );
+}
+
+#[test]
 fn doctor_explains_one_path_and_changes_nothing() {
     let scratch = Scratch::new();
     for path in [

@@ -189,3 +189,24 @@ fn kustomize_is_known_by_argo_cds_variable_or_else_by_its_path() {
         URL
     );
 }
+
+#[test]
+fn a_git_run_is_recorded_and_its_repair_names_the_repository() {
+    let scratch = volume();
+    scratch.tailbound("install bin --shim git").ok();
+    let daemon = sidecar(&scratch);
+    let commit = "git -c user.name=a -c user.email=a@example.com commit -qm first";
+    let setup = format!("cd {CLONE}; touch file; git add file; {commit}; git rev-parse HEAD");
+    let revision = scratch.sh(&setup).ok();
+    scratch.write(format!("{CLONE}/.git/index.lock"), "");
+    let script = format!("cd $HOME/{CLONE}; git checkout --force {revision}");
+    let mut checkout = as_repo_server(&scratch, &script);
+    checkout.env("TAILBOUND_LISTEN", &daemon.address).ok();
+    until("the repair is logged", || {
+        let is_repair = |line: &Value| line["action"] == "git" && line["repository"] == URL;
+        daemon.log().iter().any(is_repair)
+    });
+    let run = runs(&scratch, &daemon, "").remove(0);
+    let words = ["program", "repository", "outcome"].map(|key| &run[key]);
+    assert_eq!(words, ["git", URL, "succeeded"]);
+}

@@ -107,9 +107,10 @@ impl Controller {
             kapp.0.try_wait().unwrap().is_some()
         });
         copier.join().unwrap();
-        let kind = match kapp.ended().success() {
-            true => "ReconcileSucceeded",
-            false => "ReconcileFailed",
+        let kind = if kapp.ended().success() {
+            "ReconcileSucceeded"
+        } else {
+            "ReconcileFailed"
         };
         self.write(&status(kind));
     }
@@ -147,6 +148,20 @@ fn an_app_does_not_say_succeeded_during_a_failing_rollout() {
         assert_eq!(stdout.starts_with(NOTICE), diff > 3);
         assert!(stdout.ends_with("of a diff\nfail: timed out\n"));
     }
+}
+
+#[test]
+fn a_cancelled_deploy_shows_its_output() {
+    let controller = Controller::start();
+    // The controller cancels with SIGKILL, for the process that it started: the keeper's parent.
+    let cancel = "kill -9 $(cut -d ' ' -f 4 /proc/$PPID/stat); exec sleep 100";
+    controller.deploy(
+        &format!("seq -f '+ line %g of a diff' 200000; {cancel}"),
+        || {},
+    );
+    let status = controller.status();
+    let stdout = status["deploy"]["stdout"].as_str().unwrap();
+    assert!(stdout.starts_with(NOTICE) && stdout.ends_with("+ line 200000 of a diff\n"));
 }
 
 #[test]
@@ -189,11 +204,9 @@ fn has_metric(line: &str) -> bool {
 #[test]
 fn in_a_pod_a_cancel_leaves_no_zombie_and_a_shadowed_shim_is_a_finding() {
     let mut deployment = deployment();
-    // As if a later patch had put the image's own PATH back, in one container.
+    // As if a later patch had taken `launch` out, in one container.
     let sidecarexec = &mut deployment["spec"]["template"]["spec"]["containers"][1];
-    let variables = sidecarexec["env"].as_array_mut().unwrap();
-    let path = variables.iter_mut().find(|item| item["name"] == "PATH");
-    path.unwrap()["value"] = json!("/:/bin");
+    sidecarexec["command"].as_array_mut().unwrap().drain(..3);
     let node = Node::run(deployment).ready();
 
     let cancel = r#"cd /etc/kappctrl-mem-tmp

@@ -19,6 +19,7 @@ mod lifecycle;
 mod manifests;
 mod monitoring;
 mod node;
+mod plugin;
 mod pod;
 mod render;
 mod shippers;

@@ -77,6 +77,11 @@ pub fn find(objects: Vec<Value>, kind: &str) -> Value {
     object.unwrap_or_else(|| panic!("no {kind}"))
 }
 
+/// The objects in a YAML text, as kubectl reads them.
+pub fn objects(yaml: &str) -> Vec<Value> {
+    parse(&Scratch::new(), yaml)
+}
+
 fn parse(scratch: &Scratch, yaml: &str) -> Vec<Value> {
     let convert = "kubectl patch --local --filename - --type merge --patch {} --output json";
     let output = scratch.sh(convert).feed(yaml);

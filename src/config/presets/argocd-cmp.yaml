@@ -20,4 +20,6 @@
 
 # A plugin's stdout is the manifests, and its stderr becomes the Application's condition.
 - {program: git, stdout: pass, stderr: pass}
-- {program: [helm, kustomize, helmfile], stdout: pass, maxBytes: 32Ki, keepFirstLine: true, steps: argocd}
+- {program: [helm, kustomize], stdout: pass, maxBytes: 12Ki, keepFirstLine: true, steps: argocd}
+# helmfile quotes helm's error twice, in the middle of its own, where a plain tail would lose the cause.
+- {program: helmfile, stdout: pass, maxBytes: 32Ki, compact: true, keepFirstLine: true, steps: argocd}

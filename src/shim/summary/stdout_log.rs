@@ -73,7 +73,8 @@ impl StdoutLog {
             self.drop_manifests(&mut log);
         }
         if self.held.len() > MAX_DOUBTFUL && !self.held.contains(&b'\n') {
-            self.held.clear();
+            // The space keeps the rest of the line from passing for a log line of its own.
+            self.held = b" ".to_vec();
         }
         log.into()
     }
@@ -91,8 +92,11 @@ impl StdoutLog {
 
     /// What is held back, if that is part of the log as far as one can tell now.
     pub fn held_log(&self) -> &[u8] {
-        let is_manifest = self.manifests.is_confirmed() && !is_log_line(&self.held);
-        if is_manifest || self.held.len() > MAX_DOUBTFUL || self.judgement() == Judgement::Data {
+        if self.held.len() > MAX_DOUBTFUL || self.judgement() == Judgement::Data {
+            return &[];
+        }
+        let continues_manifests = self.manifests.is_confirmed() && !is_log_line(&self.held);
+        if continues_manifests || judged_alone(&self.held).is_confirmed() {
             return &[];
         }
         &self.held
@@ -104,8 +108,13 @@ fn is_log_line(line: &[u8]) -> bool {
     if matches!(line, [] | [b' ' | b'\t' | b'\r' | b'\n' | b'-', ..]) {
         return false;
     }
+    judged_alone(line).held() == 0
+}
+
+/// What `text` is if nothing comes before it, and its last line ends here.
+fn judged_alone(text: &[u8]) -> TrailingManifests {
     let mut alone = TrailingManifests::default();
-    alone.push(line.trim_ascii_end());
+    alone.push(text.trim_ascii_end());
     alone.push(b"\n");
-    alone.held() == 0
+    alone
 }

@@ -83,6 +83,22 @@ fn stdout_that_is_data_never_enters_it() {
 }
 
 #[test]
+fn a_manifest_behind_a_log_stays_out_with_a_long_line_or_without_a_last_line_end() {
+    let value = "aHVudGVy".repeat(50_000);
+    for manifest in [
+        format!("apiVersion: v1\nkind: Secret\ndata:\n  password: {value}\n"),
+        r#"{"apiVersion":"v1","kind":"Secret","data":{"password":"aHVudGVy"}}"#.into(),
+        SECRET.trim_end().into(),
+    ] {
+        let summary = summary_of("", "cat", &(build_log(0..5000) + &manifest));
+        assert!(
+            summary.ends_with("module 4999\n") && !summary.contains("aHVudGVy"),
+            "{summary}"
+        );
+    }
+}
+
+#[test]
 fn data_stays_out_when_both_streams_go_to_one_file() {
     let scratch = Scratch::new();
     scratch.write("secret", SECRET);

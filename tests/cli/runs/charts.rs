@@ -36,6 +36,18 @@ fn a_chart_appears_whole_or_not_at_all_and_every_unpack_succeeds() {
 }
 
 #[test]
+fn a_chart_that_cannot_be_published_fails_the_pull_and_says_why() {
+    let scratch = volume();
+    real(&scratch, "helm", HELM);
+    scratch.write("go", "");
+    scratch.write(format!("{CLONE}/charts/lib"), "a file is in the way");
+    let script = format!("helm pull --untar --untardir $HOME/{CLONE}/charts lib");
+    let output = as_repo_server(&scratch, &script).feed("");
+    assert!(!output.status.success() && text(&output.stderr).contains("cannot move a chart"));
+    assert_eq!(scratch.list(format!("{CLONE}/charts")), ["lib"]);
+}
+
+#[test]
 fn only_builds_with_charts_and_a_helm_without_a_shim_wait_for_each_other() {
     let scratch = volume();
     real(&scratch, "kustomize", KUSTOMIZE);

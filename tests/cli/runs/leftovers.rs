@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::{as_repo_server, kill_all, real, render, sidecar, volume};
+use super::{CLONE, as_repo_server, kill_all, real, render, sidecar, volume};
 use crate::support::*;
 
 /// Leaves a tree that its owner may not change as it stands.
@@ -137,4 +137,23 @@ fn the_plugin_preset_removes_what_helmfile_left() {
     let mut left = scratch.list("tmp");
     left.retain(|name| name != "_cmp_server");
     assert_eq!(left, ["helmfile-cache"]);
+}
+
+#[test]
+fn a_timeouts_sigterm_leaves_no_zombie_of_any_shim() {
+    let scratch = volume();
+    scratch.tailbound("install bin --shim git").ok();
+    for (name, arguments) in [("git", "fetch origin"), ("helm", "template .")] {
+        let script = format!("echo $$ > $HOME/new; mv $HOME/new $HOME/{name}; exec sleep 100");
+        real(&scratch, name, &script);
+        let command = format!("cd $HOME/{CLONE}; exec {name} {arguments}");
+        let mut shim = as_repo_server(&scratch, &command).start();
+        until("it runs", || scratch.exists(name));
+        let children = format!("/proc/{0}/task/{0}/children", shim.0.id());
+        let family = std::fs::read_to_string(children).unwrap() + &scratch.read(name);
+        shim.signal(Signal::SIGTERM);
+        shim.ended();
+        let left = Vec::from_iter(family.split_whitespace().filter_map(process_state));
+        assert_eq!(left, [], "{name}");
+    }
 }
