@@ -50,10 +50,16 @@ impl KeptRun<'_> {
             command.env("TMPDIR", dir.path());
             routes.watch_for_paths_in(dir.path());
         }
-        let mut relay = Relay::start(keeper, command, routes).map_err(Failure::Start)?;
-
         let log = RunLog::new(self.settings, self.call, render::subject(self.call));
         log.running(None, self.bypassed.clone());
+        let mut report = ShimReport::of_run(&self.call.name);
+        let mut relay = match Relay::start(keeper, command, routes) {
+            Ok(relay) => relay,
+            Err(error) => {
+                log.failed(report);
+                return Err(Failure::Start(error));
+            }
+        };
         let exit = loop {
             match relay.wait(log.repeat_after()).map_err(Failure::Relay)? {
                 Some(exit) => break exit,
@@ -64,29 +70,33 @@ impl KeptRun<'_> {
         let is_contained = self.render.is_some();
         let status = self.end_render(&relay, exit.status, was_stopped);
         relay.collect_rest().map_err(Failure::Relay)?;
-        let mut report = ShimReport::of_run(&self.call.name);
         relay.account(&mut report);
         let outcome = RunOutcome::of(status, was_stopped);
         log.ended(report, Ended { status, ..exit }, outcome);
 
-        if status.success() && relay.stdout_names_a_path() {
-            temp_dir.take().into_iter().for_each(TempDir::keep);
+        if let Some(dir) = &mut temp_dir {
+            if status.success() && relay.stdout_names_a_path() {
+                dir.keep();
+            } else if was_stopped {
+                dir.remove_until(None);
+            } else {
+                dir.remove_until(Some(Instant::now() + QUICK_REMOVAL));
+            }
         }
-        if was_stopped && is_contained {
-            drop(temp_dir);
-            return relay.end_as(status);
-        }
-        let deadline = Instant::now() + QUICK_REMOVAL;
-        temp_dir.take_if(|dir| dir.remove_until(Some(deadline)));
-        // Without us, whatever the program left running could go on writing. A copy of us stays.
-        if (relay.is_open() || temp_dir.is_some())
+        // Without us, whatever the program left running could go on writing.
+        let must_relay = relay.is_open() && !(was_stopped && is_contained);
+        let must_remove = temp_dir.as_ref().is_some_and(TempDir::is_ours);
+        if (must_relay || must_remove)
             && let Ok(is_copy) = child::detach()
         {
             if is_copy {
                 return linger(relay, temp_dir, &log, &self.call.name);
             }
-            temp_dir.take().into_iter().for_each(TempDir::leave);
+            if let Some(dir) = &mut temp_dir {
+                dir.disown();
+            }
         }
+        drop(temp_dir);
         relay.end_as(status)
     }
 

@@ -55,18 +55,22 @@ impl TempDir {
         &self.path
     }
 
-    /// Removes it, and returns false if `deadline` came first. What cannot be removed is left to
+    /// Whether it is still ours to remove.
+    pub fn is_ours(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// Removes it. It stays ours only if `deadline` comes first: what cannot be removed is left to
     /// the sidecar, which reports why.
-    pub fn remove_until(&mut self, deadline: Option<Instant>) -> bool {
-        if self.lock.is_some()
+    pub fn remove_until(&mut self, deadline: Option<Instant>) {
+        if self.is_ours()
             && fs::remove_dir(&self.path).is_err()
             && let Err(error) = self.remove_tree(deadline)
             && error.kind() == io::ErrorKind::Interrupted
         {
-            return false;
+            return;
         }
-        self.lock = None;
-        true
+        self.disown();
     }
 
     fn remove_tree(&self, deadline: Option<Instant>) -> io::Result<()> {
@@ -82,14 +86,14 @@ impl TempDir {
         sys::delete(entry, is_late).map(drop)
     }
 
-    /// Leaves the removal to a copy of this process.
-    pub fn leave(mut self) {
+    /// Leaves its removal to another process.
+    pub fn disown(&mut self) {
         self.lock = None;
     }
 
     /// Keeps what is in it, at the same paths, until the sidecar finds it stale. It gets a name that
     /// the presets give `STALE_AFTER`, and a link takes its place.
-    pub fn keep(self) {
+    pub fn keep(&mut self) {
         if fs::remove_dir(&self.path).is_err() {
             let mut kept = self.path.clone().into_os_string();
             kept.push("-kept");
@@ -99,7 +103,7 @@ impl TempDir {
                 let _ = fs::rename(&kept, &self.path);
             }
         }
-        self.leave();
+        self.disown();
     }
 }
 

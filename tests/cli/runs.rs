@@ -11,6 +11,8 @@ use serde_json::Value;
 use crate::support::*;
 
 const CLONE: &str = "tmp/_argocd-repo/11111111-1111-4111-8111-111111111111";
+/// Puts the ids of the keeper and of the program into `pids`, and waits.
+const HANG: &str = "echo $PPID $$ > $HOME/new; mv $HOME/new $HOME/pids; exec sleep 100";
 const URL: &str = "https://example.com/shop.git";
 
 /// A repo-server's volume in `tmp` with one clone, and shims in `bin`.
@@ -121,11 +123,10 @@ fn runs_name_the_slowest_and_the_largest_application_and_no_secret() {
 fn each_way_to_fail_has_its_outcome_its_count_and_a_line_that_names_the_repository() {
     let scratch = volume();
     let daemon = sidecar(&scratch);
-    let wait = "echo $PPID $$ > $HOME/new; mv $HOME/new $HOME/pids; exec sleep 100";
     real(
         &scratch,
         "helm",
-        &format!("case $3 in bad) exit 1;; oom) kill -9 $$;; esac; {wait}"),
+        &format!("case $3 in bad) exit 1;; oom) kill -9 $$;; esac; {HANG}"),
     );
     type End = fn(&Scratch, &Process);
     let ends: [(&str, &str, Option<End>); 5] = [

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::{CLONE, as_repo_server, kill_all, real, render, sidecar, volume};
+use super::{CLONE, HANG, as_repo_server, kill_all, real, render, sidecar, volume};
 use crate::support::*;
 
 /// Leaves a tree that its owner may not change as it stands.
@@ -78,11 +78,10 @@ fn an_agent_in_a_session_of_its_own_outlives_a_failed_render() {
 fn the_sidecar_removes_what_a_dead_container_left_and_spares_a_live_run() {
     let scratch = volume();
     let daemon = sidecar(&scratch);
-    let wait = "echo $PPID $$ > $HOME/new; mv $HOME/new $HOME/pids; exec sleep 100";
     real(
         &scratch,
         "helm",
-        &format!("{LITTER}; echo $TMPDIR > $HOME/$3; {wait}"),
+        &format!("{LITTER}; echo $TMPDIR > $HOME/$3; {HANG}"),
     );
     let [_live, dead] = ["live", "dead"].map(|application| {
         scratch.sh("rm -f pids").ok();
