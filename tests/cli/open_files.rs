@@ -151,6 +151,15 @@ fn a_writer_that_truncates_and_starts_again_keeps_its_new_output() {
 }
 
 #[test]
+fn a_writer_that_truncates_and_refills_at_the_worst_moment_gets_no_hole() {
+    for (append, promise) in [(false, ""), (true, "--append-writers")] {
+        let scratch = Scratch::new();
+        let settings = format!("--output-dirs out --max-bytes 64Ki --open-slack 0 {promise}");
+        refill_case(&scratch, &scratch.daemon(&settings), "out", append);
+    }
+}
+
+#[test]
 fn an_open_manifest_or_document_is_not_harmed() {
     let scratch = Scratch::new();
     scratch.write("manifest", format!("kind: List\n{}", lines(0..20_000)));

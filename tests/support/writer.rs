@@ -1,13 +1,13 @@
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::process::Command;
 
 use nix::sys::statfs::{XFS_SUPER_MAGIC, fstatfs};
 use nix::unistd::{Whence, lseek};
 
-use super::{Daemon, NOTICE, Run, Scratch, bounded_lines, lines, text, until};
+use super::{Daemon, NOTICE, Random, Run, Scratch, bounded_lines, lines, rounds, text, until};
 
 /// The space that an open file takes, without what xfs reserves past its end for the next writes.
 pub fn allocated(file: &File) -> u64 {
@@ -79,4 +79,43 @@ pub fn open_file_case(scratch: &Scratch, daemon: &Daemon, path: &str, append: bo
     until("it is bounded", || scratch.stat(path).len() <= LIMIT as u64);
     assert_eq!(scratch.read(path), bounded_lines(count, LIMIT));
     seen
+}
+
+/// The worst writer that truncates and refills: it does so at the moment that it sees the daemon at
+/// work. The daemon has a limit of 64 KiB and no slack.
+pub fn refill_case(scratch: &Scratch, daemon: &Daemon, dir: &str, append: bool) {
+    let (long, short, mut random) = (lines(0..20_000), lines(20_000..24_000), Random(3));
+    for number in 0..rounds(20, 200) {
+        let path = format!("{dir}/{number}.log");
+        let file = OpenOptions::new()
+            .create(true)
+            .read(true)
+            .write(true)
+            .append(append)
+            .open(scratch.path(&path))
+            .unwrap();
+        let refill = |content: &str| {
+            file.set_len(0).unwrap();
+            file.write_all_at(content.as_bytes(), 0).unwrap();
+        };
+        for round in 0..5 {
+            refill("");
+            daemon.settle();
+            refill(&long);
+            std::thread::scope(|scope| {
+                let (barrier, mut first) = (scope.spawn(|| daemon.settle()), [0]);
+                while first != *b"[" && !barrier.is_finished() {
+                    file.read_exact_at(&mut first, 0).unwrap();
+                }
+                let (start, delay) = (std::time::Instant::now(), random.below(200) as u128);
+                while start.elapsed().as_micros() < delay * delay / 200 {}
+                refill(&short);
+            });
+            daemon.settle();
+            assert!(scratch.read(&path) == short, "{path}, round {round}");
+        }
+        std::fs::remove_file(scratch.path(path)).unwrap();
+    }
+    assert!(daemon.metric("truncations_total") > 0.0);
+    assert_eq!(daemon.metric("errors_total{reason=\"DataLoss\"}"), 0.0);
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
 use super::{Mount, as_root, on_each_filesystem};
@@ -161,40 +161,12 @@ fn a_writer_at_full_speed_loses_no_line_of_the_tail() {
     });
 }
 
-/// The worst such writer: it starts again at the moment that it sees the daemon at work.
 #[test]
 fn a_writer_that_truncates_and_refills_never_gets_a_hole() {
-    let (long, short, mut random) = (lines(0..20_000), lines(20_000..24_000), Random(3));
     on_each_filesystem(|scratch, _| {
         for (append, promise) in [(false, ""), (true, "--append-writers")] {
             let daemon = scratch.daemon(&format!("{OUT} {promise}"));
-            for number in 0..rounds(20, 200) {
-                let path = format!("volume/{number}.log");
-                let file = create(scratch, &path, append);
-                let refill = |content: &str| {
-                    file.set_len(0).unwrap();
-                    file.write_all_at(content.as_bytes(), 0).unwrap();
-                };
-                for round in 0..5 {
-                    refill("");
-                    daemon.settle();
-                    refill(&long);
-                    std::thread::scope(|scope| {
-                        let (barrier, mut first) = (scope.spawn(|| daemon.settle()), [0]);
-                        while first != *b"[" && !barrier.is_finished() {
-                            file.read_exact_at(&mut first, 0).unwrap();
-                        }
-                        let (start, delay) = (std::time::Instant::now(), random.below(200) as u128);
-                        while start.elapsed().as_micros() < delay * delay / 200 {}
-                        refill(&short);
-                    });
-                    daemon.settle();
-                    assert!(scratch.read(&path) == short, "{path}, round {round}");
-                }
-                std::fs::remove_file(scratch.path(path)).unwrap();
-            }
-            assert!(daemon.metric("truncations_total") > 0.0);
-            assert_eq!(daemon.metric("errors_total{reason=\"DataLoss\"}"), 0.0);
+            refill_case(scratch, &daemon, "volume", append);
         }
     });
 }
