@@ -153,6 +153,7 @@ fn a_change_of_source_compiles_no_dependency() {
         output.status.success() && matches!(compiled[..], [only] if only.starts_with("tailbound ")),
         "{log}"
     );
-    assert_eq!(Command::new(scratch.path("root/tailbound")).ok(), word);
+    let mut built = Command::new(scratch.path("root/tailbound"));
+    assert_eq!(privileged(|| built.ok()), word);
     buildah().args(["rmi", "tailbound:changed"]).ok();
 }

@@ -8,17 +8,10 @@ use crate::cluster::Cluster;
 use crate::images::{IMAGE, installed};
 use crate::manifests::{containers, pod};
 use crate::node::list;
-use crate::render::{find, kustomize, with_components, with_operator, with_values, workspace};
+use crate::render::{
+    find, kustomize, objects, with_components, with_operator, with_values, workspace,
+};
 use crate::support::{Run, Scratch, text};
-
-/// The objects of a stream, as Kubernetes reads them.
-pub fn objects(yaml: &str) -> Vec<Value> {
-    let convert = "kubectl patch --local --filename - --type merge --patch {} --output json";
-    let output = Scratch::new().sh(convert).feed(yaml);
-    assert!(output.status.success(), "{}", text(&output.stderr));
-    let objects = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-    objects.map(Result::unwrap).collect()
-}
 
 /// The stand-in for a generator's own manifests, through `inject`.
 pub fn injected(generator: &str, flags: &str) -> Vec<Value> {

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::images::IMAGE;
-use crate::inject::{injected, objects};
+use crate::inject::injected;
 use crate::node::list;
 use crate::render::{
-    find, generic, pod_of, with_components, with_operator, with_values, workspace,
+    find, generic, objects, pod_of, with_components, with_operator, with_values, workspace,
 };
 
 /// Components that an operator may list together, and the stand-in that they go on.
