@@ -1,5 +1,7 @@
 //! One error type, whose reason travels from the system call or API reply to the log, the metric
 //! and the exit code.
+//!
+//! Programs act on the reasons, so those are few and fixed. All detail is in the message.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -153,6 +155,7 @@ impl Reason {
             }
             Errno::ECONNREFUSED | Errno::ECONNRESET => Reason::ServiceUnavailable,
             Errno::ETIMEDOUT => Reason::Timeout,
+            _ if error.kind() == io::ErrorKind::InvalidFilename => Reason::BadRequest,
             _ => Reason::InternalError,
         }
     }

@@ -1,4 +1,6 @@
 //! `tailbound evict`: has the daemon remove one idle cache entry.
+//!
+//! It needs the daemon, since only that knows the URL of a sealed clone and what was read lately.
 
 use std::process::ExitCode;
 use std::time::Duration;

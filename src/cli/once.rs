@@ -1,9 +1,12 @@
-//! `tailbound once`: one pass.
+//! `tailbound once`: one pass over every root.
+//!
+//! It hears no reads and no shims, so it knows less than a daemon about what is in use.
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::print::print_json;
+use crate::argocd::sidecar;
 use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
 use crate::reconcile::{Reconciler, Scheduler, Trigger};
@@ -29,7 +32,7 @@ impl Scheduler for UntilSigterm {
 
 pub fn run(settings: Settings, json: bool, strict: bool) -> Result<ExitCode> {
     log::start(&settings);
-    let reconciler = Reconciler::new(settings, if json { MAX_ACTIONS } else { 0 });
+    let reconciler = sidecar::reconciler(settings, if json { MAX_ACTIONS } else { 0 });
     let status = pass(&reconciler)?;
     if json {
         print_json(&status)?;

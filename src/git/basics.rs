@@ -1,4 +1,6 @@
 //! The files without which a directory is no clone at all.
+//!
+//! Only their presence and form are checked. Damage to objects, refs or the index does not show here.
 
 use std::ffi::CStr;
 use std::io::ErrorKind;
@@ -29,16 +31,8 @@ impl Lack {
     }
 }
 
-/// The first thing that the clone with the working tree `clone` lacks.
-/// `None` if nothing, and also if that cannot be told.
-pub fn lack(clone: &Dir) -> Option<Lack> {
-    if is_missing(clone, c".git") {
-        return Some(Lack::GitDir);
-    }
-    lack_in(&clone.child(c".git").ok()?)
-}
-
-/// As [`lack`], for a git directory. Git itself can do without an origin, so that comes last.
+/// The first thing that a git directory lacks. `None` if nothing, and also if that cannot be told.
+/// Git itself can do without an origin, so that comes last.
 pub fn lack_in(git_dir: &Dir) -> Option<Lack> {
     let content = |name| match read_small(git_dir, name) {
         Err(error) if error.kind() == ErrorKind::NotFound => Some(Vec::new()),
@@ -50,8 +44,10 @@ pub fn lack_in(git_dir: &Dir) -> Option<Lack> {
         Some(Lack::Objects)
     } else if is_missing(git_dir, c"refs") {
         Some(Lack::Refs)
+    } else if origin_in(&content(c"config")?).is_none() {
+        Some(Lack::Origin)
     } else {
-        (origin_in(&content(c"config")?).is_none()).then_some(Lack::Origin)
+        None
     }
 }
 
@@ -61,7 +57,7 @@ fn is_missing(dir: &Dir, name: &CStr) -> bool {
 }
 
 /// Whether git takes this for the content of a `HEAD`.
-pub fn is_head(content: &[u8]) -> bool {
+fn is_head(content: &[u8]) -> bool {
     match content.strip_prefix(b"ref:") {
         Some(target) => target.trim_ascii_start().starts_with(b"refs/"),
         None => content.get(..40).is_some_and(is_object_id),

@@ -9,7 +9,7 @@ mod index;
 mod origin;
 mod tracked;
 
-pub use basics::{Lack, is_head, lack, lack_in};
+pub use basics::{Lack, lack_in};
 pub use checkout::checked_out;
 pub use debris::{Debris, debris, may_be_debris};
 #[cfg(any(test, fuzzing))]

@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 use super::scheduler::{Cost, Scheduler, Trigger};
 use crate::sys::Id;
 
+/// Of the paths that wait for a retry, each with its overhead.
+const MAX_RETRY_BYTES: usize = 2 << 20;
+
 /// Paths are relative to the root.
 pub struct Agenda<'a> {
     pub trigger: Trigger,
@@ -17,6 +20,7 @@ pub struct Agenda<'a> {
     scheduler: &'a dyn Scheduler,
     /// The paths that get another look before the pass ends, and when.
     retries: RefCell<Vec<(PathBuf, Instant)>>,
+    retry_bytes: Cell<usize>,
     waiting_since: Cell<Option<Instant>>,
 }
 
@@ -27,6 +31,7 @@ impl<'a> Agenda<'a> {
             root,
             scheduler,
             retries: RefCell::default(),
+            retry_bytes: Cell::new(0),
             waiting_since: Cell::new(None),
         }
     }
@@ -54,14 +59,16 @@ impl<'a> Agenda<'a> {
         self.scheduler.sweep_soon(self.root);
     }
 
-    /// Asks for another look before this pass ends. It is refused if no one waits for the pass, or
-    /// if the pass has already waited for `timeout`.
+    /// Asks for another look before this pass ends. It is refused if no one waits for the pass, if
+    /// the pass has already waited for `timeout`, or if too many paths wait.
     pub fn retry(&self, path: &Path, least_delay: Duration, timeout: Duration) -> bool {
         let since = self.waiting_since.get();
         let waited = since.map_or(Duration::ZERO, |since| since.elapsed());
-        if !self.trigger.is_patient() || waited >= timeout {
+        let bytes = self.retry_bytes.get() + weight(path);
+        if !self.trigger.is_patient() || waited >= timeout || bytes > MAX_RETRY_BYTES {
             return false;
         }
+        self.retry_bytes.set(bytes);
         let backoff = waited.min(timeout - waited).min(timeout / 8);
         let due = Instant::now() + least_delay.max(backoff);
         self.retries.borrow_mut().push((path.into(), due));
@@ -80,7 +87,10 @@ impl<'a> Agenda<'a> {
         }
         let now = Instant::now();
         let due = retries.extract_if(.., |(_, due)| *due <= now);
-        Some(due.map(|(path, _)| path).collect())
+        let due = Vec::from_iter(due.map(|(path, _)| path));
+        self.retry_bytes
+            .set(retries.iter().map(|(path, _)| weight(path)).sum());
+        Some(due)
     }
 
     pub(super) fn pause(&self, length: Duration) {
@@ -88,7 +98,11 @@ impl<'a> Agenda<'a> {
     }
 
     /// A directory is about to be listed. True if its changes went unseen until now.
-    pub(super) fn watch(&self, path: &Path, id: Id) -> bool {
+    pub fn watch(&self, path: &Path, id: Id) -> bool {
         self.scheduler.watch(self.root, path, id)
     }
+}
+
+fn weight(path: &Path) -> usize {
+    path.as_os_str().len() + 64
 }

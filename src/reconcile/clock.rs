@@ -1,4 +1,6 @@
 //! Ages, guarded against a wall clock that jumps ahead.
+//!
+//! A jump shows only against the steady clock, so one from before the start cannot be seen.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -37,15 +39,12 @@ impl Readings {
         let jump = wall.since(self.last.0).saturating_sub(steady - self.last.1);
         self.last = (wall, steady);
         if jump >= LEAST_JUMP {
-            let merged = if self.jumps.len() < MAX_JUMPS {
-                None
-            } else {
-                self.jumps.pop()
-            };
-            self.jumps.push((
-                steady,
-                jump + merged.map_or(Duration::ZERO, |(_, length)| length),
-            ));
+            let mut length = jump;
+            // Merging two makes the earlier one count for longer, which only delays removals.
+            if self.jumps.len() >= MAX_JUMPS {
+                length += self.jumps.pop().map_or(Duration::ZERO, |(_, last)| last);
+            }
+            self.jumps.push((steady, length));
         }
         let within_age = self
             .jumps

@@ -1,13 +1,15 @@
 //! What one path is taken for, for a person who asks.
+//!
+//! It asks the same code that a sweep does, so the two cannot disagree.
 
 use std::path::Path;
 
-use super::context::Context;
-use super::idle::{Idle, Obstacle};
+use super::pass::Pass;
+use super::removal;
 use super::{output, tree};
 use crate::config::{Policy, Role, Unit};
 use crate::error::{ErrorContext, Result};
-use crate::sys::{Dir, Entry, Stat, Time, Type};
+use crate::sys::{Entry, Stat, Type};
 
 pub struct Description {
     /// A sentence.
@@ -16,14 +18,13 @@ pub struct Description {
     pub policy: Option<Policy>,
 }
 
-pub fn path(cx: &Context, root: &Dir, path: &Path) -> Result<Description> {
-    let described = tree::reach(cx, root, path, |entry, stat, mut policy| {
-        let proof = || Idle::since(Time(i64::MAX)).prove(cx, entry, None);
-        let what = if policy.is_unit() && matches!(proof(), Err(Obstacle::Divided)) {
+pub fn path(pass: &Pass, path: &Path) -> Result<Description> {
+    let described = tree::reach(pass, path, |entry, stat, mut policy| {
+        let what = if policy.is_unit() && removal::is_divided(pass, entry) {
             policy.unit = Unit::No;
             "never removed whole, since it holds paths that have rules of their own".into()
         } else {
-            what(cx, entry, stat, policy)?
+            what(pass, entry, stat, policy)?
         };
         Ok(Description {
             taken_for: format!("it is {what}"),
@@ -38,11 +39,11 @@ pub fn path(cx: &Context, root: &Dir, path: &Path) -> Result<Description> {
     })
 }
 
-fn what(cx: &Context, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
-    let (role, is_file) = (cx.root.spec.role, stat.kind == Type::File);
+fn what(pass: &Pass, entry: Entry, stat: &Stat, policy: Policy) -> Result<String> {
+    let (role, is_file) = (pass.scope.spec.role, stat.kind == Type::File);
     Ok(String::from(match policy.unit {
         _ if policy.bound && is_file => {
-            return output::describe(&cx.output(entry.dir), entry, stat, policy);
+            return output::describe(&pass.output(), entry, stat, policy);
         }
         _ if policy.clone => "a clone of Argo CD's",
         Unit::Child | Unit::Entry if role == Role::Cache => "an entry of the cache",

@@ -1,45 +1,47 @@
-//! Looks at one path: for an event or a retry.
+//! Looks at one path, for an event or a retry.
+//!
+//! An event is only a hint. What it cannot settle quickly is left to a sweep.
 
 use std::io;
 use std::path::Path;
 
-use super::argocd;
-use super::argocd::charts;
-use super::context::Context;
+use super::generator::Generator;
+use super::output;
+use super::pass::Pass;
 use super::tree::{self, Tree};
-use crate::sys::Dir;
 
-pub fn path(cx: &Context, root: &Dir, path: &Path) {
+pub fn path(pass: &Pass, generator: Option<&dyn Generator>, path: &Path) {
+    if pass.scope.is_output() {
+        output::follow_lost_logs(&pass.output(), path);
+    }
     if path.as_os_str().is_empty() {
         // The root itself changed. A sweep repairs or replaces it.
-        return cx.sweep_soon();
+        return pass.agenda.sweep_soon();
     }
-    if cx.is_output() {
-        super::output::follow_lost_logs(&cx.output(root), path);
-    }
-    let reached = tree::reach(cx, root, path, |entry, stat, policy| {
-        if policy.clone {
-            argocd::changed(cx, entry, stat);
-        } else if charts::is_chart(cx, stat, &policy) {
-            charts::reconcile(cx, entry, stat);
+    let reached = tree::reach(pass, path, |entry, stat, policy| {
+        if let Some(generator) = generator
+            && (policy.clone || policy.is_unit() && !stat.is_dir())
+        {
+            generator.changed(pass, entry, stat, &policy);
         } else if policy.repair || policy.bound {
-            let visitor = &mut ();
-            Tree { cx, root, visitor }.walk(entry, stat, policy);
+            Tree::new(pass, &mut ()).walk(entry, stat, policy);
         }
-        if cx.settings.space_budget(&cx.root.spec).is_some() {
-            cx.sweep_soon();
+        if pass.scope.settings.space_budget(pass.scope.spec).is_some() {
+            pass.agenda.sweep_soon();
         }
     });
     // A directory on the way has lost its permissions. It has an event of its own, unless that was
     // lost.
     if reached.is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
-        cx.sweep_soon();
+        pass.agenda.sweep_soon();
     }
 }
 
 /// Gives each path that asked for it another look, until none asks.
-pub fn await_retries(cx: &Context, root: &Dir) {
-    while let Some(paths) = cx.next_retries() {
-        paths.iter().for_each(|retry| path(cx, root, retry));
+pub fn await_retries(pass: &Pass, generator: Option<&dyn Generator>) {
+    while let Some(retries) = pass.agenda.next_retries() {
+        for retry in retries {
+            path(pass, generator, &retry);
+        }
     }
 }

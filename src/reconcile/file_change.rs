@@ -7,7 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::apply::Change;
-use super::permissions::{AddMode, explain};
+use super::denial::explain;
+use super::permissions::AddMode;
 use crate::error::{ErrorContext, Result};
 use crate::sys::{Dir, Entry, Stat, delete};
 

@@ -1,22 +1,27 @@
 //! Processes whose working directory was deleted, and whether processes can be seen at all.
+//!
+//! Such a process cannot be repaired from outside. It is reported, and is sent SIGTERM only if
+//! `RESTART_PROCESSES` names it.
 
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use serde::Serialize;
 
-use super::context::Context;
-use super::plan::Plan;
-use crate::error::{Error, ErrorContext, Reason};
+use super::apply::{Act, Change, apply};
+use super::reporter::Reporter;
+use super::scope::Scope;
+use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::report::{Action, ActionKind, OutcomeKind};
-use crate::sys::{Dir, Process, Stat};
+use crate::sys::Process;
 use crate::{Locked, display};
 
 const FOR_RESTARTS: &str = "set shareProcessNamespace on the pod, and run tailbound with the \
     generator's uid and gid; or unset TAILBOUND_RESTART_PROCESSES";
-const FOR_CWD: &str = "nothing from Argo CD 2.10.1 on; only if an older one fails with \"unable to \
-    make loader\", install the shims, or else set shareProcessNamespace";
 
 /// How much of the pod's other processes can be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -31,24 +36,19 @@ pub enum ProcVisibility {
 
 impl ProcVisibility {
     pub fn now() -> ProcVisibility {
-        let is_ours = |process: &Process| {
-            process
-                .short_name()
+        let is_ours = |it: &Process| {
+            it.short_name()
                 .is_ok_and(|name| name.starts_with(b"tailbound"))
         };
-        let others: Vec<Process> = Process::others()
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|other| !is_ours(other))
-            .collect();
+        let mut others = Process::others().unwrap_or_default();
+        others.retain(|other| !is_ours(other));
         // In a shared namespace PID 1 is the pod's pause process, and at first the only other one.
-        match (
-            others.iter().any(|process| process.pid == 1),
-            others.iter().any(|process| process.cwd().is_ok()),
-        ) {
-            (false, _) => ProcVisibility::OwnNamespace,
-            (true, false) if others.len() > 1 => ProcVisibility::OtherUser,
-            (true, _) => ProcVisibility::Shared,
+        if !others.iter().any(|process| process.pid == 1) {
+            ProcVisibility::OwnNamespace
+        } else if others.len() > 1 && others.iter().all(|process| process.cwd().is_err()) {
+            ProcVisibility::OtherUser
+        } else {
+            ProcVisibility::Shared
         }
     }
 
@@ -61,85 +61,98 @@ impl ProcVisibility {
     }
 }
 
-pub fn reconcile(cx: &Context, root: &Dir) {
+/// When each name of `RESTART_PROCESSES` last got a signal.
+#[derive(Default)]
+pub struct Restarts(Mutex<HashMap<String, Instant>>);
+
+/// Sends SIGTERM to a process that goes by this name.
+struct Restart {
+    process: Process,
+    name: String,
+}
+
+impl Change<&Restarts> for Restart {
+    fn recheck(&self, _: &mut &Restarts) -> Result<bool> {
+        Ok(self.process.has_deleted_cwd())
+    }
+
+    fn perform(&self, restarts: &mut &Restarts) -> Result<Option<u64>> {
+        let process = self.process;
+        restarts
+            .0
+            .locked()
+            .insert(self.name.clone(), Instant::now());
+        let sent = process.terminate(|| process.has_deleted_cwd());
+        sent.map(|()| Some(0)).context(format!("signal {process}"))
+    }
+}
+
+pub fn reconcile(scope: Scope, reporter: &Reporter, mut restarts: &Restarts) {
     let here = Path::new("");
-    note_if_hidden(cx);
-    let others = cx
-        .check(here, Process::others().context("list processes"))
-        .unwrap_or_default();
-    for process in others
-        .into_iter()
-        .filter(|process| process.has_deleted_cwd())
-    {
-        let Ok(cwd) = process.cwd() else { continue };
-        let cwd = cwd.as_os_str().as_bytes();
-        let cwd = Path::new(std::ffi::OsStr::from_bytes(
-            cwd.strip_suffix(b" (deleted)").unwrap_or(cwd),
-        ));
-        // Of nested roots, the innermost reports it.
-        let top = cwd.ancestors().find_map(|above| {
-            let id = Stat::of_path(&process.view(above)).ok()?.id;
-            cx.reconciler
-                .roots
-                .iter()
-                .any(|root| root.id() == Some(id))
-                .then_some((above, id))
-        });
-        if let Some((top, _)) = top.filter(|(_, id)| *id == root.id) {
-            stranded(cx, process, cwd.strip_prefix(top).unwrap_or(here));
+    if scope.root().index == 0 && !scope.settings.restart_processes.is_empty() {
+        let visibility = ProcVisibility::now();
+        if visibility != ProcVisibility::Shared {
+            let why = format!("RESTART_PROCESSES is off: {}", visibility.describe());
+            reporter.note(
+                here,
+                Error::new(Reason::ProcessesHidden, why).with_cure(FOR_RESTARTS),
+            );
+        }
+    }
+    let others = Process::others().context("list processes");
+    for process in reporter.check(here, others).unwrap_or_default() {
+        let Some(path) = deleted_cwd(scope, process) else {
+            continue;
+        };
+        let why = format!(
+            "{process} has this deleted directory as its cwd, and so will all that it starts"
+        );
+        let finding = OutcomeKind::Finding(Error::new(Reason::DeletedCwd, why));
+        reporter.record(&path, &process.pid.to_string(), finding);
+        if let Some(act) = restart(scope, restarts, process, &path) {
+            apply(&act, &mut restarts, reporter);
         }
     }
 }
 
-/// Only two things need shared processes. The version of Argo CD cannot be seen from here.
-fn note_if_hidden(cx: &Context) {
-    let (what, cure) = if cx.root.index == 0 && !cx.settings.restart_processes.is_empty() {
-        ("RESTART_PROCESSES", FOR_RESTARTS)
-    } else if cx.root.spec.has_clones() && !cx.settings.open_clones && !cx.root.clones.has_shims() {
-        ("the repair of a cwd in a sealed clone", FOR_CWD)
-    } else {
-        return;
-    };
-    let visibility = ProcVisibility::now();
-    if visibility != ProcVisibility::Shared {
-        let why = format!("{what} is off: {}", visibility.describe());
-        let error = Error::new(Reason::ProcessesHidden, why).with_cure(cure);
-        cx.note(Path::new(""), error);
+/// The path of its working directory from this root, if that was here and is deleted.
+fn deleted_cwd(scope: Scope, process: Process) -> Option<PathBuf> {
+    if !process.has_deleted_cwd() {
+        return None;
     }
+    let cwd = process.cwd().ok()?;
+    let cwd = cwd.as_os_str().as_bytes();
+    let cwd = Path::new(OsStr::from_bytes(
+        cwd.strip_suffix(b" (deleted)").unwrap_or(cwd),
+    ));
+    // Of nested roots, the innermost reports it.
+    let (top, id) = cwd.ancestors().find_map(|above| {
+        let id = Some(process.look_at(above).ok()??.id);
+        let root = scope.roots().iter().find(|root| root.id() == id)?;
+        Some((above, root.id()))
+    })?;
+    if id != scope.root().id() {
+        return None;
+    }
+    Some(cwd.strip_prefix(top).ok()?.into())
 }
 
-fn stranded(cx: &Context, process: Process, path: &Path) {
-    let why =
-        format!("{process} has this deleted directory as its cwd, and so will all that it starts");
-    cx.record(
-        path,
-        &process.pid.to_string(),
-        OutcomeKind::Finding(Error::new(Reason::DeletedCwd, why)),
-    );
-
-    let names = [process.name(), process.short_name().unwrap_or_default()]
-        .map(|name| display::bytes(&name));
-    let Some(name) = cx
-        .settings
-        .restart_processes
-        .iter()
-        .find(|wanted| names.contains(wanted))
-    else {
-        return;
-    };
-    let mut restarts = cx.reconciler.restarts.locked();
-    if cx.is_excluded(path)
-        || restarts
-            .get(name)
-            .is_some_and(|last| last.elapsed() < cx.settings.restart_interval)
-    {
-        return;
+fn restart(
+    scope: Scope,
+    restarts: &Restarts,
+    process: Process,
+    path: &Path,
+) -> Option<Act<Restart>> {
+    let names = [process.name(), process.short_name().unwrap_or_default()];
+    let names = names.map(|name| display::bytes(&name));
+    let mut wanted = scope.settings.restart_processes.iter();
+    let name = wanted.find(|wanted| names.contains(wanted))?.clone();
+    let last = restarts.0.locked().get(&name).copied();
+    let is_too_soon = last.is_some_and(|last| last.elapsed() < scope.settings.restart_interval);
+    if scope.is_excluded(path) || is_too_soon {
+        return None;
     }
     let why = format!("SIGTERM to {process}, whose cwd was deleted");
-    let plan = Plan::new(path, Action::new(ActionKind::Restart, 0, why), || {
-        restarts.insert(name.clone(), Instant::now());
-        let sent = process.terminate(|| process.has_deleted_cwd());
-        sent.map(|()| Some(0)).context(format!("signal {process}"))
-    });
-    cx.check(path, plan.apply(cx));
+    let action = Action::new(ActionKind::Restart, 0, why);
+    Some(Act::new(path, action, Restart { process, name }))
 }

@@ -1,27 +1,50 @@
 //! When each entry of a cache was last read, as the daemon heard it.
 //!
-//! Access times cannot tell: `relatime` moves one once a day, and `noatime` never.
+//! Access times cannot tell: `relatime` moves one once a day, and `noatime` never. Whenever a read
+//! may have gone unheard, every entry counts as read at that time. That delays evictions, and
+//! never costs an entry that is in use.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::Locked;
 use crate::sys::Time;
 
-/// Further entries are judged by their access times alone.
+/// Beyond this, the older half is forgotten.
 const MAX_ENTRIES: usize = 32_768;
 /// How far an access time can be behind under `relatime`.
 const RELATIME: Duration = Duration::from_secs(24 * 3600);
+/// The event of a read takes less than this to be heard.
+const OWN_READ_WINDOW: Duration = Duration::from_millis(500);
 
+/// Paths are kept as hashes, so that their length costs no memory.
 #[derive(Default)]
 pub struct Reads {
     listening_since: OnceLock<Instant>,
-    /// When reads last went unheard.
-    lost_at: Mutex<Time>,
+    heard: Mutex<Heard>,
+    /// When tailbound's own read of a file ended. `None` while it lasts.
+    own: Mutex<HashMap<u64, Option<Instant>>>,
+}
+
+#[derive(Default)]
+struct Heard {
     /// Each with whether it was recorded or asked for since the last sweep ended.
-    last: Mutex<HashMap<PathBuf, (Time, bool)>>,
+    last: HashMap<u64, (Time, bool)>,
+    /// Reads up to this time may be missing.
+    lost_until: Time,
+}
+
+pub(super) fn hash(path: &Path) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    path.as_os_str().hash(&mut hasher);
+    hasher.finish()
+}
+
+fn is_recent(ended: &Option<Instant>) -> bool {
+    ended.is_none_or(|ended| ended.elapsed() < OWN_READ_WINDOW)
 }
 
 impl Reads {
@@ -31,24 +54,51 @@ impl Reads {
     }
 
     pub fn record(&self, unit: &Path, time: Time) {
-        let mut last = self.last.locked();
-        if let Some(known) = last.get_mut(unit) {
-            *known = (time, true);
-        } else if last.len() < MAX_ENTRIES {
-            last.insert(unit.into(), (time, true));
+        let mut heard = self.heard.locked();
+        heard.last.insert(hash(unit), (time, true));
+        if heard.last.len() > MAX_ENTRIES {
+            let mut times = Vec::from_iter(heard.last.values().map(|(time, _)| *time));
+            let median = *times.select_nth_unstable(MAX_ENTRIES / 2).1;
+            heard.last.retain(|_, (time, _)| *time > median);
+            heard.lost_until = heard.lost_until.max(median);
         }
     }
 
     pub(super) fn record_loss(&self) {
-        *self.lost_at.locked() = Time::now();
+        self.heard.locked().lost_until = Time::now();
     }
 
-    pub(super) fn last(&self, unit: &Path) -> Time {
-        let heard = self.last.locked().get_mut(unit).map_or(Time(0), |known| {
-            known.1 = true;
-            known.0
-        });
-        heard.max(*self.lost_at.locked())
+    /// Runs `read`, whose reading of the file at `path` does not count as a use.
+    pub fn as_own<T>(&self, path: &Path, read: impl FnOnce() -> T) -> T {
+        let mut own = self.own.locked();
+        if own.len() == own.capacity() {
+            own.retain(|_, ended| is_recent(ended));
+        }
+        own.insert(hash(path), None);
+        drop(own);
+        let result = read();
+        self.own.locked().insert(hash(path), Some(Instant::now()));
+        result
+    }
+
+    pub(super) fn is_own(&self, path: &Path) -> bool {
+        self.own.locked().get(&hash(path)).is_some_and(is_recent)
+    }
+
+    /// The last read that was heard. It orders the entries.
+    pub(super) fn last_heard(&self, unit: &Path) -> Time {
+        let mut heard = self.heard.locked();
+        let Some((time, is_seen)) = heard.last.get_mut(&hash(unit)) else {
+            return Time(0);
+        };
+        *is_seen = true;
+        *time
+    }
+
+    /// The last time at which it may have been read. It guards a removal.
+    pub(super) fn last_possible(&self, unit: &Path) -> Time {
+        let last_heard = self.last_heard(unit);
+        last_heard.max(self.heard.locked().lost_until)
     }
 
     /// How long it takes until reads have been heard for `length`. Zero if no one listens.
@@ -60,15 +110,32 @@ impl Reads {
     /// How old an entry must look to have been unused for `age`, given that reads before the
     /// daemon's start may have left no trace.
     pub(super) fn sure_age(&self, age: Duration) -> Duration {
-        match self.until_heard_for(age.min(RELATIME)) {
-            Duration::ZERO => age,
-            _ => age + RELATIME,
+        if self.until_heard_for(age.min(RELATIME)).is_zero() {
+            age
+        } else {
+            age + RELATIME
         }
     }
 
     /// A sweep has ended, and has asked for every entry that still exists.
     pub(super) fn forget_unseen(&self) {
-        let mut last = self.last.locked();
-        last.retain(|_, (_, is_seen)| std::mem::take(is_seen));
+        let mut heard = self.heard.locked();
+        heard.last.retain(|_, (_, is_seen)| std::mem::take(is_seen));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_read_is_made_older_by_a_full_table_or_a_lost_queue() {
+        let (reads, count) = (Reads::default(), MAX_ENTRIES as i64 + 100);
+        (1..count).for_each(|n| reads.record(n.to_string().as_ref(), Time(n)));
+        assert!(reads.heard.locked().last.len() <= MAX_ENTRIES);
+        assert!((1..count).all(|n| reads.last_possible(n.to_string().as_ref()) >= Time(n)));
+        let before = Time::now();
+        reads.record_loss();
+        assert!(reads.last_possible("never read".as_ref()) >= before);
     }
 }

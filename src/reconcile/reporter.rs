@@ -9,8 +9,10 @@ use std::path::Path;
 
 use super::apply::Sink;
 use super::decision::Skip;
+use super::denial;
 use super::root::Root;
 use super::scheduler::{Scheduler, Trigger};
+use super::scope::Scope;
 use crate::display;
 use crate::error::{Error, Reason, Result};
 use crate::report::{Action, ActionKind, Outcome, OutcomeKind, Report};
@@ -18,28 +20,32 @@ use crate::report::{Action, ActionKind, Outcome, OutcomeKind, Report};
 /// Paths are relative to the root.
 pub struct Reporter<'a> {
     report: &'a Report,
+    scope: Scope<'a>,
     root: &'a Root,
     trigger: Trigger,
     scheduler: &'a dyn Scheduler,
     dry_run: bool,
     has_acted: Cell<bool>,
+    freed: Cell<u64>,
 }
 
 impl<'a> Reporter<'a> {
     pub(super) fn new(
         report: &'a Report,
-        root: &'a Root,
+        scope: Scope<'a>,
         trigger: Trigger,
         scheduler: &'a dyn Scheduler,
         dry_run: bool,
     ) -> Reporter<'a> {
         Reporter {
             report,
-            root,
+            scope,
+            root: scope.root(),
             trigger,
             scheduler,
             dry_run,
             has_acted: Cell::new(false),
+            freed: Cell::new(0),
         }
     }
 
@@ -47,15 +53,23 @@ impl<'a> Reporter<'a> {
         self.has_acted.get()
     }
 
+    /// The bytes that the removals of this pass have freed.
+    pub(super) fn freed(&self) -> u64 {
+        self.freed.get()
+    }
+
     /// `subject` tells apart several outcomes of one kind for one path.
     pub fn record(&self, path: &Path, subject: &str, kind: OutcomeKind) {
-        if matches!(kind, OutcomeKind::Done(_)) {
+        if let OutcomeKind::Done(action) = &kind {
             self.has_acted.set(true);
+            if !action.kind.is_cut() {
+                self.freed.set(self.freed.get() + action.bytes);
+            }
         }
         self.report.record(Outcome {
             root: Some(self.root.index),
             path: self.root.spec.absolute(path),
-            repository: self.root.repository(path),
+            repository: self.root.repositories.url_of(path),
             subject: subject.into(),
             kind,
         });
@@ -69,11 +83,20 @@ impl<'a> Reporter<'a> {
         self.record(path, "", OutcomeKind::Note(error));
     }
 
-    /// Makes an error a finding, unless the entry has gone or tailbound is stopping.
+    /// Makes an error a finding, unless the entry has gone, tailbound is stopping, or its cause is
+    /// a mode that is being repaired.
     pub fn error(&self, path: &Path, error: Error) {
-        if error.reason != Reason::NotFound && !self.scheduler.is_cancelled() {
-            self.finding(path, error);
+        if error.reason == Reason::NotFound || self.scheduler.is_cancelled() {
+            return;
         }
+        if denial::is_passing(self.scope, path, &error) {
+            self.left_alone(
+                path,
+                "lost its permissions under this look, and gets another",
+            );
+            return self.scheduler.sweep_soon(self.root.index);
+        }
+        self.finding(path, error);
     }
 
     /// The value, or `None` once [`Reporter::error`] has had the error.

@@ -1,14 +1,15 @@
 //! A configured directory, and what is remembered of it.
+//!
+//! All of it is a cache: after a restart, one sweep finds the truth again.
 
 use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::argocd::memory::Clones;
 use super::output::FileStates;
 use super::reads::Reads;
+use super::repositories::Repositories;
 use crate::Locked;
 use crate::config::RootSpec;
 use crate::sys::{Dir, Id, PathFd, Space, Time};
@@ -17,6 +18,9 @@ use crate::sys::{Dir, Id, PathFd, Space, Time};
 pub(super) const LEAVE_MISSING: Duration = Duration::from_secs(2);
 /// A root that had to make room is expected to fill again for so long.
 const CHURN: Duration = Duration::from_secs(10);
+
+/// A sealed tree that had to be renamed back is left alone for so long.
+const RETRY_REMOVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Open {
     pub dir: Dir,
@@ -32,7 +36,10 @@ pub(super) struct State {
     pub seen: Option<Id>,
     pub missing_since: Option<Instant>,
     pub space: Option<Space>,
-    pub generator_started: Option<Time>,
+    /// What it holds that is, or may become, tailbound's to remove.
+    pub own_bytes: u64,
+    generator_started: Option<Time>,
+    put_back: HashMap<Id, Instant>,
     pub evicted_at: Option<Instant>,
 }
 
@@ -42,9 +49,7 @@ pub struct Root {
     pub reads: Reads,
     pub(super) state: Mutex<State>,
     pub(super) files: FileStates,
-    pub(super) clones: Clones,
-    /// The URL of each clone that is known, without credentials.
-    pub(super) repositories: Mutex<HashMap<PathBuf, String>>,
+    pub repositories: Repositories,
 }
 
 impl Root {
@@ -55,8 +60,7 @@ impl Root {
             reads: Reads::default(),
             state: Mutex::default(),
             files: FileStates::default(),
-            clones: Clones::default(),
-            repositories: Mutex::default(),
+            repositories: Repositories::default(),
         }
     }
 
@@ -100,13 +104,26 @@ impl Root {
 
     /// When the generator's container last started, where that can be told. No process that
     /// wrote here before then is still alive.
-    pub(super) fn generator_started(&self) -> Time {
+    pub fn generator_started(&self) -> Time {
         self.state.locked().generator_started.unwrap_or(Time(0))
     }
 
-    /// The URL of the clone that holds `path`.
-    pub(super) fn repository(&self, path: &Path) -> Option<String> {
-        let known = self.repositories.locked();
-        path.ancestors().find_map(|above| known.get(above).cloned())
+    pub fn set_generator_started(&self, time: Option<Time>) {
+        self.state.locked().generator_started = time;
+    }
+
+    /// A sealed tree was renamed to trash, and had to be renamed back.
+    pub(super) fn note_put_back(&self, id: Id) {
+        let put_back = &mut self.state.locked().put_back;
+        put_back.retain(|_, at| at.elapsed() < RETRY_REMOVAL);
+        put_back.insert(id, Instant::now());
+    }
+
+    pub(super) fn was_put_back(&self, id: Id) -> bool {
+        let state = self.state.locked();
+        state
+            .put_back
+            .get(&id)
+            .is_some_and(|at| at.elapsed() < RETRY_REMOVAL)
     }
 }

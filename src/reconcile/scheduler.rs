@@ -1,4 +1,6 @@
 //! What the duties need from whoever runs them.
+//!
+//! The defaults do all work at once on the calling thread, as `once` does. The daemon overrides them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -28,7 +30,7 @@ impl Trigger {
     }
 }
 
-/// How dear a piece of work is. Each kind has a queue, so that cheap work never waits for dear.
+/// How costly a piece of work is. Each kind has its own thread, so slow work cannot delay a repair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cost {
     /// A few system calls.

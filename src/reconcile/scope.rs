@@ -36,6 +36,15 @@ impl<'a> Scope<'a> {
         }
     }
 
+    pub(super) fn root(&self) -> &'a Root {
+        &self.roots[self.index]
+    }
+
+    /// All roots, with this one.
+    pub(super) fn roots(&self) -> &'a [Root] {
+        self.roots
+    }
+
     pub fn is_output(&self) -> bool {
         self.spec.role == Role::Output
     }
@@ -72,16 +81,19 @@ impl<'a> Scope<'a> {
             None
         } else if self.is_other_root(entry.path, Some(stat.id)) {
             Some("is a root of its own")
-        } else if self.is_archive(stat.id) {
+        } else if self.is_archive(entry.path, stat.id) {
             Some("is the archive")
         } else {
             None
         }
     }
 
-    fn is_archive(&self, id: Id) -> bool {
+    fn is_archive(&self, path: &Path, id: Id) -> bool {
         let archive = self.settings.archive.as_ref();
-        archive.is_some_and(|archive| Stat::of_path(&archive.dir).is_ok_and(|stat| stat.id == id))
+        archive.is_some_and(|archive| match Stat::of_path(&archive.dir) {
+            Ok(stat) => stat.id == id,
+            Err(_) => archive.dir == self.spec.absolute(path),
+        })
     }
 
     /// Where roots nest, the inner one governs. It is known by its path and by its inode, because

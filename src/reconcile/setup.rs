@@ -1,4 +1,7 @@
 //! Finds a root, makes it if it is missing, and opens it.
+//!
+//! A root that its generator keeps unreadable is given its read bit for the length of one `open`.
+//! The descriptor is then kept, so that happens once.
 
 use std::fs::DirBuilder;
 use std::io;
@@ -7,11 +10,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::context::Context;
+use super::agenda::Agenda;
+use super::apply::{Act, Applied, Change, apply};
 use super::permissions::{self, explain};
-use super::plan::{Applied, Plan};
-use super::root::{LEAVE_MISSING, Open};
+use super::reporter::Reporter;
+use super::root::{LEAVE_MISSING, Open, Root};
 use super::scheduler::Trigger;
+use super::scope::Scope;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::report::{Action, ActionKind};
 use crate::sys::{Dir, PathFd, Stat};
@@ -23,75 +28,97 @@ const PEEK: u32 = 0o1400;
 const FS_GROUP: &str = "set the pod's securityContext.fsGroup, so that its containers may write to \
     the volume; for a hostPath or NFS volume, change the directory's owner instead";
 
+fn here() -> &'static Path {
+    Path::new("")
+}
+
 /// The root as it is now, repaired and watched. What stands in the way is a finding.
-pub fn open(cx: &Context) -> Option<Arc<Open>> {
+pub fn open(scope: Scope, reporter: &Reporter, agenda: &Agenda) -> Option<Arc<Open>> {
+    let root = scope.root();
     // An outer root must know the inner ones before their own first sweep.
-    for other in &cx.reconciler.roots {
-        if other.index != cx.root.index && other.id().is_none() && cx.trigger == Trigger::Start {
+    for other in scope.roots() {
+        if other.index != root.index && other.id().is_none() && agenda.trigger == Trigger::Start {
             other.state.locked().seen = other.id_now();
         }
     }
-    let report = |error| cx.finding(Path::new(""), error);
-    let node = find(cx).map_err(report).ok().flatten();
-    cx.root.state.locked().seen = node.as_ref().map(|node| node.stat.id);
-    let open = node.and_then(|node| hold(cx, node).map_err(report).ok());
-    cx.root.state.locked().open.clone_from(&open);
+    let report = |error| reporter.finding(here(), error);
+    let node = find(root, reporter).map_err(report).ok().flatten();
+    root.state.locked().seen = node.as_ref().map(|node| node.stat.id);
+    let open = node.and_then(|node| hold(scope, reporter, agenda, node).map_err(report).ok());
+    root.state.locked().open.clone_from(&open);
     open
 }
 
-fn find(cx: &Context) -> Result<Option<PathFd>> {
-    let mut state = cx.root.state.locked();
-    let missing_since = state.missing_since.take();
-    match cx.root.locate() {
+fn find(mut root: &Root, reporter: &Reporter) -> Result<Option<PathFd>> {
+    let mut state = root.state.locked();
+    let mut missing_since = state.missing_since.take();
+    match root.locate() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         found => return found.map(Some).context("open the directory"),
     }
-    if cx.root.spec.optional {
+    if root.spec.optional {
         return Ok(None);
     }
-    let since = missing_since.or_else(|| state.open.is_some().then(Instant::now));
-    if since.is_some_and(|since| since.elapsed() < LEAVE_MISSING) {
-        state.missing_since = since;
+    if state.open.is_some() {
+        missing_since.get_or_insert_with(Instant::now);
+    }
+    if missing_since.is_some_and(|since| since.elapsed() < LEAVE_MISSING) {
+        state.missing_since = missing_since;
         return Ok(None);
     }
     drop(state);
-    check_above(cx);
-    if creation(cx).apply(cx)? == Applied::Planned {
-        let why = "the directory is missing, and would be created";
-        cx.note(Path::new(""), Error::new(Reason::NotFound, why));
-        return Ok(None);
+    check_above(&root.spec.path, reporter);
+    let action = Action::new(ActionKind::Create, 0, "the directory is missing");
+    match apply(&Act::new(here(), action, Create), &mut root, reporter) {
+        Applied::Done | Applied::Outdated => root.locate().map(Some).context("open the directory"),
+        Applied::Failed => Ok(None),
+        Applied::Planned => {
+            let why = "the directory is missing, and would be created";
+            reporter.note(here(), Error::new(Reason::NotFound, why));
+            Ok(None)
+        }
     }
-    cx.root.locate().map(Some).context("open the directory")
 }
 
-fn creation<'a>(cx: &'a Context) -> Plan<'a> {
-    let spec = &cx.root.spec;
-    let action = Action::new(ActionKind::Create, 0, "the directory is missing");
-    Plan::new(Path::new(""), action, || {
-        let mode = spec.mode.map_or(0o777, |_| 0o700);
-        let made = (DirBuilder::new().recursive(true).mode(mode)).create(&spec.path);
+/// Makes a missing root.
+struct Create;
+
+impl Change<&Root> for Create {
+    fn recheck(&self, root: &mut &Root) -> Result<bool> {
+        Ok(root.id_now().is_none())
+    }
+
+    fn perform(&self, root: &mut &Root) -> Result<Option<u64>> {
+        let spec = &root.spec;
+        let mode = if spec.is_plain() { 0o777 } else { 0o700 };
+        let made = DirBuilder::new()
+            .recursive(true)
+            .mode(mode)
+            .create(&spec.path);
         if let Err(error) = made.context("create it") {
             let why = format!("the directory is missing, and is awaited: {error}");
             return Err(Error::new(Reason::NotFound, why));
         }
-        if let Some(sealed) = spec.mode.filter(|_| spec.is_sealed()) {
-            let node = cx.root.locate().context("open the directory")?;
+        if spec.is_sealed()
+            && let Some(sealed) = spec.mode
+        {
+            let node = root.locate().context("open the directory")?;
             node.chmod(sealed).context("seal the directory")?;
         }
         Ok(Some(0))
-    })
+    }
 }
 
 /// Reports the volume that keeps a missing root from being made. Directly below `/`, it is the
 /// mount that is missing.
-fn check_above(cx: &Context) {
-    let above = cx.root.spec.path.ancestors().skip(1);
+fn check_above(root: &Path, reporter: &Reporter) {
+    let above = root.ancestors().skip(1);
     let mut existing = above.filter_map(|path| Some((path, PathFd::at(path).ok()?)));
     if let Some((path, node)) = existing.next().filter(|(path, _)| path.parent().is_some()) {
         let stat = node.stat;
         let denied = unwritable(&node.into_unlisted_dir(), &stat, path);
         if let Some(error) = denied.filter(|error| error.reason == Reason::Forbidden) {
-            cx.finding(Path::new(""), error);
+            reporter.finding(here(), error);
         }
     }
 }
@@ -109,29 +136,35 @@ fn unwritable(dir: &Dir, stat: &Stat, path: &Path) -> Option<Error> {
     }
 }
 
-fn hold(cx: &Context, node: PathFd) -> Result<Arc<Open>> {
-    let (spec, here, stat) = (&cx.root.spec, Path::new(""), node.stat);
-    refuse_unfit(cx, &stat)?;
-    permissions::repair(cx, here, &node, spec.mode.unwrap_or(cx.settings.dir_mode));
-    let held = cx.root.current();
+fn hold(scope: Scope, reporter: &Reporter, agenda: &Agenda, node: PathFd) -> Result<Arc<Open>> {
+    let (spec, stat) = (scope.spec, node.stat);
+    refuse_unfit(scope, &stat)?;
+    permissions::repair(
+        reporter,
+        here(),
+        &node,
+        spec.mode.unwrap_or(scope.settings.dir_mode),
+    );
+    let held = scope.root().current();
     let open = match held.filter(|open| open.dir.id == stat.id && open.listable) {
         Some(open) => {
-            cx.scheduler.watch(cx.root.index, here, stat.id);
+            agenda.watch(here(), stat.id);
             open
         }
-        None => Arc::new(take(cx, node)?),
+        None => Arc::new(take(spec.is_sealed(), reporter, agenda, node)?),
     };
     if let Some(error) = unwritable(&open.dir, &stat, &spec.path) {
-        cx.finding(here, error);
+        reporter.finding(here(), error);
     }
     Ok(open)
 }
 
-fn refuse_unfit(cx: &Context, stat: &Stat) -> Result<()> {
+fn refuse_unfit(scope: Scope, stat: &Stat) -> Result<()> {
     // Neither role can be trusted with a directory that has both.
-    let twin = cx.reconciler.roots.iter().find(|other| {
-        let yields = other.index < cx.root.index || other.spec.role != cx.root.spec.role;
-        other.index != cx.root.index && yields && other.id_now() == Some(stat.id)
+    let root = scope.root();
+    let twin = scope.roots().iter().find(|other| {
+        let yields = other.index < root.index || other.spec.role != root.spec.role;
+        other.index != root.index && yields && other.id_now() == Some(stat.id)
     });
     let why = if !stat.is_dir() {
         "it is not a directory".into()
@@ -146,47 +179,79 @@ fn refuse_unfit(cx: &Context, stat: &Stat) -> Result<()> {
     Err(Error::new(Reason::BadRequest, why))
 }
 
-/// Opens and watches the directory. Both keep working once it is sealed again.
-fn take(cx: &Context, node: PathFd) -> Result<Open> {
-    let here = Path::new("");
-    let list = || -> Result<Dir> {
-        let dir = node.open_dir().context("list the directory")?;
-        cx.scheduler.watch(cx.root.index, here, dir.id);
+/// A root that is being opened and watched. Both keep working once it is sealed again.
+struct Opening<'a> {
+    node: &'a PathFd,
+    agenda: &'a Agenda<'a>,
+    opened: Option<Result<Dir>>,
+}
+
+impl Opening<'_> {
+    fn open(&self) -> Result<Dir> {
+        let dir = self.node.open_dir().context("list the directory")?;
+        self.agenda.watch(here(), dir.id);
         Ok(dir)
+    }
+
+    fn mode(&self) -> Result<u32> {
+        Ok(self.node.restat().context("look at the directory")?.mode)
+    }
+}
+
+/// Opens a sealed root, which has this mode.
+struct Peek(u32);
+
+impl Change<Opening<'_>> for Peek {
+    fn recheck(&self, opening: &mut Opening) -> Result<bool> {
+        Ok(opening.mode()? == self.0)
+    }
+
+    fn perform(&self, opening: &mut Opening) -> Result<Option<u64>> {
+        let (node, mode) = (opening.node, self.0);
+        node.chmod(mode | PEEK).context("list the directory")?;
+        opening.opened = Some(opening.open());
+        // If the generator set a mode of its own meanwhile, that one stands.
+        if opening.mode()? == mode | PEEK {
+            node.chmod(mode & !PEEK).context("seal the directory")?;
+        }
+        Ok(Some(0))
+    }
+}
+
+fn take(may_be_sealed: bool, reporter: &Reporter, agenda: &Agenda, node: PathFd) -> Result<Open> {
+    let stat = node.stat;
+    let mut opening = Opening {
+        node: &node,
+        agenda,
+        opened: None,
     };
-    let mode = node.restat().context("look at the directory")?.mode;
-    let is_sealed = cx.root.spec.is_sealed() && (mode & 0o400 == 0 || mode & PEEK == PEEK);
-    if is_sealed && node.would_lose_setgid() {
-        let why = permissions::setgid_loss(&node.stat);
+    let mode = opening.mode()?;
+    let is_sealed = may_be_sealed && (mode & 0o400 == 0 || mode & PEEK == PEEK);
+    if is_sealed && stat.would_lose_setgid() {
+        let why = permissions::setgid_loss(&stat);
         let why = format!("cannot list the sealed directory: {why}");
         return Err(Error::new(Reason::Forbidden, why));
     }
-    let mut peeked = None;
-    if is_sealed && node.stat.is_ours() {
+    if is_sealed && stat.is_ours() {
         let action = Action::new(ActionKind::Open, 0, "it is sealed, and must be listed");
-        let peek = Plan::new(here, action, || {
-            node.chmod(mode | PEEK).context("list the directory")?;
-            peeked = Some(list());
-            // If the generator set a mode of its own meanwhile, that one stands.
-            if node.restat().context("look at the directory")?.mode == mode | PEEK {
-                node.chmod(mode & !PEEK).context("seal the directory")?;
-            }
-            Ok(Some(0))
-        });
-        peek.apply(cx)?;
+        apply(
+            &Act::new(here(), action, Peek(mode)),
+            &mut opening,
+            reporter,
+        );
     }
-    let (dir, listable) = match peeked.unwrap_or_else(list) {
+    let (dir, listable) = match opening.opened.take().unwrap_or_else(|| opening.open()) {
         Ok(dir) => (dir, true),
         // The change of mode that would help was only planned, or has failed and been reported.
-        Err(error) if error.reason == Reason::Forbidden && node.stat.is_ours() => {
+        Err(error) if error.reason == Reason::Forbidden && stat.is_ours() => {
             let why = "it cannot be listed without a change of its mode";
-            cx.note(here, Error::new(Reason::SizeUnknown, why));
+            reporter.note(here(), Error::new(Reason::SizeUnknown, why));
             (node.into_unlisted_dir(), false)
         }
-        Err(error) if error.reason == Reason::Forbidden && node.stat.uid == 0 => {
-            return Err(explain(error, &node.stat).with_cure(FS_GROUP));
+        Err(error) if error.reason == Reason::Forbidden && stat.uid == 0 => {
+            return Err(explain(error, &stat).with_cure(FS_GROUP));
         }
-        Err(error) => return Err(explain(error, &node.stat)),
+        Err(error) => return Err(explain(error, &stat)),
     };
     Ok(Open { dir, listable })
 }

@@ -1,4 +1,6 @@
 //! What a person can do about each kind of finding.
+//!
+//! These fit the usual cause. Code that knows a more exact one gives its error a cure of its own.
 
 use crate::error::{Error, Reason};
 
@@ -9,8 +11,8 @@ pub fn cure(error: &Error) -> &str {
 fn usual_cure(reason: Reason) -> &'static str {
     match reason {
         Reason::Forbidden => {
-            "give tailbound's container the runAsUser and runAsGroup of the generator that owns \
-             the path"
+            "if the path is another user's, give tailbound's container that runAsUser and \
+             runAsGroup; otherwise check its mode and the pod's security policy"
         }
         Reason::ReadOnlyFilesystem => "mount the volume in tailbound's container, without readOnly",
         Reason::NotFound => "check the path against the volumeMounts of tailbound's container",
@@ -21,7 +23,9 @@ fn usual_cure(reason: Reason) -> &'static str {
         Reason::AnnotationTooLarge => {
             "if you use client-side apply, use --server-side (Argo CD: ServerSideApply=true)"
         }
-        Reason::Invalid => "mend the program that writes the file, or list it in TAILBOUND_EXCLUDE",
+        Reason::Invalid => {
+            "correct the program that writes the file, or list it in TAILBOUND_EXCLUDE"
+        }
         Reason::Oversized => {
             "list it in TAILBOUND_EXCLUDE if its size is expected; only if it is a log whose start \
              may be lost, give it a rule with treatAs: log"

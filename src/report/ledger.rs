@@ -1,4 +1,6 @@
 //! What stands open, so that each finding is logged once, and what was done lately.
+//!
+//! Its lists and texts have fixed limits. Beyond them, findings are only counted.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
@@ -8,7 +10,7 @@ use super::cure::cure;
 use super::outcome::{Outcome, OutcomeKind};
 use super::status::{ActionRecord, Finding, Status};
 use crate::display;
-use crate::error::Reason;
+use crate::error::{Error, Reason};
 
 /// For each root and list. Beyond it findings are counted, and neither listed nor logged.
 const MAX_OPEN: usize = 1000;
@@ -18,6 +20,8 @@ const LOSSES: [Reason; 3] = [Reason::ArchiveGap, Reason::DataLoss, Reason::Unsaf
 const LOSS_LASTS: Duration = Duration::from_secs(600);
 /// Of a path in a report. A tree can be deeper than any path that a system call takes.
 const MAX_PATH: usize = 1024;
+/// Of a message, which may quote such a path.
+const MAX_MESSAGE: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum List {
@@ -35,14 +39,27 @@ pub struct Record {
     time: SystemTime,
 }
 
-pub fn shown(path: &Path) -> String {
-    let mut path = display::name(path);
-    if path.len() > MAX_PATH {
-        let start = path.floor_char_boundary(MAX_PATH / 2);
-        let end = path.ceil_char_boundary(path.len() - MAX_PATH / 2);
-        path.replace_range(start..end, "…");
+fn shown(path: &Path) -> String {
+    without_middle(display::name(path), MAX_PATH)
+}
+
+fn without_middle(mut text: String, most: usize) -> String {
+    if text.len() > most {
+        let start = text.floor_char_boundary(most / 2);
+        let end = text.ceil_char_boundary(text.len() - most / 2);
+        text.replace_range(start..end, "…");
+        text.shrink_to_fit();
     }
-    path
+    text
+}
+
+fn clipped(mut kind: OutcomeKind) -> OutcomeKind {
+    if let OutcomeKind::Finding(error) | OutcomeKind::Note(error) | OutcomeKind::Warning(error) =
+        &mut kind
+    {
+        error.message = without_middle(std::mem::take(&mut error.message), MAX_MESSAGE);
+    }
+    kind
 }
 
 impl Record {
@@ -50,39 +67,35 @@ impl Record {
         Record {
             path: shown(&outcome.path),
             repository: outcome.repository.clone(),
-            kind: outcome.kind.clone(),
+            kind: clipped(outcome.kind.clone()),
             time: SystemTime::now(),
         }
     }
 
     fn add_to(&self, status: &mut Status) {
-        let list = match &self.kind {
-            OutcomeKind::Finding(error)
-            | OutcomeKind::Note(error)
-            | OutcomeKind::Warning(error) => {
-                let list = match self.kind {
-                    OutcomeKind::Finding(_) => &mut status.findings,
-                    _ => &mut status.notes,
-                };
-                return list.push(Finding {
-                    code: error.reason.code(),
-                    reason: error.reason,
-                    message: error.message.clone(),
-                    path: self.path.clone(),
-                    repository: self.repository.clone(),
-                    cure: cure(error).into(),
-                    since: display::time(self.time),
-                });
+        let (path, repository) = (self.path.clone(), self.repository.clone());
+        let finding = |error: &Error| Finding {
+            code: error.reason.code(),
+            reason: error.reason,
+            message: error.message.clone(),
+            path: path.clone(),
+            repository: repository.clone(),
+            cure: cure(error).into(),
+            since: display::time(self.time),
+        };
+        let record =
+            |action| ActionRecord::new(action, path.clone(), repository.clone(), self.time);
+        match &self.kind {
+            OutcomeKind::Finding(error) => status.findings.push(finding(error)),
+            OutcomeKind::Note(error) | OutcomeKind::Warning(error) => {
+                status.notes.push(finding(error))
             }
             OutcomeKind::Done(action) | OutcomeKind::Planned(action) if action.kind.is_setup() => {
-                (&mut status.setup, action)
+                status.setup.push(record(action));
             }
-            OutcomeKind::Done(action) => (&mut status.actions, action),
-            OutcomeKind::Planned(action) => (&mut status.planned, action),
-        };
-        let (list, action) = list;
-        let (path, repository) = (self.path.clone(), self.repository.clone());
-        list.push(ActionRecord::new(action, path, repository, self.time));
+            OutcomeKind::Done(action) => status.actions.push(record(action)),
+            OutcomeKind::Planned(action) => status.planned.push(record(action)),
+        }
     }
 }
 
@@ -143,9 +156,10 @@ impl Ledger {
             }
             OutcomeKind::Planned(action) => (List::Planned, action.kind.name()),
             OutcomeKind::Done(action) => {
-                let (recent, most) = match action.kind.is_setup() {
-                    true => (&mut self.setup, MAX_SETUP),
-                    false => (&mut self.done, self.max_done),
+                let (recent, most) = if action.kind.is_setup() {
+                    (&mut self.setup, MAX_SETUP)
+                } else {
+                    (&mut self.done, self.max_done)
                 };
                 recent.push_back(record.clone());
                 recent.drain(..recent.len().saturating_sub(most));
@@ -160,7 +174,7 @@ impl Ledger {
         let key = (record.path.clone(), kind, outcome.subject);
         let now = Instant::now();
         if let Some(known) = book.open.get_mut(&key) {
-            known.record.kind = outcome.kind;
+            known.record.kind = record.kind.clone();
             known.record.repository = outcome.repository;
             (known.raised, known.renewed) = (now, now);
             Novelty::Known
@@ -175,9 +189,10 @@ impl Ledger {
         } else {
             let is_first = book.overflow.is_empty() && book.unlisted.is_empty();
             *book.overflow.entry(kind).or_default() += 1;
-            match is_first {
-                true => Novelty::Overflow,
-                false => Novelty::Known,
+            if is_first {
+                Novelty::Overflow
+            } else {
+                Novelty::Known
             }
         }
     }
@@ -197,7 +212,8 @@ impl Ledger {
     pub fn end_for(&mut self, root: usize, path: &Path, began: Instant) {
         let path = shown(path);
         for book in self.books_of(Some(root)) {
-            (book.open).retain(|key, it| key.0 != path || !is_over(key, it.raised, began));
+            book.open
+                .retain(|key, it| key.0 != path || !is_over(key, it.raised, began));
         }
     }
 
@@ -222,7 +238,9 @@ impl Ledger {
     fn close(&mut self, root: Option<usize>, since: Instant) -> Vec<Record> {
         let mut closed = Vec::new();
         for book in self.books_of(root) {
-            let over = (book.open).extract_if(.., |key, it| is_over(key, it.renewed, since));
+            let over = book
+                .open
+                .extract_if(.., |key, it| is_over(key, it.renewed, since));
             closed.extend(over.map(|(_, open)| open.record));
             book.unlisted = std::mem::take(&mut book.overflow);
         }
@@ -236,8 +254,8 @@ impl Ledger {
     }
 
     fn list(&self, list: List) -> impl Iterator<Item = &Book> {
-        let books = self.books.iter();
-        books.filter_map(move |(key, book)| (key.1 == list).then_some(book))
+        let books = self.books.iter().filter(move |(key, _)| key.1 == list);
+        books.map(|(_, book)| book)
     }
 
     /// The open findings with this reason, listed or not.
@@ -269,7 +287,6 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::error::Error;
     use crate::report::{Action, ActionKind};
 
     fn enter(ledger: &mut Ledger, root: Option<usize>, path: &str, kind: OutcomeKind) -> Novelty {

@@ -1,4 +1,6 @@
 //! The log on stderr.
+//!
+//! The daemon drops lines when their reader stalls, and counts them, so that its work goes on.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};

@@ -1,4 +1,7 @@
 //! Turns each outcome into a log line, a metric and an entry of `/status`.
+//!
+//! A finding is logged once, and stays open until a sweep no longer raises it. So it can outlast its
+//! cause by one sweep.
 
 mod cure;
 mod ledger;
@@ -42,6 +45,7 @@ pub struct Report {
     cuts: Mutex<Throttle>,
     /// By reason.
     warnings: Mutex<Throttle>,
+    notes: Mutex<Throttle>,
     pub metrics: Metrics,
 }
 
@@ -53,6 +57,7 @@ impl Report {
             contents: Mutex::new(vec![Contents::default(); settings.roots.len()]),
             cuts: Mutex::new(Throttle::new(CUT_LINES)),
             warnings: Mutex::new(Throttle::new(WARNING_LINES)),
+            notes: Mutex::new(Throttle::new(WARNING_LINES)),
             metrics: Metrics::new(&settings.roots),
             settings,
         }
@@ -91,7 +96,7 @@ impl Report {
                 reason,
                 bytes,
             }) => {
-                if matches!(kind, ActionKind::Truncate | ActionKind::Free) {
+                if kind.is_cut() {
                     metrics.truncations.inc();
                     metrics.dropped_bytes.inc_by(*bytes);
                     if !self.cuts.locked().admits(path, *bytes, Instant::now()) {
@@ -119,11 +124,15 @@ impl Report {
             OutcomeKind::Finding(error) => {
                 let reason = error.reason.name();
                 metrics.errors.with_label_values(&[reason]).inc();
-                warn!(path, repository, reason, cure = cure(error), "{error}");
+                if is_logged(&self.warnings, error.reason) {
+                    warn!(path, repository, reason, cure = cure(error), "{error}");
+                }
             }
             OutcomeKind::Note(error) => {
                 let reason = error.reason.name();
-                info!(path, repository, reason, cure = cure(error), "{error}");
+                if is_logged(&self.notes, error.reason) {
+                    info!(path, repository, reason, cure = cure(error), "{error}");
+                }
             }
             OutcomeKind::Warning(error) => {
                 let reason = error.reason.name();
@@ -139,11 +148,12 @@ impl Report {
         for (path, Suppressed { count, bytes }) in take(&mut self.cuts.locked()) {
             info!(path, count, bytes, "cut again since its last line");
         }
+        let more = "more paths have this reason: tailbound status lists them";
         for (reason, Suppressed { count, .. }) in take(&mut self.warnings.locked()) {
-            warn!(
-                reason,
-                count, "more paths have this note: tailbound status lists them"
-            );
+            warn!(reason, count, "{more}");
+        }
+        for (reason, Suppressed { count, .. }) in take(&mut self.notes.locked()) {
+            info!(reason, count, "{more}");
         }
     }
 
@@ -211,4 +221,9 @@ impl Report {
         drop(ledger);
         self.metrics.encode()
     }
+}
+
+/// Oversized files can come by the thousand, so only the first few get a line each.
+fn is_logged(throttle: &Mutex<Throttle>, reason: Reason) -> bool {
+    reason != Reason::Oversized || throttle.locked().admits(reason.name(), 0, Instant::now())
 }

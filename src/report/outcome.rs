@@ -1,4 +1,6 @@
 //! The one type that says what happened to a path.
+//!
+//! The names of the kinds are part of the log, `/status` and the metrics, so they never change.
 
 use std::path::PathBuf;
 
@@ -56,7 +58,12 @@ impl ActionKind {
         }
     }
 
-    /// Whether it only gives tailbound its root, and mends nothing.
+    /// Whether it makes a file smaller.
+    pub fn is_cut(self) -> bool {
+        matches!(self, ActionKind::Truncate | ActionKind::Free)
+    }
+
+    /// Whether it only gives tailbound its root, and repairs nothing.
     pub fn is_setup(self) -> bool {
         matches!(self, ActionKind::Create | ActionKind::Open)
     }

@@ -1,4 +1,6 @@
 //! What `/status`, `once --json` and `doctor` say, as types. Paths are escaped for display.
+//!
+//! A client may be of another release than the daemon, so missing keys have defaults.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;

@@ -1,17 +1,21 @@
 //! An open directory, and the only ways from it to its children.
+//!
+//! Each `open` is compared with an earlier `stat`. That costs a call, and keeps symlinks and mounts out.
 
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat};
+use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
 use nix::libc;
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, futimens};
+use nix::sys::time::TimeSpec;
 use nix::unistd::{AccessFlags, UnlinkatFlags, Whence, faccessat, lseek, unlinkat};
 
-use super::{Id, PathFd, Stat, own_uid};
+use super::{Id, PathFd, Stat, Time, own_uid};
 use crate::Locked;
 
 pub struct Dir {
@@ -127,6 +131,19 @@ impl Dir {
         Ok(PathFd::new(fd, stat))
     }
 
+    /// Where a symlink leads. `None` for any other child.
+    pub fn read_link(&self, name: &CStr) -> io::Result<Option<PathBuf>> {
+        match readlinkat(self, name) {
+            Err(Errno::EINVAL) => Ok(None),
+            target => Ok(Some(target?.into())),
+        }
+    }
+
+    pub fn set_modified(&self, time: Time) -> io::Result<()> {
+        let modified = TimeSpec::from_duration(time.since(Time(0)));
+        Ok(futimens(self, &TimeSpec::UTIME_OMIT, &modified)?)
+    }
+
     pub fn unlink(&self, name: &CStr) -> io::Result<()> {
         Ok(unlinkat(self, name, UnlinkatFlags::NoRemoveDir)?)
     }
@@ -147,19 +164,25 @@ impl Dir {
     }
 
     /// Adds the names that follow `cursor` to `names`, each with its NUL. False at the end.
-    pub(super) fn read(&self, cursor: &mut i64, names: &mut Vec<u8>) -> io::Result<bool> {
+    /// They take at most `most` bytes, which must leave room for one name.
+    pub(super) fn read(
+        &self,
+        cursor: &mut i64,
+        names: &mut Vec<u8>,
+        most: usize,
+    ) -> io::Result<bool> {
         let mut position = self.position.locked();
         if *position != *cursor {
             *position = lseek(self, *cursor, Whence::SeekSet)?;
         }
         let mut buffer = [0_u8; 16 << 10];
-        // SAFETY: the kernel writes at most `buffer.len()` bytes into `buffer`.
+        // SAFETY: the kernel writes at most the given length into `buffer`, which is no shorter.
         let filled = Errno::result(unsafe {
             libc::syscall(
                 libc::SYS_getdents64,
                 self.fd.as_raw_fd(),
                 buffer.as_mut_ptr(),
-                buffer.len(),
+                buffer.len().min(most),
             )
         })?;
         // Each record is a `linux_dirent64`: inode, next offset, length, type, name.

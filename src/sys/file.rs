@@ -229,22 +229,4 @@ impl File {
         // SAFETY: F_SETLEASE takes an integer and touches no memory.
         Errno::result(unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_SETLEASE, kind) }).map(drop)
     }
-
-    pub fn is_flocked(&self) -> bool {
-        is_flocked(self.as_fd())
-    }
-}
-
-impl Dir {
-    pub fn is_flocked(&self) -> bool {
-        is_flocked(self.as_fd())
-    }
-}
-
-/// The only way to see another container's `flock` is to try for it.
-fn is_flocked(fd: BorrowedFd) -> bool {
-    // SAFETY: flock takes integers and touches no memory.
-    let flock = |operation| Errno::result(unsafe { libc::flock(fd.as_raw_fd(), operation) });
-    flock(libc::LOCK_EX | libc::LOCK_NB).and_then(|_| flock(libc::LOCK_UN))
-        == Err(Errno::EWOULDBLOCK)
 }

@@ -1,4 +1,6 @@
 //! A hold on one inode. Whatever happens to its name, what is done here is done to it alone.
+//!
+//! The hold is an `O_PATH` descriptor, so it needs no permission, but using it needs `/proc`.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -8,12 +10,9 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
-use nix::unistd::{Gid, getegid, getgroups};
 
 use super::dir::unnoticed;
 use super::{Dir, File, Stat, Type, own_uid};
-
-const SETGID: u32 = 0o2000;
 
 pub struct PathFd {
     fd: OwnedFd,
@@ -57,15 +56,6 @@ impl PathFd {
         Stat::of(&self.fd)
     }
 
-    /// Whether `chmod` would drop its setgid bit, as it does for a caller outside the group.
-    pub fn would_lose_setgid(&self) -> bool {
-        let group = Gid::from_raw(self.stat.gid);
-        self.stat.mode & SETGID != 0
-            && own_uid() != 0
-            && getegid() != group
-            && !getgroups().is_ok_and(|groups| groups.contains(&group))
-    }
-
     pub fn chmod(&self, mode: u32) -> io::Result<()> {
         std::fs::set_permissions(self.path(), std::fs::Permissions::from_mode(mode))
     }
@@ -93,7 +83,7 @@ impl PathFd {
         if mode & 0o200 != 0
             || self.stat.uid != own_uid()
             || own_uid() == 0
-            || self.would_lose_setgid()
+            || self.stat.would_lose_setgid()
         {
             return self.open_file(OFlag::O_RDWR);
         }

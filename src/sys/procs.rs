@@ -28,9 +28,6 @@ pub use users::Users;
 use super::{Id, Stat, Time};
 use crate::display;
 
-/// The inode number of the PID namespace that holds all others.
-const FIRST_NAMESPACE: u64 = 0xefff_fffc;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: u32,
@@ -72,14 +69,6 @@ impl Process {
         let pids = numbers_in(Path::new("/proc"))?.into_iter();
         let others = pids.filter(|&pid| pid != std::process::id());
         Ok(others.map(|pid| Process { pid }).collect())
-    }
-
-    /// Whether no PID namespace lies outside ours. A mount of `/proc` that hides processes hides
-    /// the first one too.
-    pub fn sees_all() -> bool {
-        let namespace = Stat::of_path(Path::new("/proc/self/ns/pid"));
-        namespace.is_ok_and(|it| it.id.ino == FIRST_NAMESPACE)
-            && Path::new("/proc/1/status").exists()
     }
 
     fn path(self, entry: &str) -> PathBuf {

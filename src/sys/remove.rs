@@ -1,11 +1,12 @@
 //! Removes a tree whole: one rename takes it from sight, and its new name says that it must go.
+//!
+//! Nothing here checks that a tree is unused. Nothing is synced, so a crash of the node can undo it.
 
 use std::ffi::{CStr, CString};
 use std::io;
 
 use nix::errno::Errno;
 use nix::fcntl::{RenameFlags, renameat, renameat2};
-use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Dir, Entry, Id, Stat, Step, Walk, own_name, own_number};
 
@@ -17,32 +18,30 @@ const GUTTED: &str = "trash2";
 /// method takes the entry as it was called before.
 pub struct Trash {
     name: CString,
-    is_left: bool,
+    keeps_new_name: bool,
 }
 
 impl Trash {
-    /// Whether this entry is one that was put away and not yet deleted. The name holds its own
+    /// Whether this entry is one that was renamed to trash and not yet deleted. The name holds its own
     /// inode number, so a stranger's file of that form is not taken for one.
     pub fn is(name: &CStr, stat: &Stat) -> bool {
         let has = |purpose| own_number(name.to_bytes(), purpose) == Some(stat.id.ino);
         has(TRASH) || has(GUTTED)
     }
 
-    /// The rename stays within the directory, which needs no permission on the entry itself.
+    /// The rename stays within the directory, which needs no permission on the entry itself. The
+    /// caller must check that what was renamed is what it saw.
     pub fn put(from: Entry, seen: &Stat) -> io::Result<Trash> {
-        Trash::put_as(from, seen, own_name(TRASH, seen.id))
+        Trash::put_as(from, own_name(TRASH, seen.id))
     }
 
     /// As [`Trash::put`], under a name that does not yet say that it must go.
-    pub fn put_as(from: Entry, seen: &Stat, name: CString) -> io::Result<Trash> {
+    pub fn put_as(from: Entry, name: CString) -> io::Result<Trash> {
         from.dir.rename(from.name, &name)?;
-        let is_left = false;
-        let trash = Trash { name, is_left };
-        if from.dir.stat(&trash.name)?.id != seen.id {
-            trash.put_back(from)?;
-            return Err(Errno::ENOENT.into());
-        }
-        Ok(trash)
+        Ok(Trash {
+            name,
+            keeps_new_name: false,
+        })
     }
 
     /// Gives it the name which says that it must go, and that no generator can use it.
@@ -54,8 +53,8 @@ impl Trash {
     }
 
     /// Someone knows it by its new name, so it keeps that one if it is put back.
-    pub fn leave(&mut self) {
-        self.is_left = true;
+    pub fn keep_new_name(&mut self) {
+        self.keeps_new_name = true;
     }
 
     /// Its new name, with its old path.
@@ -67,10 +66,10 @@ impl Trash {
     }
 
     pub fn put_back(&self, from: Entry) -> io::Result<()> {
-        match self.is_left {
-            true => Ok(()),
-            false => from.dir.rename(&self.name, from.name),
+        if self.keeps_new_name {
+            return Ok(());
         }
+        from.dir.rename(&self.name, from.name)
     }
 }
 
@@ -121,18 +120,18 @@ pub fn delete(entry: Entry, mut is_cancelled: impl FnMut() -> bool) -> io::Resul
                     progress = true;
                     freed += if stat.links == 1 { stat.allocated } else { 0 };
                 }),
-                Step::Left => unlinkat(
-                    walk.entry().dir,
-                    walk.entry().name,
-                    UnlinkatFlags::RemoveDir,
-                )
-                .map(|()| progress = true)
-                .map_err(io::Error::from),
+                Step::Left => walk
+                    .entry()
+                    .dir
+                    .remove_dir(walk.entry().name)
+                    .map(|()| progress = true),
                 Step::Failed(error) => Err(error),
             };
-            failure = failure.or(result
-                .err()
-                .filter(|error| error.kind() != io::ErrorKind::NotFound));
+            if let Err(error) = result
+                && error.kind() != io::ErrorKind::NotFound
+            {
+                failure.get_or_insert(error);
+            }
         }
         match failure {
             // Some filesystems skip entries of a directory that shrinks while it is read.

@@ -1,4 +1,6 @@
 //! A small file of tailbound's own with mode 000, which a generator's builds cannot read.
+//!
+//! Reading it takes a read bit for a moment, which a kill can leave set.
 
 use std::ffi::{CStr, CString};
 use std::io::{self, Write};

@@ -1,4 +1,6 @@
 //! What the kernel knows of a file.
+//!
+//! It comes from `statx`, which also gives the time of birth and marks mounts. That needs Linux 4.11.
 
 use std::ffi::CStr;
 use std::io;
@@ -11,6 +13,7 @@ use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 use nix::libc;
+use nix::unistd::{Gid, getegid, getgroups};
 
 pub fn own_uid() -> u32 {
     static UID: LazyLock<u32> = LazyLock::new(|| nix::unistd::geteuid().as_raw());
@@ -111,6 +114,31 @@ impl Stat {
         self.kind == Type::Dir
     }
 
+    /// Whether it is a directory with no permission bits at all.
+    pub fn is_sealed(&self) -> bool {
+        self.is_dir() && self.mode & 0o777 == 0
+    }
+
+    /// Whether `chmod` would drop its setgid bit, as it does for a caller outside the group.
+    pub fn would_lose_setgid(&self) -> bool {
+        static GROUPS: LazyLock<Vec<Gid>> =
+            LazyLock::new(|| [getgroups().unwrap_or_default(), vec![getegid()]].concat());
+        self.mode & libc::S_ISGID != 0
+            && own_uid() != 0
+            && !GROUPS.contains(&Gid::from_raw(self.gid))
+    }
+
+    /// One of this user's, for tables of decisions.
+    #[cfg(test)]
+    pub fn example(kind: Type) -> Stat {
+        let own = Stat::of(tempfile::tempfile().unwrap()).unwrap();
+        Stat {
+            kind,
+            links: 1,
+            ..own
+        }
+    }
+
     pub fn is_ours(&self) -> bool {
         self.uid == own_uid() || own_uid() == 0
     }
@@ -128,10 +156,10 @@ impl Stat {
 
     /// Its part of the space in use, which hard links share.
     pub fn share(&self) -> u64 {
-        if self.is_dir() {
+        if self.is_dir() || self.links <= 1 {
             self.allocated
         } else {
-            self.allocated / u64::from(self.links.max(1))
+            self.allocated / u64::from(self.links)
         }
     }
 }
@@ -149,7 +177,8 @@ fn statx(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
 fn statx_with(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
     let mask = libc::STATX_BASIC_STATS | libc::STATX_BTIME;
     // Not libc's function: the standard library refers to it weakly, LTO makes every reference
-    // weak, and a static binary then calls a null pointer. SAFETY: `statx` is plain data, `name`
+    // weak, and a static binary then calls a null pointer.
+    // SAFETY: `statx` is plain data, `name`
     // ends in NUL, and both outlive the call.
     let raw = unsafe {
         let mut filled: libc::statx = std::mem::zeroed();
@@ -163,7 +192,14 @@ fn statx_with(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
         ))?;
         filled
     };
-    let mount_root = libc::STATX_ATTR_MOUNT_ROOT as u64;
+    let (mut born, mut mount_root) = (None, None);
+    if raw.stx_mask & libc::STATX_BTIME != 0 {
+        born = Some(Time::of(raw.stx_btime));
+    }
+    let mount_flag = libc::STATX_ATTR_MOUNT_ROOT as u64;
+    if raw.stx_attributes_mask & mount_flag != 0 {
+        mount_root = Some(raw.stx_attributes & mount_flag != 0);
+    }
     Ok(Stat {
         id: Id {
             dev: libc::makedev(raw.stx_dev_major, raw.stx_dev_minor),
@@ -185,8 +221,7 @@ fn statx_with(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
         accessed: Time::of(raw.stx_atime),
         modified: Time::of(raw.stx_mtime),
         changed: Time::of(raw.stx_ctime),
-        born: (raw.stx_mask & libc::STATX_BTIME != 0).then(|| Time::of(raw.stx_btime)),
-        mount_root: (raw.stx_attributes_mask & mount_root != 0)
-            .then_some(raw.stx_attributes & mount_root != 0),
+        born,
+        mount_root,
     })
 }

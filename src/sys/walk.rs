@@ -1,4 +1,7 @@
 //! A walk that the caller steers, without recursion and with a few descriptors at any depth.
+//!
+//! Each level keeps the names that it has yet to pass. So that memory has a ceiling, deep levels read
+//! few names at a time, and a walk goes no deeper than 4,096 directories.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::io;
@@ -9,6 +12,10 @@ use super::{Dir, Id, Stat};
 
 /// Levels near the top stay open. Deeper ones are closed, and found again through `..`.
 const KEPT_OPEN: usize = 6;
+/// Levels below this one read [`DEEP_READ`] bytes of names at a time.
+const SHALLOW: usize = 32;
+const DEEP_READ: usize = 512;
+const MAX_DEPTH: usize = 4096;
 
 /// A name in a directory, and its path from the root.
 #[derive(Clone, Copy)]
@@ -107,6 +114,10 @@ impl<'a> Walk<'a> {
 
     /// Makes the children of the current entry come next, and returns their directory.
     pub fn enter(&mut self, seen: &Stat) -> io::Result<&Dir> {
+        if self.depth() >= MAX_DEPTH {
+            let why = format!("it lies more than {MAX_DEPTH} directories deep");
+            return Err(io::Error::new(io::ErrorKind::InvalidFilename, why));
+        }
         let Entry { dir, name, .. } = self.entry();
         let dir = dir.open_dir(name, seen)?;
         if let Some(far) = self
@@ -134,6 +145,11 @@ impl<'a> Walk<'a> {
     }
 
     pub fn step(&mut self) -> Option<Step> {
+        let most = if self.depth() > SHALLOW {
+            DEEP_READ
+        } else {
+            usize::MAX
+        };
         loop {
             let (dir, listing, alias) = match self.levels.last_mut() {
                 Some(level) => (
@@ -168,7 +184,7 @@ impl<'a> Walk<'a> {
             }
             listing.names.clear();
             listing.next = 0;
-            let more = dir.read(&mut listing.cursor, &mut listing.names);
+            let more = dir.read(&mut listing.cursor, &mut listing.names, most);
             listing.ended = !matches!(more, Ok(true));
             match more {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -200,10 +216,15 @@ impl<'a> Walk<'a> {
 impl Dir {
     /// Looks at `path`, a relative path of plain names. The empty path is this directory.
     pub fn stat_below(&self, path: &Path) -> io::Result<Stat> {
-        match path.as_os_str().is_empty() {
-            true => Stat::of(self),
-            false => self.reach(path, |entry| entry.dir.stat(entry.name))?,
+        if path.as_os_str().is_empty() {
+            return Stat::of(self);
         }
+        self.reach(path, |entry| entry.dir.stat(entry.name))?
+    }
+
+    /// False also if it cannot be listed.
+    pub fn is_empty(&self) -> bool {
+        Walk::inside(self).step().is_none()
     }
 
     /// Calls `work` with the place of `path`, a relative path of plain names.

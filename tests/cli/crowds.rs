@@ -95,8 +95,11 @@ fn two_daemons_on_one_volume_do_each_thing_once() {
 fn two_daemons_lose_no_line_of_an_open_file() {
     for (append, promise) in [(true, "--append-writers"), (false, "")] {
         let scratch = Scratch::new();
-        let daemons = [0, 1]
-            .map(|_| scratch.daemon(&format!("--output-dirs out --max-bytes 64Ki {promise}")));
+        let daemons = [0, 1].map(|_| {
+            scratch.daemon(&format!(
+                "--output-dirs out --max-bytes 64Ki --open-slack 0 {promise}"
+            ))
+        });
         open_file_case(&scratch, &daemons[0], "out/a.log", append);
     }
 }

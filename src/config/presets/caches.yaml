@@ -2,6 +2,9 @@
 
 # Helm. It does not fetch the index of a repository that was added by name again by itself.
 - {regex: '(([^/]+/){0,2}repository/)?[A-Za-z0-9+-]{27}=-(index\.yaml|charts\.txt)', type: file, entry: true}
+# It never again reads the index of a dependency's unnamed repository, or one that was half written.
+- {regex: '([^/]+/){0,3}helm-manager-[0-9a-f]{64}-(index\.yaml|charts\.txt)', type: file, entry: true}
+- {regex: '([^/]+/){0,3}[^/]+-(index\.yaml|charts\.txt)[0-9]{4,10}', type: file, entry: true}
 - {regex: '(([^/]+/){0,2}repository/)?[^/]+-(index\.yaml|charts\.txt)', type: file, entry: false}
 # HELM_REPOSITORY_CACHE may have any name. Helm writes this file beside each such index.
 - {regex: '([^/]+/){1,3}[^/=]+-charts\.txt', type: file, entry: false}

@@ -1,6 +1,7 @@
 //! Whether a git is at work in a repository.
 //!
-//! git closes some locks while it still holds them, so an open descriptor is not the only sign.
+//! git closes some locks while it still holds them, so an open descriptor is not the only sign. A
+//! git whose repository cannot be told is taken to work in any.
 
 use std::ffi::OsStr;
 use std::io;
@@ -8,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::sys::{Id, Process, Stat, Time, Type};
+use crate::sys::{Id, Process, Time, Type, if_visible};
 
 /// Start times come in clock ticks, and file times are coarse too.
 const SLACK: Duration = Duration::from_secs(1);
@@ -19,10 +20,10 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
     for process in Process::others()? {
         let name = process.short_name()?;
         let is_git = name == b"git";
-        let Some(cwd) = (is_git || name.starts_with(b"git-"))
-            .then(|| process.cwd().ok())
-            .flatten()
-        else {
+        if !is_git && !name.starts_with(b"git-") {
+            continue;
+        }
+        let Some(cwd) = if_visible(process.cwd())? else {
             continue;
         };
         let arguments = if is_git {
@@ -30,37 +31,20 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
         } else {
             Vec::new()
         };
-        let named = arguments.iter().skip(1).map(|argument| {
-            OsStr::from_bytes(
-                argument
-                    .as_bytes()
-                    .strip_prefix(b"--git-dir=")
-                    .unwrap_or(argument.as_bytes()),
-            )
-            .into()
-        });
-        let places = named
-            .chain(process.variable("GIT_DIR")?)
-            .map(|path| cwd.join(path))
-            .chain([cwd.clone()]);
-        let git_dirs: Vec<PathBuf> = places
-            .filter_map(|path| git_dir_above(process, &path))
-            .collect();
-
-        let is_older = process
-            .started()?
-            .is_none_or(|started| started <= changed.plus(SLACK));
+        let mut places = vec![cwd.clone()];
+        places.extend(process.variable("GIT_DIR")?.map(|path| cwd.join(path)));
+        for argument in arguments.iter().skip(1).map(|it| it.as_bytes()) {
+            let path = argument.strip_prefix(b"--git-dir=").unwrap_or(argument);
+            places.push(cwd.join(OsStr::from_bytes(path)));
+        }
+        let started = process.started()?;
+        let is_older = started.is_none_or(|started| started <= changed.plus(SLACK));
         let is_server = arguments
             .iter()
-            .any(|argument| argument.as_bytes().ends_with(b"daemon"));
-        let may_own = match git_dirs.is_empty() {
-            true => is_git && is_older && !is_server,
-            false => {
-                (any_age || is_older)
-                    && git_dirs
-                        .iter()
-                        .any(|dir| process.finds_within(dir, repository))
-            }
+            .any(|it| it.as_bytes().ends_with(b"daemon"));
+        let may_own = match works_in(process, &places, repository)? {
+            Some(works_here) => works_here && (any_age || is_older),
+            None => is_git && is_older && !is_server,
         };
         if may_own {
             return Ok(Some(process));
@@ -69,22 +53,35 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
     Ok(None)
 }
 
-/// The git directory that git would discover from `path`, as the process would spell it.
-fn git_dir_above(process: Process, path: &Path) -> Option<PathBuf> {
-    let look = |path: &Path| Stat::of_path(&process.view(path)).ok();
-    path.ancestors().find_map(|dir| {
-        let dot_git = dir.join(".git");
-        match look(&dot_git) {
-            Some(stat) if stat.kind == Type::Dir => Some(dot_git),
-            Some(stat) if stat.kind == Type::File && stat.size < 8192 => {
-                let link = std::fs::read(process.view(&dot_git)).ok()?;
-                Some(dir.join(OsStr::from_bytes(
-                    link.strip_prefix(b"gitdir:")?.trim_ascii(),
-                )))
-            }
-            _ => look(&dir.join("HEAD"))
-                .and(look(&dir.join("objects")).or(look(&dir.join("commondir"))))
-                .map(|_| dir.into()),
+/// Whether one of `places` leads to `repository`. `None` if they lead to no repository at all.
+fn works_in(process: Process, places: &[PathBuf], repository: Id) -> io::Result<Option<bool>> {
+    let mut answer = None;
+    for place in places {
+        if let Some(git_dir) = git_dir_above(process, place)? {
+            answer = answer.max(Some(process.is_within(&git_dir, repository)?));
         }
-    })
+    }
+    Ok(answer)
+}
+
+/// The git directory that git would discover from `path`, as the process would spell it.
+fn git_dir_above(process: Process, path: &Path) -> io::Result<Option<PathBuf>> {
+    for dir in path.ancestors() {
+        let has = |name| Ok::<_, io::Error>(process.look_at(&dir.join(name))?.is_some());
+        let dot_git = dir.join(".git");
+        match process.look_at(&dot_git)? {
+            Some(stat) if stat.kind == Type::Dir => return Ok(Some(dot_git)),
+            Some(stat) if stat.kind == Type::File && stat.size < 8192 => {
+                let link = if_visible(std::fs::read(process.view(&dot_git)))?.unwrap_or_default();
+                if let Some(target) = link.strip_prefix(b"gitdir:") {
+                    return Ok(Some(dir.join(OsStr::from_bytes(target.trim_ascii()))));
+                }
+            }
+            _ if has("HEAD")? && (has("objects")? || has("commondir")?) => {
+                return Ok(Some(dir.into()));
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
 }

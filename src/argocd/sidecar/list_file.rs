@@ -3,15 +3,15 @@
 //! The file names every clone, which the root's own mode keeps secret, so it is sealed as they are.
 
 use std::ffi::{CStr, CString};
+use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::memory::State;
+use super::memory::{Clones, State};
 use crate::Locked;
-use crate::reconcile::context::Context;
-use crate::reconcile::git;
-use crate::sys::{Dir, Time, read_sealed, write_sealed};
+use crate::reconcile::{Pass, Sink};
+use crate::sys::{Time, read_sealed, write_sealed};
 
 const NAME: &CStr = c".tailbound-clones";
 const MAX_BYTES: u64 = 16 << 20;
@@ -29,71 +29,87 @@ struct Line {
     sealed: i64,
 }
 
+fn hash(content: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(content);
+    hasher.finish()
+}
+
 /// Reads the file, once. A line that makes no sense, or whose clone is gone, is dropped.
-pub fn load(cx: &Context, root: &Dir) {
-    let mut stored = cx.root.clones.stored.locked();
+pub fn load(pass: &Pass, clones: &Clones) {
+    let mut stored = clones.stored.locked();
     // Reading it takes a change of its mode.
-    if stored.is_some() || cx.dry_run {
+    if stored.is_some() || pass.reporter.is_dry_run() {
         return;
     }
-    let content = stored.insert(read_sealed(root, NAME, MAX_BYTES).unwrap_or_default());
+    let content = read_sealed(pass.dir, NAME, MAX_BYTES).unwrap_or_default();
+    *stored = Some(hash(&content));
     let lines = content.split(|&byte| byte == b'\n');
     for line in lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok()) {
+        if line.name.contains('/') || !pass.scope.policy(line.name.as_ref(), true).clone {
+            continue;
+        }
         let name = CString::new(line.name.as_str()).unwrap_or_default();
-        let is_clone = !line.name.contains('/') && cx.policy(line.name.as_ref(), true).clone;
-        let Some(stat) = is_clone.then(|| root.stat(&name).ok()).flatten() else {
+        let Ok(stat) = pass.dir.stat(&name) else {
             continue;
         };
         if (stat.id.ino, stat.born) != (line.inode, line.born.map(Time)) {
             continue;
         }
-        cx.root.clones.with(&name, &stat, |state| {
+        clones.with(&name, &stat, |state| {
             // No volume is larger, and sums must not overflow.
             state.allocated = Some(line.bytes.min(1 << 48));
             state.used = Time(line.used);
             state.sealed_at = Time(line.sealed);
         });
         if let Some(url) = line.repository {
-            git::name(cx, line.name.as_ref(), &url);
+            pass.root.repositories.name(line.name.as_ref(), &url);
         }
     }
 }
 
 /// Writes the file if it has changed. It only spares a measurement, so a failure is no finding.
-pub fn save(cx: &Context, root: &Dir) {
-    let mut stored = cx.root.clones.stored.locked();
+pub fn save(pass: &Pass, clones: &Clones) {
+    let mut stored = clones.stored.locked();
     let Some(stored) = stored.as_mut() else {
         return;
     };
-    let states = cx.root.clones.states.locked();
-    let lines = states
-        .iter()
-        .filter_map(|(name, state)| line(cx, name, state));
-    let mut lines = Vec::from_iter(lines);
+    let states = clones.states.locked();
+    let content = String::from_iter(
+        states
+            .iter()
+            .filter_map(|(name, state)| line(pass, name, state)),
+    );
     drop(states);
-    lines.sort_unstable();
-    let content = lines.concat().into_bytes();
-    if content == *stored && (content.is_empty() || root.stat(NAME).is_ok()) {
+    let content = content.as_bytes();
+    if hash(content) == *stored && (content.is_empty() || pass.dir.stat(NAME).is_ok()) {
         return;
     }
-    let written = match content.is_empty() {
-        true => root.unlink(NAME).or(Ok(())),
-        false => write_sealed(root, NAME, &content),
+    let written = if content.is_empty() {
+        pass.dir.unlink(NAME).or(Ok(()))
+    } else {
+        write_sealed(pass.dir, NAME, content)
     };
     match written {
-        Ok(()) => *stored = content,
-        Err(error) => cx.left_alone(Path::new(""), format!("cannot store sizes: {error}")),
+        Ok(()) => *stored = hash(content),
+        Err(error) => {
+            let why = format!("cannot store sizes: {error}");
+            pass.reporter.left_alone(Path::new(""), why);
+        }
     }
 }
 
-fn line(cx: &Context, name: &CStr, state: &State) -> Option<String> {
-    let name = name.to_str().ok().filter(|_| state.sealed_at > Time(0))?;
+fn line(pass: &Pass, name: &CStr, state: &State) -> Option<String> {
+    if state.sealed_at == Time(0) {
+        return None;
+    }
+    let (name, (inode, born)) = (name.to_str().ok()?, state.identity);
     let line = Line {
         name: name.into(),
-        inode: state.identity.0,
-        born: state.identity.1.map(|it| it.0),
+        inode,
+        born: born.map(|it| it.0),
         bytes: state.allocated?,
-        repository: cx.root.repository(name.as_ref()),
+        repository: pass.root.repositories.url_of(name.as_ref()),
         used: state.used.0,
         sealed: state.sealed_at.0,
     };

@@ -1,16 +1,22 @@
 //! What a sweep has counted below a root, in bounded memory.
+//!
+//! Only the oldest and the largest entries are remembered, so a large eviction needs several walks.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 
-use super::root::Root;
 use crate::display;
+use crate::reconcile::root::Root;
 use crate::report::{CacheEntry, Contents};
 use crate::sys::Time;
 
 /// So many of the oldest are remembered by one walk. If they are not enough, another follows.
 const PAGE: usize = 20_000;
+/// Or fewer, if their paths are longer than this together.
+const PAGE_BYTES: usize = 4 << 20;
+/// An entry with a longer path is counted, and not listed.
+const MAX_LISTED_PATH: usize = 4096;
 /// So many of the largest entries are listed in the status.
 const LISTED: usize = 200;
 
@@ -50,13 +56,17 @@ pub struct Candidate {
 pub struct Page {
     after: Option<Candidate>,
     oldest: BinaryHeap<Candidate>,
-    has_more: bool,
+    path_bytes: usize,
+    /// The oldest that found no room. Nothing newer may join, or the next page would miss this one.
+    dropped: Option<Candidate>,
 }
 
 impl Page {
     pub fn offer(&mut self, path: &Path, last_used: Time, bytes: u64) {
         let is_after = |it: &Candidate| (last_used, path) > (it.last_used, &it.path);
-        if self.after.as_ref().is_none_or(is_after) {
+        if self.after.as_ref().is_none_or(is_after) && !self.dropped.as_ref().is_some_and(is_after)
+        {
+            self.path_bytes += path.as_os_str().len();
             let path = path.into();
             self.oldest.push(Candidate {
                 last_used,
@@ -64,16 +74,19 @@ impl Page {
                 bytes,
             });
         }
-        if self.oldest.len() > PAGE {
-            self.oldest.pop();
-            self.has_more = true;
+        while self.oldest.len() > PAGE || self.path_bytes > PAGE_BYTES && self.oldest.len() > 1 {
+            self.dropped = self.oldest.pop();
+            self.path_bytes -= self
+                .dropped
+                .as_ref()
+                .map_or(0, |it| it.path.as_os_str().len());
         }
     }
 
     /// Oldest first, and the page for the next walk if some found no room.
     pub fn turn(self) -> (Vec<Candidate>, Option<Page>) {
         let candidates = self.oldest.into_sorted_vec();
-        let next = self.has_more.then(|| Page {
+        let next = self.dropped.map(|_| Page {
             after: candidates.last().cloned(),
             ..Page::default()
         });
@@ -91,6 +104,11 @@ pub struct Listing {
 impl Listing {
     pub fn offer(&mut self, path: &Path, usage: &Usage) {
         self.count += 1;
+        let smallest = self.largest.peek().map_or(0, |Reverse((bytes, ..))| *bytes);
+        let is_too_small = self.largest.len() == LISTED && usage.allocated < smallest;
+        if is_too_small || path.as_os_str().len() > MAX_LISTED_PATH {
+            return;
+        }
         let entry = (usage.allocated, path.into(), usage.last_used);
         self.largest.push(Reverse(entry));
         if self.largest.len() > LISTED {
@@ -109,7 +127,7 @@ impl Listing {
     pub fn into_contents(self, root: &Root, bytes: u64) -> Contents {
         let entry = |Reverse((bytes, path, last_used)): Reverse<(u64, PathBuf, Time)>| CacheEntry {
             name: display::name(&path),
-            repository: root.repository(&path),
+            repository: root.repositories.url_of(&path),
             bytes,
             last_used: display::time(last_used.to_system()),
         };
@@ -128,7 +146,8 @@ mod tests {
 
     #[test]
     fn pages_give_every_candidate_once_oldest_first() {
-        let all = Vec::from_iter((0..PAGE * 2 + 5).map(|n| (n * 7919 % 1000, format!("{n:06}"))));
+        let name = |n: usize| format!("{n:06}{}", "x".repeat(n % 7 / 6 * 2000));
+        let all = Vec::from_iter((0..PAGE * 2 + 5).map(|n| (n * 7919 % 1000, name(n))));
         let (mut page, mut seen) = (Some(Page::default()), Vec::new());
         while let Some(mut this) = page {
             for (time, name) in &all {

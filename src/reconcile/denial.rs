@@ -1,0 +1,82 @@
+//! Why access to a path was denied: another owner, or a mode that is being repaired.
+//!
+//! A generator can close a directory between tailbound's look and its `open`. That must not become
+//! a finding that blames the uid. So the path is looked at again, which costs a little only after
+//! a denial.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::scope::Scope;
+use crate::error::{Error, Reason};
+use crate::sys::{Dir, Stat, Time, own_uid};
+
+/// A mode that changed so lately may have been lost and repaired meanwhile.
+const RECENT_CHMOD: Duration = Duration::from_secs(2);
+pub const RUN_AS_OWNER: &str =
+    "give tailbound's container the runAsUser and runAsGroup of the generator that owns the path";
+
+/// Adds whose it is, where that is why access was denied.
+pub fn explain(error: Error, stat: &Stat) -> Error {
+    if error.reason != Reason::Forbidden || stat.is_ours() {
+        return error;
+    }
+    Error::new(error.reason, format!("{error}; {}", ownership(stat))).with_cure(RUN_AS_OWNER)
+}
+
+pub fn ownership(stat: &Stat) -> String {
+    let Stat { uid, gid, .. } = stat;
+    let own = own_uid();
+    format!("it belongs to {uid}:{gid}, and tailbound runs as uid {own}")
+}
+
+/// Whether the denial comes from a mode on the way to `path` that is, or was just, repaired.
+pub fn is_passing(scope: Scope, path: &Path, error: &Error) -> bool {
+    let settings = scope.settings;
+    let repairs_suffice = settings.dir_mode & 0o700 == 0o700 && !settings.dry_run;
+    // An error with a cure of its own has a known cause.
+    if error.reason != Reason::Forbidden || error.cure.is_some() || !repairs_suffice {
+        return false;
+    }
+    let Some(root) = scope.root().current() else {
+        return false;
+    };
+    if !path.as_os_str().is_empty() && !scope.policy(path, true).repair {
+        return false;
+    }
+    let stats = stats_on_the_way(&root.dir, path);
+    let is_repaired = |stat: &Stat| {
+        let wanted = if stat.is_dir() {
+            0o700
+        } else {
+            settings.file_mode
+        };
+        let had_chmod = stat.changed > stat.modified;
+        let lacks_bits = stat.mode & wanted != wanted && !stat.would_lose_setgid();
+        lacks_bits && (stat.is_dir() || stat.links == 1)
+            || had_chmod && Time::now().since(stat.changed) < RECENT_CHMOD
+    };
+    // A root often belongs to another user and is open to its group, so its owner says nothing.
+    stats.iter().skip(1).all(Stat::is_ours)
+        && stats.iter().any(|it| it.is_ours() && is_repaired(it))
+}
+
+/// Of the root and each part of `path`, as far as they can be reached.
+fn stats_on_the_way(root: &Dir, path: &Path) -> Vec<Stat> {
+    let (mut stats, mut parent) = (Vec::from_iter(Stat::of(root)), None);
+    for name in path
+        .iter()
+        .filter_map(|it| CString::new(it.as_bytes()).ok())
+    {
+        let dir: &Dir = parent.as_ref().unwrap_or(root);
+        let Ok(stat) = dir.stat(&name) else { break };
+        stats.push(stat);
+        let Ok(child) = dir.open_dir(&name, &stat) else {
+            break;
+        };
+        parent = Some(child);
+    }
+    stats
+}
