@@ -61,8 +61,12 @@ fn median(mut measure: impl FnMut() -> f64) -> f64 {
 fn open_logs(count: usize) -> String {
     let scratch = Scratch::new();
     let files = logs(&scratch, "out", count, OpenOptions::new().append(true));
-    let daemon = scratch.daemon(SMALL);
-    assert!(files.iter().all(|file| allocated(file) <= 32 << 10));
+    let daemon = scratch.daemon(&format!("{SMALL} --open-slack 0"));
+    assert!(
+        files
+            .iter()
+            .all(|file| allocated(file) <= most_after_hole(16 << 10))
+    );
     let processor = processor_seconds(&daemon);
     let wait = || {
         // A barrier rests after the one before.

@@ -106,7 +106,7 @@ fn a_link_that_comes_with_an_event_is_not_cut_and_a_fifo_is_not_opened() {
 #[test]
 fn any_name_is_served_and_stays_one_line_of_the_log() {
     let scratch = Scratch::new();
-    let daemon = scratch.daemon(ROOTS);
+    let daemon = scratch.daemon(&format!("{ROOTS} --include *"));
     let names: [&[u8]; 6] = [
         b"a\nb",
         b"\xff\xfe",

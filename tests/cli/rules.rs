@@ -24,8 +24,8 @@ fn the_first_rule_that_matches_decides_and_globs_read_as_in_gitignore() {
         ("audit/a.log", 4096),
         ("audit/deep/a.log", 2048),
         ("other/audit/a.log", 2048),
-        ("trace/one/two/a.out", 3072),
-        ("a.out", 1024),
+        ("trace/one/two/a.err", 3072),
+        ("a.err", 1024),
         ("table.csv", 1024),
         ("whole.log", 16_000),
     ];

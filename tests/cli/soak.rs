@@ -107,3 +107,58 @@ fn memory_descriptors_and_watches_stay_flat() {
         "from {before:?} to {after:?}"
     );
 }
+
+/// Each entry is a directory whose files all hold its name, so a reader sees any that is half gone.
+#[test]
+fn eviction_beside_live_readers_costs_them_nothing_and_leaves_nothing() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    let scratch = Scratch::new();
+    let add = |name: &str| {
+        for file in ["config", "HEAD", "deep/data"] {
+            scratch.write(format!("new/{file}"), name.repeat(1000));
+        }
+        fs::rename(scratch.path("new"), scratch.path(format!("cache/{name}"))).unwrap();
+    };
+    scratch.mkdir("cache");
+    ["config", "HEAD", "held"].into_iter().for_each(add);
+    let _held = fs::File::open(scratch.path("cache/held/deep/data")).unwrap();
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        // Each reads one file, in the entry of the same name.
+        let readers = ["config", "HEAD"].map(|name| {
+            let (path, is_over) = (scratch.path(format!("cache/{name}/{name}")), &is_over);
+            scope.spawn(move || {
+                let end = Instant::now() + Duration::from_secs(rounds(200, 900) as u64);
+                while !is_over.load(Relaxed) && Instant::now() < end {
+                    assert_eq!(fs::read_to_string(&path).unwrap(), name.repeat(1000));
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+            })
+        });
+        let daemon = scratch.daemon(
+            "--cache-dirs cache --cache-max-bytes 200Ki --cache-idle-after 2s --sweep-interval 300ms",
+        );
+        let end = Instant::now() + Duration::from_secs(rounds(3, 600) as u64);
+        let (mut round, mut warm) = (0, None);
+        while Instant::now() < end || round < 2 * WARM_UP {
+            add(&format!("cold-{round}"));
+            scratch.age(20);
+            round += 1;
+            if round == rounds(WARM_UP, 20 * WARM_UP) {
+                warm = Some(holdings(&daemon));
+            }
+        }
+        until("the budget is met", || {
+            daemon.settle();
+            daemon.status()["findings"] == json!([])
+        });
+        is_over.store(true, Relaxed);
+        readers
+            .into_iter()
+            .for_each(|reader| reader.join().unwrap());
+        let (warm, after) = (warm.unwrap(), holdings(&daemon));
+        println!("{round} entries: from {warm:?} to {after:?}");
+        assert!(scratch.exists("cache/held/deep/data") && scratch.list("cache").len() < 12);
+        assert!(after.heap_kib <= warm.heap_kib + 1024 && after.watches <= warm.watches);
+    });
+}

@@ -33,7 +33,10 @@ fn app(argo: &Argo, number: usize, needs: Needs, kib: usize) -> App {
 
 #[test]
 fn clones_are_counted_as_du_does_and_orphans_go_by_age() {
-    for (version, budget) in VERSIONS.into_iter().zip(["", "--cache-max-bytes 1Gi"]) {
+    for (version, budget) in VERSIONS
+        .into_iter()
+        .zip(["--shims=false", "--shims=false --cache-max-bytes 1Gi"])
+    {
         let mut argo = Argo::new(version).started();
         let sidecar = argo.sidecar(budget);
         let kinds = [Needs::Nothing, Needs::Shallow, Needs::Submodule].into_iter();
@@ -110,7 +113,10 @@ fn on_a_third_of_the_space(requests: usize, settings: fn(u64) -> String) {
     );
     argo.restart();
 
-    let (begun, settings) = (AtomicUsize::new(0), settings(size) + " --cache-max-age 7d");
+    let (begun, settings) = (
+        AtomicUsize::new(0),
+        settings(size) + " --cache-max-age 7d --shims=false",
+    );
     let mut sidecar = argo.sidecar(&settings);
     let (mut evictions, mut least_free) = (0.0, u64::MAX);
     let evicted = |sidecar: &Daemon| sidecar.metric("repairs_total{kind=\"eviction\"}");

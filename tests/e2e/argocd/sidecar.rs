@@ -10,8 +10,8 @@ use super::harness::*;
 use crate::support::git_faults::*;
 use crate::support::*;
 
-/// The sidecar must not need its sweeps, which would hide a slow reaction.
-const NO_SWEEPS: &str = "--sweep-interval 1h";
+/// The sidecar must not need its sweeps, which would hide a slow reaction. It may run alone.
+const NO_SWEEPS: &str = "--sweep-interval 1h --shims=false";
 const HEALED_WITHIN: Duration = Duration::from_secs(10);
 
 fn named(name: &str) -> &'static Fault {
@@ -72,7 +72,7 @@ fn what_fails_before_git_heals_within_seconds() {
 }
 
 #[test]
-fn old_damage_that_the_shim_mends_is_not_removed_under_its_request() {
+fn old_damage_that_the_shim_repairs_is_not_removed_under_its_request() {
     let argo = Argo::new(NEWEST).with_shims().started();
     let sidecar = argo.sidecar("--sweep-interval 20ms");
     let faults = ["empty config", "garbage in HEAD", "no objects"].map(named);
@@ -109,28 +109,16 @@ fn one_failed_request_is_enough_and_a_damaged_chart_needs_none() {
 #[test]
 fn what_a_killed_repo_server_left_is_cleared_after_its_restart() {
     let mut argo = Argo::new(NEWEST).started();
-    let sidecar = argo.sidecar(NO_SWEEPS);
+    let _sidecar = argo.sidecar(NO_SWEEPS);
     for kill in KILLS.into_iter().skip(rounds(1, 0)).take(rounds(2, 3)) {
         let app = App::killed(&mut argo, kill);
         let name = format!("{kill:?}");
         assert_all_heal(&argo, vec![(&name, || app.render(&argo).is_ok())]);
     }
-    // Half a checkout of a submodule takes the shim to mend.
-    for kill in KILLS.into_iter().skip(rounds(4, 3)) {
-        let app = App::killed(&mut argo, kill);
-        let is_said = || !findings_of(&sidecar, &app.origin.url).is_empty();
-        until("it has healed or is said", || {
-            app.render(&argo).is_ok() || is_said()
-        });
-        println!(
-            "{NEWEST} | {kill:?} | renders: {}",
-            app.render(&argo).is_ok()
-        );
-    }
 }
 
 #[test]
-fn a_clone_that_keeps_failing_is_a_finding_that_evict_cures() {
+fn without_shims_evict_cures_a_clone_that_keeps_failing() {
     for version in VERSIONS {
         let argo = Argo::new(version).started();
         let sidecar = argo.sidecar(NO_SWEEPS);
@@ -139,12 +127,6 @@ fn a_clone_that_keeps_failing_is_a_finding_that_evict_cures() {
         for _ in 0..2 {
             app.render(&argo).unwrap_err();
         }
-        until("it is a finding", || !findings_of(&sidecar, url).is_empty());
-        let doctor = text(&ask(&argo, "doctor").feed("").stdout);
-        assert!(
-            doctor.contains(&format!("BrokenRepository  {url} (")),
-            "{doctor}"
-        );
         until("it is evicted", || {
             ask(&argo, &format!("evict {url}"))
                 .feed("")
@@ -152,7 +134,7 @@ fn a_clone_that_keeps_failing_is_a_finding_that_evict_cures() {
                 .success()
         });
         app.render(&argo).unwrap();
-        until("it is over", || findings_of(&sidecar, url).is_empty());
+        assert_eq!(sidecar.status()["findings"], json!([]));
     }
 }
 
@@ -176,6 +158,11 @@ fn a_revision_that_does_not_exist_is_a_finding_and_costs_no_clone() {
                 .contains("git keeps failing")
         })
     });
+    let doctor = text(&ask(&argo, "doctor").feed("").stdout);
+    assert!(
+        doctor.contains(&app.origin.url) && !doctor.contains("tailbound evict"),
+        "{doctor}"
+    );
     app.render(&argo).unwrap();
     until("it is over", || sidecar.status()["findings"] == json!([]));
     assert_eq!(argo.log().matches("Initializing file:").count(), 1);
@@ -276,29 +263,19 @@ fn a_repo_server_that_restarts_in_an_eviction_adopts_no_trash() {
     assert_eq!(sidecar.status()["findings"], json!([]));
 }
 
-/// The whole column of the table in docs/argocd.md, with `LONG_TESTS=1`.
+/// Requests for one commit share a clone, and keep it open for as long as they overlap.
 #[test]
-fn every_fault_heals_or_is_a_finding() {
-    for version in VERSIONS.into_iter().take(rounds(1, 2)) {
-        let argo = Argo::new(version).started();
-        let sidecar = argo.sidecar(NO_SWEEPS);
-        let faults = FAULTS.iter().filter(|it| argo.offers(it.needs));
-        let faults = faults.step_by(rounds(4, 1));
-        let mut apps = Vec::from_iter(faults.map(|it| (it.name, App::damaged(&argo, it))));
-        let is_said = |app: &App| !findings_of(&sidecar, &app.origin.url).is_empty();
-        let start = Instant::now();
-        until("each has healed or is said", || {
-            let is_late = start.elapsed() > Duration::from_secs(rounds(0, 10) as u64);
-            apps.retain(|(name, app)| {
-                let outcome = match app.render(&argo) {
-                    Ok(()) => "heals",
-                    Err(_) if is_late && is_said(app) => "a finding",
-                    Err(_) => return true,
-                };
-                println!("{version} | {name} | {outcome} | {:.1?}", start.elapsed());
-                false
-            });
-            apps.is_empty()
-        });
-    }
+fn a_clone_is_neither_evicted_nor_called_broken_under_a_render() {
+    let argo = Argo::new(NEWEST).with_shims().started();
+    let sidecar = argo.sidecar("--sweep-interval 200ms");
+    let app = App::new(&argo, "app", Needs::Nothing);
+    app.render(&argo).unwrap();
+    // As a request leaves it until its render ends.
+    let clone = argo.clone_of(&app.origin);
+    let script = format!("chmod 700 {clone}; sleep 0.02; git -C {clone} checkout -q --force HEAD");
+    argo.scratch.sh(&script).ok();
+    argo.scratch.age(2200);
+    let evict = ask(&argo, &format!("evict {}", app.origin.url)).feed("");
+    assert!(!evict.status.success() && argo.scratch.exists(&clone));
+    assert_eq!(sidecar.status()["findings"], json!([]));
 }

@@ -9,6 +9,7 @@ mod memory;
 mod mounts;
 mod namespaces;
 mod owners;
+mod removal;
 mod space;
 
 use std::path::PathBuf;

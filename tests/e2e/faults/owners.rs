@@ -74,14 +74,14 @@ fn a_writable_file_of_another_user_has_its_head_freed() {
             scratch,
             &format!("chown {OTHER} volume/a.log; chmod 666 volume/a.log"),
         );
-        let mut daemon = scratch.daemon("--output-dirs volume --max-bytes 64Ki");
+        let mut daemon = scratch.daemon("--output-dirs volume --max-bytes 64Ki --open-slack 0");
         let mut count = 0;
         until("its head is freed", || {
             file.write_all(lines(count..count + 20_000).as_bytes())
                 .unwrap();
             count += 20_000;
             daemon.settle();
-            allocated(&file) <= 128 << 10
+            allocated(&file) <= most_after_hole(64 << 10)
         });
         drop(file);
         assert_logged_once(&mut daemon, "Forbidden", &["a.log"]);
