@@ -15,6 +15,7 @@ mod clone;
 mod command;
 mod compare;
 mod fetch;
+mod gitmodules;
 mod memo;
 mod owners;
 mod replacement;

@@ -4,7 +4,7 @@
 //! a run is an [`Abort`] and not a failure, so `?` ends the repair before it can do harm. The price
 //! is that we must recognise a few of git's messages, since its exit code does not tell.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::File;
@@ -98,6 +98,8 @@ pub struct Git<'a> {
     pub clone: &'a GitClone<'a>,
     pub command: &'a Command,
     program: &'a Path,
+    /// The caller's `-c` options, and then ours.
+    options: RefCell<Vec<String>>,
     foreground: Foreground,
     pub started: Instant,
     /// If set, our own runs are stopped then.
@@ -116,6 +118,7 @@ impl<'a> Git<'a> {
             clone,
             command,
             program,
+            options: RefCell::new(command.options.clone()),
             foreground: Foreground::new()?,
             started: Instant::now(),
             deadline: Cell::new(None),
@@ -133,10 +136,15 @@ impl<'a> Git<'a> {
         self.peak_bytes.get()
     }
 
+    /// Gives every later git this `KEY=VALUE`.
+    pub fn configure(&self, setting: String) {
+        self.options.borrow_mut().extend(["-c".into(), setting]);
+    }
+
     /// A git in the clone, with the caller's credentials.
     pub fn build(&self, words: &[impl AsRef<OsStr>]) -> process::Command {
         let mut git = process::Command::new(self.program);
-        git.arg0("git").args(&self.command.options).args(words);
+        git.arg0("git").args(&*self.options.borrow()).args(words);
         git.current_dir(&self.clone.path);
         git
     }

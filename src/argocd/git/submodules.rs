@@ -3,12 +3,11 @@
 //! git takes a submodule for up to date if its `HEAD` is, whatever its files are. So every update
 //! is forced, which costs a look at each file of each submodule.
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::clone::GitClone;
+use super::gitmodules;
 use super::memo::Memo;
 use super::runner::{Abort, Git};
 use super::tidy::{lock_and_tidy, restore_access};
@@ -19,6 +18,9 @@ use crate::report::ActionKind;
 const ASIDE: &str = ".git/.tailbound-aside";
 const SYNC: [&str; 3] = ["submodule", "sync", "--recursive"];
 const UPDATE: [&str; 5] = ["submodule", "update", "--init", "--recursive", "--force"];
+/// git copies `update = none` of a nested submodule into `config`, where it outlasts its commit.
+const FORGET_UPDATE_SETTINGS: &str = r#"git config --local --name-only --get-regexp '\.update$' |
+    while read -r key; do git config --unset-all "$key"; done"#;
 
 /// Whether the repo-server, whose environment we have, checks out submodules.
 pub fn are_enabled() -> bool {
@@ -31,13 +33,18 @@ pub fn will_be_updated(clone: &GitClone) -> bool {
 }
 
 pub fn sync(git: &Git) -> Result<bool, Abort> {
-    Ok(git.run_for_caller(&[])? || (repair(git)? && git.retry(&[])?))
+    if git.run_for_caller(&[])? {
+        return Ok(true);
+    }
+    gitmodules::update_as_if_fresh(git)?;
+    Ok(repair(git)? && git.retry(&[])?)
 }
 
 pub fn update(git: &Git) -> Result<bool, Abort> {
     let clone = git.clone;
     let mut state = TreeState::read(clone);
     empty_stale(git, &mut state)?;
+    gitmodules::update_as_if_fresh(git)?;
     if !git.run_for_caller(&["--force"])? {
         state.needs_submodules = true;
         state.write(clone);
@@ -58,6 +65,7 @@ pub fn update(git: &Git) -> Result<bool, Abort> {
 /// Does what Argo CD has left out, as far as that is possible without credentials.
 pub fn finish(git: &Git, state: &mut TreeState) -> Result<bool, Abort> {
     empty_stale(git, state)?;
+    gitmodules::update_as_if_fresh(git)?;
     Ok(git.ask(&SYNC)?.succeeded && git.ask(&UPDATE)?.succeeded && clean(git, state)?)
 }
 
@@ -81,7 +89,16 @@ pub fn empty_stale(git: &Git, state: &mut TreeState) -> Result<(), Abort> {
     if state.stale_submodules.is_empty() {
         return Ok(());
     }
-    for path in paths(git)? {
+    // One that git cannot enter fails its update, and is repaired then.
+    if git.clone.has(".git/modules") {
+        git.ask(&[
+            "submodule",
+            "foreach",
+            "--recursive",
+            FORGET_UPDATE_SETTINGS,
+        ])?;
+    }
+    for path in gitmodules::paths(git)? {
         let is_stale = state.stale_submodules.iter().any(|it| path.starts_with(it));
         if is_stale && let Some(dir) = git.clone.stat(&path).ok().filter(|it| it.is_dir()) {
             restore_access(git.clone, &path, &dir);
@@ -92,46 +109,17 @@ pub fn empty_stale(git: &Git, state: &mut TreeState) -> Result<(), Abort> {
     Ok(())
 }
 
-/// Where the index has submodules.
-fn paths(git: &Git) -> Result<Vec<PathBuf>, Abort> {
-    let index = git.ask(&["ls-files", "--stage", "-z"])?;
-    if !index.succeeded {
-        return Err(Abort::Other("the index cannot be read".into()));
-    }
-    // Each entry is "MODE ID STAGE", a tab, and the path.
-    let submodule = |entry: &[u8]| {
-        let mut parts = entry.strip_prefix(b"160000 ")?.splitn(2, |&it| it == b'\t');
-        Some(OsStr::from_bytes(parts.nth(1)?).into())
-    };
-    let entries = index.stdout.split(|&byte| byte == 0);
-    Ok(entries.filter_map(submodule).collect())
-}
-
 /// Updates the submodules one by one, so that only one that fails is downloaded again.
 fn repair(git: &Git) -> Result<bool, Abort> {
     let _lock = lock_and_tidy(git.clone)?;
-    let names = git.ask(&[
-        "config",
-        "-z",
-        "--file",
-        ".gitmodules",
-        "--get-regexp",
-        r"\.path$",
-    ])?;
-    let names = String::from_utf8_lossy(&names.stdout);
-    for path in paths(git)? {
+    for path in gitmodules::paths(git)? {
         if update_one(git, &path)? {
             continue;
         }
-        // Of several sections for one path, git goes by the last.
-        let mut sections = names.rsplit('\0').filter_map(|it| it.split_once('\n'));
-        let section = sections.find(|(_, value)| path == Path::new(value));
-        let name =
-            section.and_then(|(key, _)| key.strip_prefix("submodule.")?.strip_suffix(".path"));
-        let Some(name) = name else {
+        let Some(name) = gitmodules::name(git, &path)? else {
             return Ok(false);
         };
-        let submodule = Submodule::new(git.clone, name, path);
+        let submodule = Submodule::new(git.clone, &name, path);
         if !submodule.replace(git)? {
             return Ok(false);
         }

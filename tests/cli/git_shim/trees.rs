@@ -20,7 +20,7 @@ fn each_commit_is_as_in_a_fresh_clone_whichever_came_before() {
     let changes = [
         "git rm -q lib; rm -rf .git/modules; mkdir lib; echo plain >lib/vendored.yaml",
         "git rm -rq lib; git submodule -q add --name other file://$HOME/lib lib",
-        "git mv lib moved",
+        "git mv lib moved; git config -f .gitmodules submodule.other.update merge",
         "git -C moved rm -q fixed.yaml; git -C moved commit -qm less; git -C moved push -q origin HEAD:less",
         "git config -f .gitmodules submodule.other.update none",
         "git rm -q .gitmodules",
@@ -53,8 +53,31 @@ fn a_directory_that_git_cannot_list_keeps_no_stale_file() {
 #[test]
 fn an_edit_in_a_submodule_does_not_outlast_its_request() {
     let site = Site::new(Needs::Submodule);
-    site.sh("echo edited >lib/fixed.yaml");
-    assert_eq!(site.request(), Ok(()));
+    let rebased = site.commit("git config -f .gitmodules submodule.lib.update rebase");
+    for commit in [&site.commit, &rebased] {
+        site.ask_for(commit).unwrap();
+        let objects = site.sh("echo edited >lib/fixed.yaml; stat -c %w .git/modules/lib");
+        site.ask_for(commit).unwrap();
+        assert_is_fresh(&site, commit);
+        assert_eq!(site.sh("stat -c %w .git/modules/lib"), objects);
+    }
+}
+
+#[test]
+fn a_nested_submodule_that_was_once_left_out_comes_back() {
+    let site = Site::new(Needs::Submodule);
+    let changes = [
+        "git submodule -q add file://$HOME/lib nested; git config -f .gitmodules submodule.nested.update none",
+        "git config -f .gitmodules --unset submodule.nested.update",
+    ];
+    for change in changes {
+        let script = format!("cd lib; {change}; git commit -qam nested");
+        site.scratch.sh(&script).ok();
+        let commit = site.commit("git -C lib pull -q");
+        site.ask_for(&commit).unwrap();
+        assert_is_fresh(&site, &commit);
+    }
+    assert!(site.has("lib/nested/fixed.yaml"));
 }
 
 #[test]
