@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::scope::Scope;
 use crate::error::{Error, Reason};
-use crate::sys::{Dir, Stat, Time, own_uid};
+use crate::sys::{Dir, Stat, Time, is_own, own_uid};
 
 /// A mode that changed so lately may have been lost and repaired meanwhile.
 const RECENT_CHMOD: Duration = Duration::from_secs(2);
@@ -43,7 +43,9 @@ pub fn is_passing(scope: Scope, path: &Path, error: &Error) -> bool {
     let Some(root) = scope.root().current() else {
         return false;
     };
-    if !path.as_os_str().is_empty() && !scope.policy(path, true).repair {
+    let is_root = path.as_os_str().is_empty();
+    // Nothing in trash is repaired.
+    if path.iter().any(is_own) || !is_root && !scope.policy(path, true).repair {
         return false;
     }
     let stats = stats_on_the_way(&root.dir, path);

@@ -39,7 +39,8 @@ fn paths_that_are_swapped_for_symlinks_lead_nowhere() {
     const NAMES: [&str; 3] = ["a.log", "secret", "closed"];
     let (scratch, mut random) = (Scratch::new(), Random(7));
     let before = canary(&scratch);
-    let daemon = scratch.daemon(ROOTS);
+    // The log may end up under the name of its twin.
+    let daemon = scratch.daemon(&format!("{ROOTS} --include *"));
     for round in 0..rounds(40, 2000) {
         // Each entry has a twin that points at its namesake in the canary.
         scratch.write("new/dir/a.log", lines(0..1000));
