@@ -84,7 +84,7 @@ impl TrailingManifests {
         self.lines
             .push(piece, |line, start| read_line(section, line, start));
         // Other YAML is not worth the memory.
-        if !self.is_confirmed() && self.held() > 2 * LOOKAHEAD {
+        if !self.is_confirmed() && self.held() > LOOKAHEAD {
             self.section = None;
         }
     }

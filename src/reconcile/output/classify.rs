@@ -18,8 +18,7 @@ use crate::git::{self, Claim};
 use crate::report::OutcomeKind;
 use crate::sys::{File, Time};
 
-/// A file under a temporary name gets so long to be renamed, since its real name, a rule or git may
-/// say that it is data.
+/// How long a file with a temporary name is left alone. Under its real name it may be data.
 const TIME_TO_RENAME: Duration = Duration::from_secs(2);
 
 fn judge<'a>(
@@ -57,7 +56,8 @@ pub fn is_surely_log(job: &Job, file: &File) -> io::Result<bool> {
     Ok(judge(job, file)?.is_removable_log()? && git_claim(job).is_none())
 }
 
-/// A rule can overrule that a file is tracked, but not that it is one of git's own.
+/// Why the file must be left to git. A rule can overrule that it is tracked, but not that it is in
+/// git's own directory.
 pub fn git_claim(job: &Job) -> Option<Claim> {
     let path = job.cx.scope.spec.absolute(job.entry.path);
     // A log that is being freed was asked about before, and an index can take long to read.

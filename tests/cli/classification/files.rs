@@ -181,13 +181,15 @@ fn the_rule_in_a_note_cuts_that_file_and_no_other() {
     use std::os::unix::ffi::OsStrExt;
 
     let scratch = Scratch::new();
-    let names: [&[u8]; 12] = [
+    let names: [&[u8]; 14] = [
         b"a",
         b"sub/a",
         b"1.10",
         b"*",
         b"a ",
         b"my file",
+        b"run#1 (10:00) 5%~^&;",
+        b"a:",
         b"!{a,b}[c]?",
         b"it's \"$(x)\": #1",
         b"back\\slash",

@@ -27,10 +27,13 @@ pub fn cure(path: &Path, policy: &Policy, settings: &Settings) -> String {
 
 /// The key and the value that match this path and no other.
 fn pattern(path: &Path) -> String {
-    let is_literal = |c: char| c.is_alphanumeric() || " ./_-+=@".contains(c);
+    // These mean nothing in a glob, in a YAML value without quotes, or in a shell's single quotes.
+    let is_literal = |c: char| c.is_alphanumeric() || " ./_-+=@:#%~^&;()".contains(c);
     if let Some(text) = path.to_str()
         && text.chars().all(is_literal)
-        && !text.ends_with(' ')
+        && !text.ends_with([' ', ':'])
+        && !text.contains(": ")
+        && !text.contains(" #")
     {
         return format!("match: /{text}");
     }
