@@ -23,6 +23,7 @@ use document::Document;
 const ATTEMPTS: usize = 8;
 
 pub fn run(settings: &Settings, path: &Path, words: &[OsString]) -> Result<ExitCode> {
+    crate::sys::map_large_buffers();
     let mut document = Document::read(settings, Source::open(settings, Some(path))?)?;
     if settings.dry_run {
         return super::print(document.bytes()).map(|()| ExitCode::SUCCESS);

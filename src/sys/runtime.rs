@@ -52,6 +52,16 @@ pub fn tune_memory() {
     }
 }
 
+/// Keeps every large buffer in a mapping of its own, where it can grow without being copied. By
+/// default glibc stops doing that once it has freed one, and the next then needs twice the memory.
+pub fn map_large_buffers() {
+    // SAFETY: mallopt takes no pointers, and locks the allocator itself.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
 /// Returns the free pages of the heap to the kernel.
 pub fn release_memory() {
     // SAFETY: malloc_trim only returns free pages to the kernel.

@@ -18,7 +18,7 @@ const MAX_INPUT: usize = 64 << 20;
 /// The most input between two values. The parser holds a value whole, also a log.
 const MAX_VALUE: usize = 32 << 20;
 /// The most keys, values, lists and mappings in one document. The parser may have to hold them all,
-/// at up to 450 bytes each, if they are the value of a merge key.
+/// at up to 800 bytes each, if they are the value of a merge key.
 const MAX_NODES: usize = 125_000;
 /// The most bytes of keys in one document. The parser holds them to find duplicates.
 const MAX_KEY_BYTES: usize = 4 << 20;
