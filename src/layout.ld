@@ -24,7 +24,7 @@ SECTIONS {
   /* What runs only under a preset or with rules. */
   .text.rules : {
     *(.text.*tailbound6argocd* .text.*tailbound..argocd* .text._ZN9tailbound3git*)
-    *(.text.*regex_automata* .text.*regex_syntax* .text.*globset*)
+    *(.text.*regex_automata* .text.*regex_syntax* .text.*globset* .text.*serde_json..value*)
   }
   /* What neither an idle daemon nor the start of a shim runs. */
   .text.rare : {
@@ -39,10 +39,12 @@ SECTIONS {
     /* Sorting, of which the compiler makes a large copy for each type. */
     *(.text.*4core5slice4sort*)
     /* The parts of a static glibc that load libraries, convert text and look up names. */
-    *libc.a:dl-open.o(.text) *libc.a:dl-close.o(.text) *libc.a:dl-lookup*.o(.text) *libc.a:gconv*.o(.text)
+    *libc.a:dl-open.o(.text) *libc.a:dl-close.o(.text) *libc.a:gconv*.o(.text)
     *libc.a:nss*.o(.text) *libc.a:files-*.o(.text) *libc.a:nscd*.o(.text) *libc.a:getaddrinfo.o(.text)
-    *libc.a:res[_o]*.o(.text) *libc.a:ns_*.o(.text) *libc.a:dns-*.o(.text) *libc.a:*printf*.o(.text)
+    *libc.a:res_*.o(.text) *libc.a:ns_*.o(.text) *libc.a:dns-*.o(.text) *libc.a:*printf*.o(.text)
     *libc.a:strto[dfl]*_l.o(.text) *libc.a:w[fg]*ops.o(.text)
+    /* Its string functions for processors that are old or rare. */
+    *libc.a:*-sse2.o(.text*) *libc.a:*-ssse3.o(.text*) *libc.a:*-sse4_?.o(.text*) *libc.a:*-rtm.o(.text*)
   }
 } INSERT AFTER .text;
 

@@ -20,7 +20,7 @@ mod warnings;
 pub use policy::{Policy, Unit};
 pub use program_policy::ProgramPolicy;
 pub use roots::RootSpec;
-pub use rules::{Role, TreatAs, Treatment};
+pub use rules::{Role, Treatment};
 pub use settings::{ArchiveSettings, LogFormat, Settings};
 pub use source::{Effective, Input, Origin};
 pub use table::{PREFIX, SPECS, Shape, Spec, Topic};
