@@ -66,6 +66,10 @@ fn start(
         }
     };
     let program = display::name(program);
-    say(format!("tailbound: cannot run {program}: {why}"));
+    let message = format!("tailbound: cannot run {program}: {why}");
+    if let Some(path) = flags.summary {
+        shim::summarize_failure(settings, path, &message);
+    }
+    say(message);
     ExitCode::from(code)
 }

@@ -7,6 +7,7 @@ mod counts;
 mod log;
 
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use tokio::net::UdpSocket;
@@ -15,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::state::Daemon;
 use crate::Locked;
 use crate::report::shims::{self, MAX_DATAGRAM, Run, RunOutcome, ShimReport};
+use crate::sys::pipe::dropped_datagrams;
 use counts::Counts;
 
 /// A run that is under way is checked at a tenth of its age, within these limits.
@@ -37,6 +39,8 @@ pub async fn serve(socket: Option<UdpSocket>, daemon: &Daemon) {
     };
     let mut receiver = Receiver {
         daemon,
+        socket: &socket,
+        dropped: 0,
         counts: Counts::new(&daemon.reconciler),
         check_at: None,
         sweep_at: None,
@@ -59,6 +63,9 @@ pub async fn serve(socket: Option<UdpSocket>, daemon: &Daemon) {
 
 struct Receiver<'a> {
     daemon: &'a Daemon,
+    socket: &'a UdpSocket,
+    /// How many reports the socket had dropped at the last check.
+    dropped: u32,
     counts: Counts<'a>,
     /// When to look for lost runs. `None` while no run is under way.
     check_at: Option<Instant>,
@@ -112,6 +119,11 @@ impl Receiver<'_> {
 
     fn find_lost_runs(&mut self) {
         let mut runs = self.daemon.runs.locked();
+        let dropped = dropped_datagrams(self.socket.as_fd());
+        if dropped != self.dropped {
+            self.dropped = dropped;
+            runs.note_dropped_reports();
+        }
         for run in runs.find_lost(shims::is_sender_alive) {
             self.counts.add_end(&run);
             log::failed_run(&self.daemon.reconciler.settings, &run, None);

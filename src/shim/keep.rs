@@ -1,12 +1,10 @@
 //! One run under a keeper, from the fork to the last cleanup.
 //!
-//! The caller waits for the keeper. So after a normal end, slow work goes to a copy that nobody
-//! waits for. After a request to stop it does not: a container without an init would keep that
-//! copy as a zombie, once for each timeout.
+//! The caller waits for all of it, even for the removal of a large temporary directory. A process
+//! that did the work later would stay a zombie in a container without an init.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
-use std::time::{Duration, Instant};
 
 use super::relay::Relay;
 use super::routes::Routes;
@@ -19,9 +17,6 @@ use crate::config::Settings;
 use crate::report::shims::{Bypass, RunOutcome, ShimReport};
 use crate::sys::child::{self, Keeper};
 use crate::sys::foreground::Ended;
-
-/// The longest that the caller waits for the temporary directory to go after a normal end.
-const QUICK_REMOVAL: Duration = Duration::from_millis(10);
 
 pub struct KeptRun<'a> {
     pub settings: &'a Settings,
@@ -71,32 +66,29 @@ impl KeptRun<'_> {
         let status = self.end_render(&relay, exit.status, was_stopped);
         relay.collect_rest().map_err(Failure::Relay)?;
         relay.account(&mut report);
-        let outcome = RunOutcome::of(status, was_stopped);
+        let mut outcome = RunOutcome::of(status, was_stopped);
+        if was_stopped && is_contained {
+            // helm may finish in spite of a SIGTERM, but Argo CD has failed the request by then.
+            outcome = RunOutcome::Stopped;
+        }
         log.ended(report, Ended { status, ..exit }, outcome);
 
-        if let Some(dir) = &mut temp_dir {
-            if status.success() && relay.stdout_names_a_path() {
+        relay.let_go_of_outputs();
+        match temp_dir {
+            Some(dir) if outcome == RunOutcome::Succeeded && relay.stdout_names_a_path() => {
                 dir.keep();
-            } else if was_stopped {
-                dir.remove_until(None);
-            } else {
-                dir.remove_until(Some(Instant::now() + QUICK_REMOVAL));
             }
+            unneeded => drop(unneeded),
         }
         // Without us, whatever the program left running could go on writing.
         let must_relay = relay.is_open() && !(was_stopped && is_contained);
-        let must_remove = temp_dir.as_ref().is_some_and(TempDir::is_ours);
-        if (must_relay || must_remove)
-            && let Ok(is_copy) = child::detach()
-        {
-            if is_copy {
-                return linger(relay, temp_dir, &log, &self.call.name);
-            }
-            if let Some(dir) = &mut temp_dir {
-                dir.disown();
-            }
+        if must_relay && child::detach().is_ok_and(|is_copy| is_copy) {
+            relay.relay_to_end().map_err(Failure::Relay)?;
+            let mut late = ShimReport::of_more(&self.call.name);
+            relay.account(&mut late);
+            log.add(late);
+            return Ok(ExitCode::SUCCESS);
         }
-        drop(temp_dir);
         relay.end_as(status)
     }
 
@@ -117,20 +109,4 @@ impl KeptRun<'_> {
         }
         status
     }
-}
-
-/// What is left to do when the caller has the program's exit.
-fn linger(
-    mut relay: Relay,
-    temp_dir: Option<TempDir>,
-    log: &RunLog,
-    program: &str,
-) -> Result<ExitCode, Failure> {
-    relay.let_go_of_outputs();
-    drop(temp_dir);
-    relay.relay_to_end().map_err(Failure::Relay)?;
-    let mut late = ShimReport::of_more(program);
-    relay.account(&mut late);
-    log.add(late);
-    Ok(ExitCode::SUCCESS)
 }

@@ -163,6 +163,14 @@ fn open_summary(settings: &Settings, path: &Path, stdout: Treatment) -> Option<S
     }
 }
 
+/// Makes `message` the whole summary, for a program that could not be started.
+pub fn summarize_failure(settings: &Settings, path: &Path, message: &str) {
+    if let Ok(mut summary) = Summary::create(path, settings.summary_bytes, Treatment::Pass) {
+        summary.push(routes::STDERR, format!("{message}\n").as_bytes());
+        summary.write();
+    }
+}
+
 fn warn(message: &str) {
     let line = format!("{}: {message}\n", find::OWN_NAME);
     let _ = io::stderr().write_all(line.as_bytes());

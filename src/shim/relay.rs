@@ -92,7 +92,7 @@ impl<'a> Relay<'a> {
         Ok(())
     }
 
-    /// For a process that outlives the shim, and so must not keep the caller's pipes open.
+    /// We have nothing more to say ourselves, so the caller may see the end of each finished stream.
     pub fn let_go_of_outputs(&mut self) {
         self.routes.keeps_stderr = false;
         self.close_finished_outputs();

@@ -14,7 +14,7 @@ use super::summary::Summary;
 use super::temp_dir::PathWatch;
 use crate::bound::{Name, Stream};
 use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
-use crate::sys::pipe::{is_same_file, is_unwritable, resize_pipe};
+use crate::sys::pipe::{is_null, is_same_file, is_unwritable, resize_pipe};
 
 /// Indexes of a pair of streams.
 pub const STDOUT: usize = 0;
@@ -52,19 +52,34 @@ impl<'a> Routes<'a> {
             keeps_stderr: false,
         };
         if routes.summary.is_some() {
-            // They are never merged, since the summary must tell stdout from stderr.
-            routes.add_pipe(STDOUT, None);
-            routes.add_pipe(STDERR, None);
+            routes.add_summary_pipes();
         } else if [policy.stdout, policy.stderr] != [Treatment::Pass; 2] {
             routes.add_bounded_pipes(policy);
         }
         routes
     }
 
-    fn add_bounded_pipes(&mut self, policy: &ProgramPolicy) {
+    /// Whether the caller gets both streams as one text, as after `2>&1`.
+    fn share_a_file(&self) -> bool {
         let [stdout, stderr] = self.outputs;
-        self.is_merged =
-            is_same_file(stdout, stderr) && !is_unwritable(stdout) && !is_unwritable(stderr);
+        is_same_file(stdout, stderr) && !is_unwritable(stdout) && !is_unwritable(stderr)
+    }
+
+    fn add_summary_pipes(&mut self) {
+        if self.share_a_file()
+            && !is_null(self.outputs[STDOUT])
+            && let Some(summary) = &mut self.summary
+        {
+            self.is_merged = summary.accept_merged_streams();
+        }
+        self.add_pipe(STDOUT, None);
+        if !self.is_merged {
+            self.add_pipe(STDERR, None);
+        }
+    }
+
+    fn add_bounded_pipes(&mut self, policy: &ProgramPolicy) {
+        self.is_merged = self.share_a_file();
         if self.is_merged && policy.stderr == Treatment::Pass {
             return;
         }

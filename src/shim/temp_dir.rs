@@ -8,7 +8,6 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use nix::unistd::mkdtemp;
 
@@ -19,8 +18,8 @@ const RUN_PREFIX: &str = "tailbound-run-";
 
 pub struct TempDir {
     path: PathBuf,
-    /// `None` once the directory is no longer ours to remove.
-    lock: Option<File>,
+    is_kept: bool,
+    _lock: File,
 }
 
 impl TempDir {
@@ -42,7 +41,8 @@ impl TempDir {
         match File::open(&path).and_then(|dir| dir.lock_shared().map(|()| dir)) {
             Ok(lock) => Ok(TempDir {
                 path,
-                lock: Some(lock),
+                is_kept: false,
+                _lock: lock,
             }),
             Err(error) => {
                 let _ = fs::remove_dir(&path);
@@ -55,25 +55,7 @@ impl TempDir {
         &self.path
     }
 
-    /// Whether it is still ours to remove.
-    pub fn is_ours(&self) -> bool {
-        self.lock.is_some()
-    }
-
-    /// Removes it. It stays ours only if `deadline` comes first: what cannot be removed is left to
-    /// the sidecar, which reports why.
-    pub fn remove_until(&mut self, deadline: Option<Instant>) {
-        if self.is_ours()
-            && fs::remove_dir(&self.path).is_err()
-            && let Err(error) = self.remove_tree(deadline)
-            && error.kind() == io::ErrorKind::Interrupted
-        {
-            return;
-        }
-        self.disown();
-    }
-
-    fn remove_tree(&self, deadline: Option<Instant>) -> io::Result<()> {
+    fn remove_tree(&self) -> io::Result<()> {
         let (Some(parent), Some(name)) = (self.path.parent(), self.path.file_name()) else {
             return Ok(());
         };
@@ -82,18 +64,12 @@ impl TempDir {
             name: &CString::new(name.as_bytes())?,
             path: Path::new(name),
         };
-        let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        sys::delete(entry, is_late).map(drop)
-    }
-
-    /// Leaves its removal to another process.
-    pub fn disown(&mut self) {
-        self.lock = None;
+        sys::delete(entry, || false).map(drop)
     }
 
     /// Keeps what is in it, at the same paths, until the sidecar finds it stale. It gets a name that
     /// the presets give `STALE_AFTER`, and a link takes its place.
-    pub fn keep(&mut self) {
+    pub fn keep(mut self) {
         if fs::remove_dir(&self.path).is_err() {
             let mut kept = self.path.clone().into_os_string();
             kept.push("-kept");
@@ -103,13 +79,16 @@ impl TempDir {
                 let _ = fs::rename(&kept, &self.path);
             }
         }
-        self.disown();
+        self.is_kept = true;
     }
 }
 
 impl Drop for TempDir {
+    /// What cannot be removed is left to the sidecar, which reports why.
     fn drop(&mut self) {
-        self.remove_until(None);
+        if !self.is_kept && fs::remove_dir(&self.path).is_err() {
+            let _ = self.remove_tree();
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The size, the content and the far end of a pipe.
+//! The size, the content and the far end of a pipe, and the losses of a socket.
 //!
 //! These are hints and questions, so none of them fails: on an error they do nothing or say no.
 
@@ -26,6 +26,22 @@ pub fn pipe_backlog(pipe: BorrowedFd) -> usize {
     // SAFETY: FIONREAD writes one int, and `count` outlives the call.
     unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
     count as usize
+}
+
+/// How many datagrams the kernel has dropped, because the queue of this socket was full.
+pub fn dropped_datagrams(socket: BorrowedFd) -> u32 {
+    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    let mut figures = [0_u32; DROPS + 1];
+    let mut length = size_of_val(&figures) as libc::socklen_t;
+    let (fd, start) = (socket.as_raw_fd(), figures.as_mut_ptr().cast());
+    // SAFETY: it writes at most `length` bytes, and both locals outlive the call.
+    unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_MEMINFO, start, &mut length) };
+    figures[DROPS]
+}
+
+/// Whether it is `/dev/null`.
+pub fn is_null(fd: BorrowedFd) -> bool {
+    fstat(fd).is_ok_and(|stat| stat.st_rdev == libc::makedev(1, 3))
 }
 
 /// Whether both lead to one pipe, terminal or file, as after `2>&1`.

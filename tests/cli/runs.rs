@@ -176,6 +176,70 @@ fn each_way_to_fail_has_its_outcome_its_count_and_a_line_that_names_the_reposito
 }
 
 #[test]
+fn a_render_that_finishes_after_its_timeout_is_stopped_and_keeps_no_file() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    let script = "trap 'echo $TMPDIR/file; exit 0' TERM; touch $TMPDIR/file $HOME/began
+        while :; do sleep 0.01; done";
+    real(&scratch, "helm", script);
+    let mut shim = render(&scratch, &daemon, "late").start();
+    until("it runs", || scratch.exists("began"));
+    shim.signal(Signal::SIGTERM);
+    assert!(shim.ended().success());
+    await_run(&scratch, &daemon, "late", "stopped");
+    assert_eq!(scratch.list("tmp"), ["_argocd-repo"]);
+}
+
+#[test]
+fn a_run_whose_last_report_found_no_room_is_no_failure() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    real(
+        &scratch,
+        "helm",
+        "until [ -e $HOME/go ]; do sleep 0.01; done",
+    );
+    let mut shim = render(&scratch, &daemon, "web").start();
+    await_run(&scratch, &daemon, "web", "running");
+    daemon.process.signal(Signal::SIGSTOP);
+    until("the daemon has stopped", || {
+        process_state(&daemon.process.0.id().to_string()) == Some('T')
+    });
+    let flood = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    for _ in 0..20_000 {
+        flood.send_to(&[0; 100], &daemon.address).unwrap();
+    }
+    scratch.write("go", "");
+    assert!(shim.ended().success());
+    daemon.process.signal(Signal::SIGCONT);
+    await_run(&scratch, &daemon, "web", "unknown");
+    let lost = r#"shim_failures_total{outcome="lost",program="helm"}"#;
+    assert_eq!(daemon.metric(lost), 0.0);
+}
+
+#[test]
+fn a_git_that_gets_a_sigkill_names_the_timeouts() {
+    let scratch = volume();
+    scratch.tailbound("install bin --shim git").ok();
+    let daemon = sidecar(&scratch);
+    real(&scratch, "git", HANG);
+    let mut fetch = as_repo_server(
+        &scratch,
+        &format!("cd $HOME/{CLONE}; exec git fetch origin"),
+    );
+    let shim = fetch.env("TAILBOUND_LISTEN", &daemon.address).start();
+    until("it runs", || scratch.exists("pids"));
+    shim.signal(Signal::SIGKILL);
+    until("it is logged", || {
+        let names_it = |line: &Value| line["cure"].to_string().contains("ARGOCD_EXEC_TIMEOUT");
+        daemon
+            .log()
+            .iter()
+            .any(|line| names_it(line) && line["repository"] == URL)
+    });
+}
+
+#[test]
 fn kustomize_is_known_by_argo_cds_variable_or_else_by_its_path() {
     let scratch = volume();
     let daemon = sidecar(&scratch);

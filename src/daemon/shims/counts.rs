@@ -61,7 +61,7 @@ impl<'a> Counts<'a> {
             metrics.shim_failures.with_label_values(&labels).inc();
         }
         // Any other run was counted with its last report.
-        if run.outcome == RunOutcome::Lost {
+        if matches!(run.outcome, RunOutcome::Lost | RunOutcome::Unknown) {
             metrics.shim_runs.with_label_values(&label).inc();
         }
     }

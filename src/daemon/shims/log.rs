@@ -15,7 +15,7 @@ use crate::report::{Action, ActionKind, Outcome, OutcomeKind};
 /// Of a text of a report, once it is escaped. The ledger keeps up to a thousand findings.
 const MAX_SHOWN: usize = 600;
 
-/// Logs a run that is over, unless it succeeded. A lost run has no `last_report`.
+/// Logs a run that is over, if it is known to have failed. A lost run has no `last_report`.
 pub fn failed_run(settings: &Settings, run: &Run, last_report: Option<&RunReport>) {
     let is_argocds = settings
         .program_policy(run.program.as_ref())
@@ -23,6 +23,7 @@ pub fn failed_run(settings: &Settings, run: &Run, last_report: Option<&RunReport
         .is_some();
     let (what, cure) = match run.outcome {
         RunOutcome::Running | RunOutcome::Succeeded | RunOutcome::Missed => return,
+        RunOutcome::Unknown => return,
         RunOutcome::Failed => ("failed", None),
         RunOutcome::Stopped if is_argocds => (
             "was stopped by its caller",
@@ -32,6 +33,14 @@ pub fn failed_run(settings: &Settings, run: &Run, last_report: Option<&RunReport
         RunOutcome::Killed => (
             "was killed",
             Some("if it ran out of memory, raise the container's limit: see tailbound runs"),
+        ),
+        // git has no keeper, which would outlive a SIGKILL from the caller and report it.
+        RunOutcome::Lost if is_argocds && run.program == "git" => (
+            "was killed together with its shim",
+            Some(
+                "unless its container restarted, it timed out: raise ARGOCD_EXEC_TIMEOUT, \
+                 and the application controller's --repo-server-timeout-seconds",
+            ),
         ),
         RunOutcome::Lost => (
             "was killed together with its shim",

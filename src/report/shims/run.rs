@@ -49,6 +49,8 @@ pub enum RunOutcome {
     Killed,
     /// It began and never reported an end, as when its whole container dies.
     Lost,
+    /// It is over, but the daemon was too slow to take all reports, and may have missed its last.
+    Unknown,
     /// The program exited with an error, or crashed.
     #[serde(other)]
     Failed,
@@ -91,6 +93,7 @@ impl RunOutcome {
             RunOutcome::Stopped => "stopped",
             RunOutcome::Killed => "killed",
             RunOutcome::Lost => "lost",
+            RunOutcome::Unknown => "unknown",
             RunOutcome::Failed => "failed",
         }
     }

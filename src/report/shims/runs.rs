@@ -44,6 +44,8 @@ struct Entry {
     updated: Instant,
     /// Its sender was gone at the last check. Its last report may still be on its way.
     is_missing: bool,
+    /// What it counts as if no last report comes.
+    outcome_if_silent: RunOutcome,
 }
 
 /// In the order in which they were first reported.
@@ -98,6 +100,7 @@ impl Runs {
             run,
             updated: Instant::now(),
             is_missing: false,
+            outcome_if_silent: RunOutcome::Lost,
         };
         let is_same = |known: &&mut Entry| known.started == started && known.sender == sender;
         if let Some(known) = self.0.iter_mut().rev().find(is_same) {
@@ -110,12 +113,19 @@ impl Runs {
         self.0.push(entry);
     }
 
-    /// Checks each run that is under way, and returns those that have turned out to be lost.
+    /// Reports were dropped, so the silence of a run that is under way proves no death.
+    pub fn note_dropped_reports(&mut self) {
+        for entry in &mut self.0 {
+            entry.outcome_if_silent = RunOutcome::Unknown;
+        }
+    }
+
+    /// Checks each run that is under way, and returns those that have ended without a report.
     pub fn find_lost(&mut self, is_alive: impl Fn(SocketAddr) -> bool) -> Vec<Run> {
         let mut lost = Vec::new();
         for entry in self.0.iter_mut().filter(|entry| entry.is_running()) {
             if entry.is_missing {
-                entry.run.outcome = RunOutcome::Lost;
+                entry.run.outcome = entry.outcome_if_silent;
                 lost.push(entry.run.clone());
             } else if is_alive(entry.sender) {
                 entry.run = entry.current();

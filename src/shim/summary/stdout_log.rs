@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use memchr::memrchr;
+use memchr::{memmem, memrchr};
 
 use crate::bound::{Classifier, HEAD, Kind, Name, TrailingManifests};
 use crate::config::Treatment;
@@ -96,11 +96,36 @@ impl StdoutLog {
             return &[];
         }
         let continues_manifests = self.manifests.is_confirmed() && !is_log_line(&self.held);
-        if continues_manifests || judged_alone(&self.held).is_confirmed() {
+        // Keys are often sorted, and then a Secret's data comes before its kind.
+        let begins_manifest = memmem::find(&self.held, b"apiVersion").is_some();
+        if continues_manifests || begins_manifest || judged_alone(&self.held).is_confirmed() {
             return &[];
         }
         &self.held
     }
+}
+
+/// Whether the line begins like `fatal: `, `KeyError: ` or `12:00:00 [ERROR] `. A value in a table or
+/// in JSON does not count.
+pub fn is_error_line(line: &[u8]) -> bool {
+    if matches!(
+        line,
+        [] | [b' ' | b'\t' | b'-' | b'#' | b'{' | b'"', ..] | [b'[', b'{' | b'"', ..]
+    ) {
+        return false;
+    }
+    let is_label = |word: &[u8]| {
+        let lower_case = word.to_ascii_lowercase();
+        let labels = ["error:", "fatal:", "panic:", "exception:"];
+        labels
+            .iter()
+            .any(|label| lower_case.ends_with(label.as_bytes()))
+            || matches!(
+                word,
+                b"ERROR" | b"[ERROR]" | b"FATAL" | b"level=error" | b"level=ERROR" | b"***"
+            )
+    };
+    line.split(u8::is_ascii_whitespace).take(3).any(is_label)
 }
 
 /// Whether this line can be no part of a manifest.

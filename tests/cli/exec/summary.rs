@@ -89,6 +89,7 @@ fn a_manifest_behind_a_log_stays_out_with_a_long_line_or_without_a_last_line_end
         format!("apiVersion: v1\nkind: Secret\ndata:\n  password: {value}\n"),
         r#"{"apiVersion":"v1","kind":"Secret","data":{"password":"aHVudGVy"}}"#.into(),
         SECRET.trim_end().into(),
+        SECRET.replace("kind: Secret\n", ""),
     ] {
         let summary = summary_of("", "cat", &(build_log(0..5000) + &manifest));
         assert!(
@@ -99,13 +100,54 @@ fn a_manifest_behind_a_log_stays_out_with_a_long_line_or_without_a_last_line_end
 }
 
 #[test]
+fn one_file_for_both_streams_keeps_their_order() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "job",
+        "for n in $(seq 200); do echo INFO built module $n; echo WARN module $n is old >&2; done",
+    );
+    scratch.sh("sh job > bare 2>&1").ok();
+    scratch
+        .sh("./tailbound exec --summary summary -- sh job > log 2>&1")
+        .ok();
+    assert_eq!(scratch.read("log"), scratch.read("bare"));
+    assert!(
+        scratch
+            .read("summary")
+            .ends_with("module 200\nWARN module 200 is old\n")
+    );
+}
+
+#[test]
 fn data_stays_out_when_both_streams_go_to_one_file() {
     let scratch = Scratch::new();
-    scratch.write("secret", SECRET);
-    let script = "./tailbound exec --summary summary -- sh -c 'cat secret; echo no >&2' > log 2>&1";
-    scratch.sh(script).ok();
-    assert_eq!(scratch.read("summary"), "no\n");
-    assert_eq!(scratch.read("log"), format!("{SECRET}no\n"));
+    let table = "id,name,price\n".to_owned() + &"1,apple,0.5\n".repeat(10_000);
+    for (flags, data, error) in [
+        ("", SECRET, "Error: no"),
+        ("", &SECRET.repeat(5000), "12:00:00 ERROR no"),
+        ("", &table, "fatal: no"),
+        ("--treat-as data", "a bare token\n", "no"),
+    ] {
+        scratch.write("data", data);
+        let job = format!("sh -c 'cat data; echo {error} >&2'");
+        let script = format!("./tailbound exec --summary summary {flags} -- {job} > log 2>&1");
+        scratch.sh(&script).ok();
+        assert_eq!(scratch.read("summary"), format!("{error}\n"));
+        assert_eq!(scratch.read("log").len(), data.len() + error.len() + 1);
+    }
+}
+
+#[test]
+fn a_command_that_cannot_be_started_is_the_summary() {
+    let scratch = Scratch::new();
+    for (command, code) in [("missing", 127), ("./summary", 126)] {
+        scratch.write("summary", "of an earlier run\n");
+        let arguments = format!("exec --summary summary -- {command}");
+        let output = scratch.tailbound(&arguments).feed("");
+        assert_eq!(output.status.code(), Some(code));
+        assert!(scratch.read("summary").contains("cannot run"));
+        assert_eq!(scratch.read("summary"), text(&output.stderr));
+    }
 }
 
 #[test]

@@ -18,12 +18,13 @@ fn is_clean(scratch: &Scratch) -> bool {
 #[test]
 fn a_render_that_ends_by_itself_leaves_nothing() {
     let scratch = volume();
+    // A process that removed these later would be a zombie in a container without an init.
     let many = "cd $TMPDIR; seq 5000 | xargs touch";
     for end in ["exit 0", "exit 1", "kill -9 $$", many] {
         real(&scratch, "helm", &format!("{LITTER}; echo $TMPDIR; {end}"));
         let output = as_repo_server(&scratch, "helm template .").feed("");
         assert!(text(&output.stdout).contains("/tmp/tailbound-run-"));
-        until("nothing is left", || is_clean(&scratch));
+        assert!(is_clean(&scratch), "{end}");
     }
 }
 
