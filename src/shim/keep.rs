@@ -61,6 +61,9 @@ impl KeptRun<'_> {
                 None => log.running(relay.program.peak_bytes(), self.bypassed.clone()),
             }
         };
+        if !exit.status.success() {
+            child::await_notices();
+        }
         let was_stopped = child::stop_signal().is_some();
         let is_contained = self.render.is_some();
         let status = self.end_render(&relay, exit.status, was_stopped);

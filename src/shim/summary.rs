@@ -14,6 +14,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use memchr::memrchr;
+use nix::time::ClockId;
 
 use super::routes::STDOUT;
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
@@ -176,7 +177,7 @@ impl Summary {
         if !std::mem::take(&mut self.has_news) {
             return;
         }
-        let start = Instant::now();
+        let start = processor_time();
         let text = self.current_text();
         // The text goes first, so that a kill between the two calls never leaves an empty file.
         let written = self.file.write_all_at(&text, 0);
@@ -185,7 +186,8 @@ impl Summary {
         {
             super::warn(&format!("cannot write the summary: {error}"));
         }
-        self.next_write = Instant::now() + MIN_PAUSE.max(start.elapsed() * PAUSE_PER_REWRITE);
+        let cost = processor_time().saturating_sub(start);
+        self.next_write = Instant::now() + MIN_PAUSE.max(cost * PAUSE_PER_REWRITE);
     }
 
     /// The summary, if both streams ended here.
@@ -206,4 +208,10 @@ impl Summary {
         text.push(of_stderr);
         text.finish()
     }
+}
+
+/// On the clock, a rewrite in a throttled container seems so slow that the next would come too late.
+fn processor_time() -> Duration {
+    let now = ClockId::CLOCK_THREAD_CPUTIME_ID.now();
+    now.map(Duration::from).unwrap_or_default()
 }

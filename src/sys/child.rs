@@ -27,7 +27,9 @@ use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, getsid, setsid};
 
 use super::foreground::Ended;
 pub use inherited::{close_inherited, was_closed};
-pub use signals::{child_has_ended, die_by, front_was_killed, stop_signal, take_stop_request};
+pub use signals::{
+    await_notices, child_has_ended, die_by, front_was_killed, stop_signal, take_stop_request,
+};
 
 /// Proof that this process is the keeper.
 pub struct Keeper {

@@ -3,9 +3,11 @@
 mod charts;
 mod leftovers;
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::support::*;
@@ -173,6 +175,42 @@ fn each_way_to_fail_has_its_outcome_its_count_and_a_line_that_names_the_reposito
     assert_eq!(daemon.metric(r#"shim_runs_total{program="helm"}"#), 5.0);
     let log = Value::from(daemon.log()).to_string();
     assert!(log.contains("ARGOCD_EXEC_TIMEOUT") && !log.contains("hunter2"));
+}
+
+#[test]
+fn a_signal_to_the_group_is_a_stop_although_the_program_ends_before_the_shim_hears_of_it() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    real(&scratch, "helm", HANG);
+    let signals = [Signal::SIGTERM, Signal::SIGKILL].repeat(10);
+    for (number, &signal) in signals.iter().enumerate() {
+        scratch.sh("rm -f pids").ok();
+        let shim = render(&scratch, &daemon, "web").process_group(0).start();
+        until("it runs", || scratch.exists("pids"));
+        let keeper = scratch.read("pids").split(' ').next().unwrap().to_owned();
+        until("the keeper has left the group", || {
+            let name = std::fs::read_to_string(format!("/proc/{keeper}/comm"));
+            name.is_ok_and(|name| name == "output-keeper\n")
+        });
+        killpg(Pid::from_raw(shim.0.id() as i32), signal).unwrap();
+        until("it is counted", || {
+            daemon.metric(r#"shim_runs_total{program="helm"}"#) > number as f64
+        });
+    }
+    let stopped = daemon.metric(r#"shim_failures_total{outcome="stopped",program="helm"}"#);
+    assert_eq!(stopped, signals.len() as f64);
+}
+
+#[test]
+fn a_chart_that_is_pulled_from_a_registry_names_it() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    real(&scratch, "helm", "exit 1");
+    let script = "cd /; ARGOCD_APP_NAME=web helm pull oci://user:hunter2@example.com/lib";
+    let mut pull = as_repo_server(&scratch, script);
+    pull.env("TAILBOUND_LISTEN", &daemon.address).feed("");
+    let run = await_run(&scratch, &daemon, "web", "failed");
+    assert_eq!(run["repository"], "oci://example.com/lib");
 }
 
 #[test]

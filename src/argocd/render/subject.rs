@@ -28,7 +28,7 @@ pub fn subject(call: &Call) -> Subject {
         application = flag_value(call, "--name-template")
             .map(Into::into)
             .or(application);
-        url = url.or_else(|| flag_value(call, "--repo").map(Into::into));
+        url = url.or_else(|| chart_repository(call).map(Into::into));
     }
     let mut repository = url.map(|url| without_credentials(&url));
     let is_render = is_helm || call.name.starts_with("kustomize");
@@ -44,6 +44,17 @@ pub fn subject(call: &Call) -> Subject {
         path,
         repository,
     }
+}
+
+/// Where helm gets a chart from, if the command says so.
+fn chart_repository(call: &Call) -> Option<&str> {
+    if let [verb, chart, ..] = &call.arguments[..]
+        && verb == "pull"
+        && chart.as_encoded_bytes().starts_with(b"oci://")
+    {
+        return chart.to_str();
+    }
+    flag_value(call, "--repo")
 }
 
 /// The origin of the clone that the command works in, and the path from the clone's top.

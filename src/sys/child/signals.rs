@@ -7,11 +7,12 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::libc::{self, c_int};
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getppid};
 
@@ -23,6 +24,11 @@ static CHILD: AtomicI32 = AtomicI32::new(0);
 static WAKEUP: AtomicI32 = AtomicI32::new(-1);
 static STOP_REQUEST: AtomicBool = AtomicBool::new(false);
 static STOP_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// The signal of the latest notice.
+static LAST_NOTICE: AtomicI32 = AtomicI32::new(0);
+
+/// For a front that someone has suspended.
+const ECHO_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Says that the front got a signal. It travels as the value of a real-time signal, because the
 /// kernel queues those in order.
@@ -87,6 +93,7 @@ impl Notice {
                 }
             };
         }
+        LAST_NOTICE.store(self.signal, SeqCst);
         let asks_to_stop = matches!(self.signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM);
         if self.is_fatal && (asks_to_stop || child == 0 || self.signal == libc::SIGKILL) {
             STOP_REQUEST.store(true, SeqCst);
@@ -132,6 +139,26 @@ pub fn listen(front: Pid, child: Pid) -> io::Result<BorrowedFd<'static>> {
 
 pub fn forget_child() {
     CHILD.store(0, SeqCst);
+}
+
+/// Waits until the front has told of any request to stop that it has had. A signal to the process
+/// group can end the program sooner than that. The program must have been reaped.
+///
+/// It sends the front a harmless signal and waits for the notice of it. Linux hands out pending
+/// signals by number, so each that asks to stop is told before this one.
+pub fn await_notices() {
+    const ECHO: Signal = Signal::SIGURG;
+    LAST_NOTICE.store(0, SeqCst);
+    if stop_signal().is_some() || kill(Pid::from_raw(FRONT.load(SeqCst)), ECHO).is_err() {
+        return;
+    }
+    let start = Instant::now();
+    while LAST_NOTICE.load(SeqCst) != ECHO as c_int
+        && stop_signal().is_none()
+        && start.elapsed() < ECHO_TIMEOUT
+    {
+        std::thread::sleep(Duration::from_micros(100));
+    }
 }
 
 /// Whether a [`stop_signal`] came since the last call.
