@@ -12,8 +12,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::journal::read_journal;
-use super::{Dir, File};
+use super::File;
 use crate::bound::Notice;
 
 pub const LENGTH: usize = 19;
@@ -59,15 +58,12 @@ pub struct Marker {
 impl Marker {
     /// For a file of `size` bytes that is to become `head` and `body`.
     pub fn new(phase: Phase, head: Head, body: &[u8], size: u64) -> io::Result<Marker> {
-        let checksum = (0..body.len().div_ceil(8))
-            .map(|index| term(body, index))
-            .fold(0, u64::wrapping_add);
         let marker = Marker {
             phase,
             head,
             length: body.len() as u64,
             gap: 0,
-            checksum: checksum & SIX_BYTES,
+            checksum: sum_of(body) & SIX_BYTES,
         };
         match size.checked_sub(marker.end()) {
             Some(gap @ 1..=SIX_BYTES) if marker.length <= MAX_BODY => Ok(Marker { gap, ..marker }),
@@ -120,15 +116,17 @@ impl Marker {
         })
     }
 
+    pub fn is_of(&self, body: &[u8]) -> bool {
+        body.len() as u64 == self.length && sum_of(body) & SIX_BYTES == self.checksum
+    }
+
     /// The body, given the bytes at its new place and at its old one: some start of the first,
     /// followed by the rest of the second.
     pub fn splice(&self, moved: &[u8], mut old: Vec<u8>) -> Option<Vec<u8>> {
         if moved.len() != old.len() || old.len() as u64 != self.length {
             return None;
         }
-        let mut sum = (0..old.len().div_ceil(8))
-            .map(|index| term(&old, index))
-            .fold(0, u64::wrapping_add);
+        let mut sum = sum_of(&old);
         for (at, &byte) in moved.iter().enumerate() {
             if sum & SIX_BYTES == self.checksum {
                 break;
@@ -142,6 +140,12 @@ impl Marker {
         }
         Some(old)
     }
+}
+
+fn sum_of(body: &[u8]) -> u64 {
+    (0..body.len().div_ceil(8))
+        .map(|index| term(body, index))
+        .fold(0, u64::wrapping_add)
 }
 
 #[inline(always)]
@@ -224,13 +228,12 @@ impl Interrupted {
         Marker::decode(start).is_some()
     }
 
-    /// Whether these first bytes of a file are the marker of a rewrite that has a journal.
-    pub fn needs_journal(start: &[u8]) -> bool {
-        Marker::decode(start).is_some_and(|marker| marker.head == Head::Journal)
-    }
-
-    /// `None` unless the file has a marker whose checksum matches. `dir` holds its journal.
-    pub fn read(file: &File, dir: Option<&Dir>) -> io::Result<Option<Interrupted>> {
+    /// `None` unless the file has a marker whose checksum matches. `read_journal` is called only if
+    /// the rewrite has a journal, and returns up to the given number of its bytes.
+    pub(super) fn assemble(
+        file: &File,
+        read_journal: impl FnOnce(u64) -> io::Result<Vec<u8>>,
+    ) -> io::Result<Option<Interrupted>> {
         let stat = file.stat()?;
         let marker = Marker::decode(&file.read(0..LENGTH as u64)?);
         let Some(marker) =
@@ -239,10 +242,9 @@ impl Interrupted {
             return Ok(None);
         };
         let (start, end, gap) = (marker.start(), marker.end(), marker.gap);
-        let mut head = match (marker.head, dir) {
-            (Head::Notice(notice), _) => notice.bytes().to_vec(),
-            (Head::Journal, Some(dir)) => read_journal(dir, stat.id, end)?,
-            (Head::Journal, None) => Vec::new(),
+        let mut head = match marker.head {
+            Head::Notice(notice) => notice.bytes().to_vec(),
+            Head::Journal => read_journal(end)?,
         };
         let is_cut = marker.phase == Phase::Cutting
             && (stat.size < end + gap || file.read(end..end + 1)? != [0]);
@@ -255,11 +257,8 @@ impl Interrupted {
             Phase::Moving => {
                 marker.splice(&file.read(start..end)?, file.read(start + gap..end + gap)?)
             }
-            Phase::Filling => marker.splice(&from_journal, from_journal.clone()),
-            Phase::Cutting => {
-                let body = file.read(start..end)?;
-                marker.splice(&body, body.clone())
-            }
+            Phase::Filling => Some(from_journal).filter(|body| marker.is_of(body)),
+            Phase::Cutting => Some(file.read(start..end)?).filter(|body| marker.is_of(body)),
         };
         Ok(body.map(|body| Interrupted {
             marker,

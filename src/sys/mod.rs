@@ -30,7 +30,7 @@ pub use file::*;
 pub use flock::is_flocked;
 pub use holes::*;
 pub use inode_lock::*;
-pub use journal::{has_journal, journal_of};
+pub use journal::{Journal, journal_of};
 pub use marker::*;
 pub use path_fd::*;
 pub use pipe::*;

@@ -18,6 +18,7 @@ use notify::{
 use super::listener::BATCH_DELAY;
 use super::table::Shared;
 use crate::Locked;
+use crate::config::Role;
 use crate::daemon::queue::Item;
 use crate::reconcile::WRITE_DELAY;
 
@@ -151,7 +152,13 @@ fn route(shared: &Shared, root: usize, path: &Path, kind: EventKind) {
             shared.table.locked().doubt(root, path);
             shared.enqueue(root, path, Duration::ZERO);
         }
-        NEW_FILE => shared.enqueue(root, path, WRITE_DELAY),
+        NEW_FILE => {
+            let reconciler = &shared.reconciler;
+            if reconciler.roots[root].spec.role == Role::Output {
+                reconciler.roots[root].pin_new_log(&reconciler.settings, path);
+            }
+            shared.enqueue(root, path, WRITE_DELAY);
+        }
         // `RemoveKind::Other` is an unmount.
         EventKind::Create(_) | EventKind::Modify(_) | EventKind::Remove(RemoveKind::Other) => {
             shared.enqueue(root, path, Duration::ZERO);

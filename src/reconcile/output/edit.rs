@@ -69,7 +69,7 @@ impl Change<Target<'_, '_>> for Edit {
             // A log may grow meanwhile.
             _ => now.size >= job.stat.size,
         };
-        Ok(is_as_seen && now.links <= 1)
+        Ok(is_as_seen && now.links <= 1 && !job.has_left())
     }
 
     fn perform(&self, target: &mut Target) -> Result<Option<u64>> {
@@ -92,8 +92,7 @@ impl<'a> Target<'_, 'a> {
     fn rewrite(&mut self) -> io::Result<u64> {
         let file = self.job.node.open_to_read()?;
         // Its writer closed it just now, and the killed rewrite must be finished first.
-        if Interrupted::is_marked(&file.read(0..64)?) && recovery::find(self.job, &file)?.is_some()
-        {
+        if recovery::find(self.job, &file)?.is_some() {
             return Err(changed());
         }
         let prepared = PreparedCut::new(self.job, &file, &mut self.dropper)?;
@@ -117,7 +116,7 @@ impl<'a> Target<'_, 'a> {
 
     /// Leases a file that must still be a log, and takes any padding off it.
     fn lease_log(&self, file: File) -> io::Result<Leased<'a>> {
-        let mut leased = self.job.lease(file, self.job.entry.dir)?;
+        let mut leased = self.job.lease(file)?;
         if !classify::is_still_log(self.job, &leased.file)? {
             return Err(changed());
         }
@@ -131,7 +130,7 @@ impl<'a> Target<'_, 'a> {
     /// Leases a file that must not have changed at all.
     fn lease_unchanged(&self, file: File) -> io::Result<Leased<'a>> {
         let (before, seen) = (file.stat()?, &self.job.stat);
-        let leased = self.job.lease(file, self.job.entry.dir)?;
+        let leased = self.job.lease(file)?;
         // To open a read-only file for writing moves its change time, so that is compared before.
         if ChangeToken::of(&before) != ChangeToken::of(seen)
             || (leased.stat.size, leased.stat.modified) != (seen.size, seen.modified)
@@ -152,8 +151,8 @@ impl<'a> Target<'_, 'a> {
             return Err(changed());
         }
         if job.place == Place::AtItsPath {
-            let pins = &job.cx.files.pins;
-            pins.pin_oversized(job.cx.scope, job.entry, &job.node, !plan.collapses);
+            let (pins, settings) = (&job.cx.files.pins, job.cx.scope.settings);
+            pins.pin_oversized(settings, job.entry, &job.node, !plan.collapses);
         }
         let stored = file.stored(plan.range.clone());
         job.state.back_off(Duration::ZERO);
@@ -176,10 +175,8 @@ impl<'a> Target<'_, 'a> {
 
     fn finish_rewrite(&mut self) -> io::Result<u64> {
         let (job, file) = (&*self.job, self.job.node.open_to_read()?);
-        let elsewhere = recovery::journal_elsewhere(job, &file)?;
-        let journal_dir = elsewhere.as_ref().unwrap_or(job.entry.dir);
-        let leased = job.lease(file, journal_dir)?;
-        let found = Interrupted::read(&leased.file, Some(journal_dir))?.ok_or_else(changed)?;
+        let leased = job.lease(file)?;
+        let found = recovery::find(job, &leased.file)?.ok_or_else(changed)?;
         let limit = job.budget.limit as u64;
         self.dropper.resume(&leased, found, limit)?;
         Ok(0)
@@ -196,11 +193,10 @@ impl<'a> Target<'_, 'a> {
 
     fn remove(&mut self) -> io::Result<u64> {
         let (job, file) = (&*self.job, self.job.node.open_to_read()?);
-        self.dropper.store(&file, file.text_end(job.stat.size)?)?;
-        let leased = self.lease_unchanged(file)?;
-        if job.entry.dir.stat(job.entry.name)?.id != job.stat.id {
-            return Err(changed());
+        if job.stat.size > 0 {
+            self.dropper.store(&file, file.text_end(job.stat.size)?)?;
         }
+        let leased = self.lease_unchanged(file)?;
         job.entry.dir.unlink(job.entry.name)?;
         self.dropper.removed();
         // A pin would keep its space in use.

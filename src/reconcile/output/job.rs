@@ -49,8 +49,6 @@ pub enum End {
     Deferred,
     /// It stays as large as it is, until someone closes it or some time has passed.
     Waiting,
-    /// A writer has it open, and no more of it can be freed until it grows.
-    NothingToFree,
     /// Another thread takes it from here.
     HandedOff,
     /// It is changing, and needs another look after this long. A barrier waits for that look.
@@ -188,11 +186,17 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Whether it has been moved or deleted since this look began. It may be outside the root now.
+    pub fn has_left(&self) -> bool {
+        let now = self.entry.dir.stat(self.entry.name);
+        self.place == Place::AtItsPath && !now.is_ok_and(|now| now.id == self.stat.id)
+    }
+
     /// Takes the write lease. It closes `file` first, because our own descriptor would prevent it.
-    pub fn lease<'d>(&self, file: File, journal_dir: &'d Dir) -> io::Result<Leased<'d>> {
+    pub fn lease(&self, file: File) -> io::Result<Leased<'a>> {
         drop(file);
-        let leased = Leased::take(journal_dir, &self.node)?;
-        if leased.stat.links != 1 {
+        let leased = Leased::take(self.entry.dir, &self.node)?;
+        if leased.stat.links != 1 || self.has_left() {
             return Err(changed());
         }
         Ok(leased)

@@ -13,7 +13,7 @@ use super::{classify, followers, offsets};
 use crate::bound::{HEAD, Name, Notice};
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::permissions::explain;
-use crate::reconcile::{Applied, Decision, Skip, Trigger};
+use crate::reconcile::{Applied, Decision, Trigger};
 use crate::sys::{Abilities, Access, File, Holders, OpenState, Space, Time};
 
 /// Without leases, a file that goes on growing for this long is taken to be open.
@@ -23,7 +23,10 @@ const LEAST_FREE: u64 = 1 << 20;
 
 pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
     let has_hole = Notice::leads_a_hole(&file.read(0..64).context("read it")?);
-    if !has_hole && fits(job, &file, job.stat.size).context("read it")? {
+    // A log that has left the root is ours only for as long as it has our hole.
+    if !has_hole
+        && (job.place == Place::Moved || fits(job, &file, job.stat.size).context("read it")?)
+    {
         return Ok(End::Verdict(Vec::new()));
     }
     if let Some(end) = classify::spare(job) {
@@ -40,7 +43,7 @@ pub fn bound(job: &mut Job, file: File, has_hole: bool) -> Result<End> {
     if job.place == Place::AtItsPath && (log.is_written || has_hole) {
         cx.files
             .pins
-            .pin_oversized(cx.scope, job.entry, &job.node, has_hole);
+            .pin_oversized(cx.scope.settings, job.entry, &job.node, has_hole);
     }
     if log.users == OpenState::Closed && !has_hole {
         // If it is deleted now, its space must be free at once.
@@ -67,7 +70,6 @@ pub fn bound(job: &mut Job, file: File, has_hole: bool) -> Result<End> {
     let end_without_act = match &decision {
         Decision::HandOff(_) => End::HandedOff,
         _ if is_within_slack || is_awaiting_quiet => End::Deferred,
-        Decision::Skip(Skip::Because(_)) if head.is_some() => End::NothingToFree,
         _ => End::Waiting,
     };
     let end = match decision.into_act(path, cx.reporter, cx.agenda) {

@@ -143,10 +143,6 @@ pub fn conclude(job: Job, end: End) -> Result<Looked> {
         }
         End::Acted(Applied::Outdated) => again(cx, entry, TICK, CHANGING),
         End::Again(delay) => again(cx, entry, delay, CHANGING),
-        End::NothingToFree => {
-            state.phase = Phase::NothingToFree(before);
-            Looked::MayHaveChanged
-        }
         End::HandedOff => {
             // The sweep may end before that work does, and must not close the file's findings.
             cx.reporter.renew(entry.path);
@@ -167,7 +163,7 @@ pub fn conclude(job: Job, end: End) -> Result<Looked> {
 
 /// A writer has the file open. If the event that brought us here was its close, the kernel may need
 /// a moment more to finish that. So look again after 1, 8, 64 and 512 ms.
-pub fn poll_for_close(cx: &Output, path: &Path, state: &mut FileState) {
+fn poll_for_close(cx: &Output, path: &Path, state: &mut FileState) {
     if cx.agenda.trigger != Trigger::Event {
         return;
     }

@@ -16,10 +16,11 @@ use super::job::{Job, Output, Place, unless_raced};
 use super::pins::{Pin, Rank, has_log_name};
 use super::{classify, log, look};
 use crate::bound::{Kind, Notice};
+use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
-use crate::reconcile::{Cost, Trigger};
+use crate::reconcile::{Cost, Root, Trigger};
 use crate::sys::{
-    Entry, Holders, InodeLock, OpenState, PathFd, Process, Stat, Time, without_deleted,
+    Entry, Holders, InodeLock, OpenState, PathFd, Process, Stat, Time, Type, without_deleted,
 };
 
 /// A look at this path checks every pin of its root. All deletions and moves share it, so that
@@ -28,6 +29,27 @@ pub const LOST_LOGS: &str = ".tailbound-lost";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// We get no lease on another user's log. It counts as closed once it is unchanged for this long.
 const FOREIGN_WRITER_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Root {
+    /// Pins a log that has just been created in a watched directory. Its writer may delete it at
+    /// once, so this cannot wait for the look at the file.
+    pub fn pin_new_log(&self, settings: &Settings, path: &Path) {
+        let policy = settings.policy(&self.spec, path, false);
+        if has_log_name(path, &policy)
+            && !settings.is_excluded(&self.spec, path)
+            && let Some(open) = self.current()
+        {
+            // If it is gone already, only `/proc` can lead to it.
+            let _ = open.dir.reach(path, |entry| {
+                if let Ok(stat) = entry.dir.stat(entry.name)
+                    && stat.kind == Type::File
+                {
+                    self.files.pins.pin_small(settings, entry, &stat, &policy);
+                }
+            });
+        }
+    }
+}
 
 /// Call this before the look at one path, whether or not the path still exists.
 pub fn follow_lost_logs(cx: &Output, path: &Path) {
@@ -62,7 +84,7 @@ pub fn sweep(cx: &Output) {
             {
                 cx.files
                     .pins
-                    .insert(cx.scope, &path, Arc::new(node), Rank::Lost);
+                    .insert(cx.scope.settings, &path, Arc::new(node), Rank::Lost);
             }
         }
     }
@@ -111,6 +133,10 @@ fn follow_all(cx: &Output, pins: Vec<Pin>) {
 fn unfinished_place(cx: &Output, pin: &Pin) -> io::Result<Option<Place>> {
     let stat = pin.node.restat()?;
     let is_deleted = stat.links == 0;
+    if !is_deleted && cx.files.is_taken(stat.id) {
+        // A look that began before the move may be about to make a hole.
+        return Ok(Some(Place::Moved));
+    }
     if !is_deleted && pin.rank < Rank::HasHole {
         return Ok(None);
     }

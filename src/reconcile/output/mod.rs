@@ -40,21 +40,28 @@ use state::{ChangeToken, FileState, Phase};
 use super::scheduler::{Cost, Trigger};
 use crate::bound::{ANNOTATION_LIMIT, Measure, Name};
 use crate::config::Policy;
-use crate::sys::{Entry, OpenState, Stat};
+use crate::sys::{Entry, Stat};
 
 /// At the start, a file of this size is checked for a rewrite that was killed under a lower limit.
 const MAY_BE_MARKED: u64 = 32 << 10;
 
 pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Looked {
     let name = || policy.name(entry.name.to_bytes());
+    if stat.size <= policy.max_bytes as u64 {
+        // Its writer may delete it, and then write much more.
+        let (pins, settings) = (&cx.files.pins, cx.scope.settings);
+        let trigger = cx.agenda.trigger;
+        if trigger == Trigger::Event || (trigger == Trigger::Start && pins.wants_at_start(stat)) {
+            pins.pin_small(settings, entry, stat, &policy);
+        }
+    }
     let may_be_marked = cx.agenda.trigger == Trigger::Start && stat.size >= MAY_BE_MARKED;
     if is_harmless(cx, stat.size, &policy, name)
         && !(may_be_marked && recovery::is_marked(entry, stat) == Some(true))
     {
         if cx.agenda.trigger == Trigger::Event {
-            // Its writer may have truncated it. It may also delete it, and then write much more.
+            // Its writer may have truncated it.
             cx.files.clear_excess(stat.id);
-            cx.files.pins.pin_small(cx.scope, entry, stat, &policy);
         }
         cx.reporter.left_alone(entry.path, "is within its limit");
         return Looked::Unchanged;
@@ -71,7 +78,7 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
         look::report(cx, entry, &verdict.outcomes);
         return Looked::Unchanged;
     }
-    if can_wait(cx, entry, stat, &mut state) {
+    if can_wait(cx, entry, stat, &state) {
         return Looked::Unchanged;
     }
     look::examine(cx, entry, stat, policy, &mut state)
@@ -104,17 +111,12 @@ fn is_harmless(cx: &Output, size: u64, policy: &Policy, name: impl Fn() -> Name)
 }
 
 /// Whether a look now would bring nothing new, or would come too soon.
-fn can_wait(cx: &Output, entry: Entry, stat: &Stat, state: &mut FileState) -> bool {
-    let token = ChangeToken::of(stat);
-    if matches!(state.phase, Phase::NothingToFree(at) if at == token) && has_writer(entry, stat) {
-        look::poll_for_close(cx, entry.path, state);
-        return true;
-    }
+fn can_wait(cx: &Output, entry: Entry, stat: &Stat, state: &FileState) -> bool {
     if cx.agenda.trigger != Trigger::Event {
         return false;
     }
     // Our own failed attempt causes events, which must not lead to another attempt.
-    if matches!(state.phase, Phase::Failed(at) if at == token) {
+    if matches!(state.phase, Phase::Failed(at) if at == ChangeToken::of(stat)) {
         return true;
     }
     // A log with a hole must not wait, because this event may be its close.
@@ -125,10 +127,4 @@ fn can_wait(cx: &Output, entry: Entry, stat: &Stat, state: &mut FileState) -> bo
         return true;
     }
     false
-}
-
-fn has_writer(entry: Entry, stat: &Stat) -> bool {
-    let node = entry.dir.pin(entry.name, stat);
-    let file = node.and_then(|node| node.open_to_read());
-    file.is_ok_and(|file| file.writers_in(entry.dir) == OpenState::Writers)
 }

@@ -8,15 +8,14 @@ use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::Locked;
 use crate::bound::{Name, is_stream_name};
-use crate::config::Policy;
-use crate::reconcile::Scope;
-use crate::sys::{Abilities, Entry, Id, PathFd, Stat};
+use crate::config::{Policy, Settings};
+use crate::sys::{Abilities, Entry, Id, PathFd, Stat, Time};
 
 /// All roots together use a quarter of our open files for pins, and at most 1,024.
 static MAX_PINS: LazyLock<usize> = LazyLock::new(|| {
@@ -25,6 +24,8 @@ static MAX_PINS: LazyLock<usize> = LazyLock::new(|| {
 });
 /// We do not know whether a small file is open, so only the latest ones are pinned.
 const MAX_SMALL: usize = 128;
+/// At the start, a small log that was written this recently may have a writer.
+const RECENT_WRITE: Duration = Duration::from_secs(3600);
 const MAX_PATH_BYTES: usize = 1024;
 
 /// When there is no room, a pin of a lower rank gives way.
@@ -58,40 +59,50 @@ pub fn has_log_name(path: &Path, policy: &Policy) -> bool {
 }
 
 impl Pins {
-    /// Pins a file that has had an event and is within its limit, if its name says that it is a
-    /// log.
-    pub fn pin_small(&self, scope: Scope, entry: Entry, stat: &Stat, policy: &Policy) {
+    /// Whether the first pass should pin a file that is within its limit.
+    pub fn wants_at_start(&self, stat: &Stat) -> bool {
+        self.0.locked().len() < MAX_SMALL && Time::now().since(stat.modified) < RECENT_WRITE
+    }
+
+    /// Pins a file that is within its limit, if its name says that it is a log.
+    pub fn pin_small(&self, settings: &Settings, entry: Entry, stat: &Stat, policy: &Policy) {
         if !has_log_name(entry.path, policy) {
             return;
         }
         let known = self.0.locked().get(&stat.id).map(|pin| pin.node.clone());
         if let Some(node) = known.or_else(|| entry.dir.pin(entry.name, stat).ok().map(Arc::new)) {
-            self.pin_at(scope, entry, node, Rank::Small);
+            self.pin_at(settings, entry, node, Rank::Small);
         }
     }
 
-    pub fn pin_oversized(&self, scope: Scope, entry: Entry, node: &Arc<PathFd>, has_hole: bool) {
+    pub fn pin_oversized(
+        &self,
+        settings: &Settings,
+        entry: Entry,
+        node: &Arc<PathFd>,
+        has_hole: bool,
+    ) {
         let rank = if has_hole {
             Rank::HasHole
         } else {
             Rank::Oversized
         };
-        self.pin_at(scope, entry, node.clone(), rank);
+        self.pin_at(settings, entry, node.clone(), rank);
     }
 
-    fn pin_at(&self, scope: Scope, entry: Entry, node: Arc<PathFd>, rank: Rank) {
+    fn pin_at(&self, settings: &Settings, entry: Entry, node: Arc<PathFd>, rank: Rank) {
         // Without leases we could not tell when to let go. On NFS a pin would also leave a
         // `.nfs` file behind a deletion.
         if Abilities::of(entry.dir).leases {
-            self.insert(scope, entry.path, node, rank);
+            self.insert(settings, entry.path, node, rank);
         }
     }
 
-    pub fn insert(&self, scope: Scope, path: &Path, node: Arc<PathFd>, rank: Rank) {
+    pub fn insert(&self, settings: &Settings, path: &Path, node: Arc<PathFd>, rank: Rank) {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return;
         }
-        let mut capacity = *MAX_PINS / scope.settings.roots.len();
+        let mut capacity = *MAX_PINS / settings.roots.len();
         let (id, mut pins) = (node.stat.id, self.0.locked());
         if rank == Rank::Small {
             let larger = pins.values().filter(|pin| pin.rank > Rank::Small).count();

@@ -1,7 +1,7 @@
 //! Repairs what was left half done: a killed rewrite, its journal, and an overwritten notice.
 //!
-//! A journal lies beside its file, but the file may have been moved since the kill. We then search
-//! the whole root for the other half. That is slow, but it happens only after a kill.
+//! A journal lies beside its file, but the file may have been moved or copied since the kill. We
+//! then search the whole root for the other half. That is slow, but it happens only after a kill.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,54 +14,50 @@ use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::{Act, Applied, Change, Trigger, apply};
 use crate::report::{Action, ActionKind};
 use crate::sys::{
-    Dir, Entry, File, Id, InodeLock, Interrupted, OpenState, Stat, Step, Type, Walk, has_journal,
-    journal_of,
+    Entry, File, Id, InodeLock, Interrupted, Journal, OpenState, Stat, Step, Type, Walk,
 };
 
 /// The killed rewrite of the job's file, if it has one.
 pub fn find(job: &Job, file: &File) -> io::Result<Option<Interrupted>> {
-    if !Interrupted::is_marked(&file.read(0..64)?) {
-        return Ok(None);
-    }
-    let elsewhere = journal_elsewhere(job, file)?;
-    Interrupted::read(file, Some(elsewhere.as_ref().unwrap_or(job.entry.dir)))
+    Interrupted::read_with(file, || {
+        if let Some(journal) = Journal::beside(job.entry.dir, job.stat.id)? {
+            return Ok(Some(journal));
+        }
+        search(job.cx, |entry, stat| {
+            match Journal::at(entry.dir, entry.name, stat)? {
+                Some(journal) if journal.is_needed_by(file)? => Ok(Some(journal)),
+                _ => Ok(None),
+            }
+        })
+    })
 }
 
-/// The directory of the file's journal, if it needs one and that is not beside it.
-pub fn journal_elsewhere(job: &Job, file: &File) -> io::Result<Option<Dir>> {
-    let id = job.stat.id;
-    if !Interrupted::needs_journal(&file.read(0..64)?) || has_journal(job.entry.dir, id) {
-        return Ok(None);
-    }
-    let is_journal = |entry: Entry, _: &Stat| journal_of(entry.name.to_bytes()) == Some(id.ino);
-    let Some(journal) = search(job.cx, is_journal)? else {
-        return Ok(None);
-    };
-    job.cx
-        .root
-        .reach(&journal, |entry| entry.dir.duplicate())?
-        .map(Some)
-}
-
-/// The path of the first file in the root that `is_wanted`. An error means that it was not found,
-/// but may be in a directory that could not be read.
-fn search(cx: &Output, is_wanted: impl Fn(Entry, &Stat) -> bool) -> io::Result<Option<PathBuf>> {
+/// The first answer that `test` gives for a file in the root. An error means that there was none,
+/// but that something of ours could not be read.
+fn search<T>(
+    cx: &Output,
+    test: impl Fn(Entry, &Stat) -> io::Result<Option<T>>,
+) -> io::Result<Option<T>> {
     let (mut walk, mut result) = (Walk::inside(cx.root), Ok(None));
     while let Some(step) = walk.step() {
-        match step {
-            Step::Entry(stat) if stat.kind == Type::File && is_wanted(walk.entry(), &stat) => {
-                return Ok(Some(walk.path().into()));
+        let stat = match step {
+            Step::Entry(stat) => stat,
+            Step::Failed(error) => {
+                result = Err(error);
+                continue;
             }
-            Step::Entry(stat)
-                if stat.is_dir() && !walk.entry().dir.is_mount(walk.entry().name, &stat) =>
-            {
-                match walk.enter(&stat) {
-                    // Another user's directory, such as `lost+found`, cannot hold our file.
-                    Err(error) if stat.is_ours() => result = Err(error),
-                    _ => {}
-                }
-            }
-            Step::Failed(error) => result = Err(error),
+            _ => continue,
+        };
+        let answer = match stat.kind {
+            _ if walk.entry().dir.is_mount(walk.entry().name, &stat) => continue,
+            Type::File => test(walk.entry(), &stat),
+            Type::Dir => walk.enter(&stat).map(|_| None),
+            _ => continue,
+        };
+        match answer {
+            Ok(Some(answer)) => return Ok(Some(answer)),
+            // We rewrite nothing of another user's, such as what is in `lost+found`.
+            Err(error) if stat.is_ours() => result = Err(error),
             _ => {}
         }
     }
@@ -124,8 +120,7 @@ pub fn settle_journal(cx: &Output, journal: Entry, stat: &Stat, inode: u64) {
     if cx.agenda.trigger == Trigger::Event {
         return;
     }
-    let is_its_file = |_: Entry, file: &Stat| file.id.ino == inode;
-    let is_needed = match search(cx, is_its_file) {
+    let is_needed = match find_file(cx, journal, stat) {
         Ok(Some(path)) => !finish_file(cx, &path),
         Ok(None) => false,
         Err(_) => true,
@@ -138,6 +133,24 @@ pub fn settle_journal(cx: &Output, journal: Entry, stat: &Stat, inode: u64) {
     let change = RemoveJournal { seen: *stat, inode };
     let act = Act::new(journal.path, action, change);
     apply(&act, &mut (journal, None), cx.reporter);
+}
+
+/// The path of the file that needs a journal, if any does.
+fn find_file(cx: &Output, journal: Entry, seen: &Stat) -> io::Result<Option<PathBuf>> {
+    let Some(journal) = Journal::at(journal.dir, journal.name, seen)? else {
+        return Ok(None);
+    };
+    search(cx, |entry, stat| {
+        // A file is never shorter than its journal.
+        if stat.size < seen.size {
+            return Ok(None);
+        }
+        let file = entry.dir.pin(entry.name, stat)?.open_to_read()?;
+        if !journal.is_needed_by(&file)? {
+            return Ok(None);
+        }
+        Ok(Some(entry.path.into()))
+    })
 }
 
 /// Returns whether the file at `path` is known to have no marker afterwards.

@@ -42,8 +42,6 @@ pub enum Phase {
     Unknown,
     /// Nothing more happens until the file changes.
     Settled(CachedVerdict),
-    /// Nothing more happens until the log changes or its writer closes it.
-    NothingToFree(ChangeToken),
     Failed(ChangeToken),
 }
 

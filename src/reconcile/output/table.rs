@@ -90,6 +90,14 @@ impl FileStates {
         })
     }
 
+    pub(super) fn is_taken(&self, id: Id) -> bool {
+        let table = self.table.locked();
+        table
+            .slots
+            .get(&id)
+            .is_some_and(|slot| slot.state.is_none())
+    }
+
     /// Notes how far an open log exceeds its limit. Returns the sum for the root, and how large
     /// that may be, which is at most `slack`.
     pub(super) fn set_excess(&self, id: Id, bytes: u64, slack: u64) -> (Excess, u64) {

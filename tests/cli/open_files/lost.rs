@@ -4,7 +4,8 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
@@ -38,6 +39,7 @@ fn a_deleted_log_stays_bounded_and_its_space_is_not_held_after_the_close() {
     for (count, deletion) in [
         (9000, "rm out/dir/a.log"),
         (10, "rm out/dir/a.log"),
+        (1000, "rm out/dir/a.log"),
         (10, "rm -r out/dir"),
         (10, "echo new >out/dir/new; mv out/dir/new out/dir/a.log"),
     ] {
@@ -63,6 +65,30 @@ fn a_deleted_log_stays_bounded_and_its_space_is_not_held_after_the_close() {
         assert!(text(&tail) == lines(end - LIMIT / 16..end));
         drop(file);
         until("it is let go", || pins(&daemon, "(deleted)") == 0);
+    }
+}
+
+#[test]
+fn a_log_that_was_open_before_the_start_or_is_deleted_at_once_stays_bounded() {
+    let scratch = Scratch::new();
+    let early = writer(&scratch, "out/early.log");
+    let daemon = scratch.daemon(OUT);
+    fs::remove_file(scratch.path("out/early.log")).unwrap();
+    // The first look at a new file comes after 25 ms. A busy machine may need several tries.
+    let mut new = None;
+    until("a new log is pinned before its first look", || {
+        let path = scratch.path("out/new.log");
+        new = Some(File::create(&path).unwrap());
+        std::thread::sleep(Duration::from_millis(5));
+        fs::remove_file(path).unwrap();
+        daemon.settle();
+        pins(&daemon, "new.log") == 1
+    });
+    for mut file in [early, new.unwrap()] {
+        file.write_all(lines(0..20_000).as_bytes()).unwrap();
+        until("its head is freed", || {
+            allocated(&file) <= most_after_hole(LIMIT)
+        });
     }
 }
 
@@ -131,4 +157,45 @@ fn a_whole_log_that_is_moved_out_of_its_root_is_left_alone() {
     daemon.settle();
     assert!(scratch.read("kept.log") == lines(0..20_000));
     assert_eq!(pins(&daemon, "kept.log"), 0);
+}
+
+/// The archive makes a cut slow, and its first file shows that the cut has begun.
+#[test]
+fn a_log_that_is_moved_while_its_hole_is_prepared_is_made_exact() {
+    let scratch = Scratch::new();
+    scratch.mkdir("out");
+    let daemon = scratch.daemon(&format!("{OUT} --open-slack 0 --archive-dir archive"));
+    let mut file = writer(&scratch, "out/a.log");
+    file.write_all(lines(0..400_000).as_bytes()).unwrap();
+    until("the cut has begun", || scratch.exists("archive"));
+    fs::rename(scratch.path("out/a.log"), scratch.path("kept.log")).unwrap();
+    drop(file);
+    daemon.settle();
+    assert!(scratch.read("kept.log") == bounded_lines(400_000, LIMIT));
+}
+
+#[test]
+fn a_closed_log_that_leaves_its_root_while_it_is_archived_stays_whole() {
+    let content = lines(0..400_000);
+    until("a log is moved before its lease", || {
+        let scratch = Scratch::new();
+        scratch.mkdir("out");
+        let daemon = scratch.daemon(&format!("{OUT} --archive-dir archive"));
+        let path = scratch.write("out/a.log", &content);
+        until("the cut has begun", || scratch.exists("archive"));
+        daemon.process.freeze();
+        let mut options = OpenOptions::new();
+        let opened = options
+            .read(true)
+            .custom_flags(nix::libc::O_NONBLOCK)
+            .open(&path);
+        if !opened.is_ok_and(|file| file.metadata().unwrap().len() == content.len() as u64) {
+            return false;
+        }
+        fs::rename(path, scratch.path("kept.log")).unwrap();
+        daemon.process.signal(Signal::SIGCONT);
+        daemon.settle();
+        assert!(scratch.read("kept.log") == content);
+        true
+    });
 }

@@ -296,6 +296,40 @@ fn in_a_document_or_compaction_that_is_then_moved_within_its_root() {
 }
 
 #[test]
+fn in_a_document_whose_volume_is_then_copied() {
+    let scratch = Scratch::new();
+    let _volume = Mount::new(&scratch, "tmpfs", "out");
+    let document = json!({"exitCode": 1, "stdout": lines(0..5000)}).to_string();
+    let prepare = || {
+        scratch.sh("find out -mindepth 1 -delete").ok();
+        scratch.write("out/old/status.json", &document);
+    };
+    prepare();
+    scratch.once(OUT).clean();
+    let expected = scratch.read("out/old/status.json");
+    // A pass goes by inode number, so the order of the copy decides which half it meets first.
+    for names in [
+        "status.json .tailbound-redo-*",
+        ".tailbound-redo-* status.json",
+    ] {
+        let copy = format!(
+            "mkdir out/new; cd out/old
+             for name in {names}; do [ ! -e $name ] || cp -a $name ../new; done; rm -r ../old"
+        );
+        Killer(&scratch, OUT).at_each_step(
+            false,
+            prepare,
+            || _ = scratch.sh(&copy).ok(),
+            || {
+                scratch.once(OUT).clean();
+                assert!(scratch.read("out/new/status.json").trim() == expected.trim());
+                assert_eq!(scratch.list("out/new"), ["status.json"]);
+            },
+        );
+    }
+}
+
+#[test]
 fn in_a_log_with_padding() {
     let scratch = Scratch::new();
     Killer(&scratch, OUT).at_each_step(
