@@ -219,14 +219,14 @@ fn in_a_pod_a_cancel_leaves_no_zombie_and_a_shadowed_shim_is_a_finding() {
         is_gone.feed("").status.success()
     });
 
-    node.sh("kapp-controller", "vendir > /dev/null 2>&1 || true")
+    node.sh_with_shims("kapp-controller", "vendir > /dev/null 2>&1 || true")
         .ok();
     until("the run is counted", || {
         has_metric(r#"shim_runs_total{program="vendir"} 1"#)
     });
-    // The stand-in's image has two of the tools.
+    // The stand-in's image has three of the tools.
     until("they are noticed", || {
-        has_metric(r#"findings{reason="ShimBypassed"} 2"#)
+        has_metric(r#"findings{reason="ShimBypassed"} 3"#)
     });
     let warning = "runs vendir without its shim";
     assert!(node.logs("kapp-controller-sidecarexec").contains(warning));
