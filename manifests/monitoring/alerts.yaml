@@ -102,10 +102,12 @@ spec:
               TAILBOUND_SHIMS=false on the sidecar. For the tool, run `kubectl -n
               {{ $labels.namespace }} exec {{ $labels.pod }} -c {{ or $labels.container "tailbound" }}
               -- tailbound doctor`.
+        # A git that Argo CD kills at a request's deadline also counts as lost, and is no fault.
         - alert: TailboundRunKilled
           expr: |-
             sum without (outcome, program) (
-              increase(tailbound_shim_failures_total{outcome=~"killed|lost"}[30m])
+              increase(tailbound_shim_failures_total{outcome="killed"}[30m])
+              or increase(tailbound_shim_failures_total{outcome="lost",program!="git"}[30m])
             ) > 0
           labels: {severity: warning}
           annotations:
