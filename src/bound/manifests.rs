@@ -28,7 +28,7 @@ enum Shape<'a> {
     Entry(&'a str, &'a str),
     /// An item of a list at the top level.
     Item,
-    /// A whole object, as JSON on one line.
+    /// A whole object, as JSON or flow-style YAML on one line.
     JsonObject,
     /// No manifest has such a line.
     Foreign,
@@ -244,6 +244,11 @@ fn is_field_name(key: &str) -> bool {
 /// A log record may have the keys `apiVersion` and `kind` too, as an audit event does.
 fn is_json_object(line: &str) -> bool {
     let object = line.trim_start_matches('[');
+    // YAML in flow style is JSON without the quotes.
+    let first_key = object.strip_prefix('{').and_then(key_of);
+    if names_type(first_key) && line.contains("apiVersion: ") && line.contains("kind: ") {
+        return true;
+    }
     let has_type = object.starts_with("{\"apiVersion\"")
         || object.starts_with('{')
             && object.contains("\"apiVersion\"")

@@ -21,15 +21,13 @@ use crate::sys::{File, Time};
 /// How long a file with a temporary name is left alone. Under its real name it may be data.
 const TIME_TO_RENAME: Duration = Duration::from_secs(2);
 
-fn judge<'a>(
-    job: &Job,
-    file: &'a File,
-) -> io::Result<FileJudge<impl FnMut(Range<u64>) -> io::Result<Vec<u8>> + use<'a>>> {
+type ReadRange<'a> = Box<dyn FnMut(Range<u64>) -> io::Result<Vec<u8>> + 'a>;
+
+fn judge<'a>(job: &Job, file: &'a File) -> io::Result<FileJudge<ReadRange<'a>>> {
     let is_stream = job.policy.matches_include || is_stream_name(job.entry.name.to_bytes());
     let size = file.stat()?.size;
-    Ok(FileJudge::new(job.name, is_stream, size, |range| {
-        file.read(range)
-    }))
+    let read: ReadRange = Box::new(|range| file.read(range));
+    Ok(FileJudge::new(job.name, is_stream, size, read))
 }
 
 pub fn kind(job: &mut Job, file: &File) -> io::Result<Kind> {

@@ -42,6 +42,7 @@ fn manifests_at_the_end_stay_whole_behind_a_log_of_any_length() {
         objects(3000).replace('\n', "\r\n"),
         objects(1500) + "W0101 12:00:00 1 a.go:1] v1 is deprecated\n" + &objects(1500),
         holds_a_log,
+        numbered("---\n{apiVersion: v1, kind: Secret, data: {a: b§}}", 3000),
         numbered(json, 3000),
         numbered(
             r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a§"}}"#,
