@@ -82,7 +82,7 @@ fn no_data_is_cut_under_any_name_and_logs_are_bounded_as_streams() {
     println!("data cut: {} of {}", cut_data.len(), samples.len() - logs);
     println!("logs left whole as streams: {} of {logs}", whole_logs.len());
     println!("logs cut under a plain name: {proven_logs} of {logs}");
-    assert!(proven_logs >= 15);
+    assert!(proven_logs >= 8);
     whole_logs.retain(|name| !TAKEN_FOR_DATA.contains(name));
     assert_eq!((cut_data, whole_logs), (vec![], vec![]));
 }

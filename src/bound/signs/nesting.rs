@@ -25,7 +25,11 @@ pub struct Nesting {
 impl Nesting {
     pub fn read(&mut self, raw: &str) {
         let line = raw.trim_ascii();
-        let indent = raw.len() - raw.trim_ascii_start().len();
+        let mut indent = raw.len() - raw.trim_ascii_start().len();
+        // Spaces before a number align it to the right, and nest nothing.
+        if line.starts_with(|c: char| c.is_ascii_digit()) {
+            indent = 0;
+        }
         if self.lines > 0 && indent > self.last_indent {
             self.blocks += 1;
             self.announcements += usize::from(self.last_announces);
