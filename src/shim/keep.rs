@@ -35,7 +35,7 @@ impl KeptRun<'_> {
         if let Some(render) = &mut self.render {
             keeper.adopt_orphans();
             routes.keeps_stderr = true;
-            command.args(render.start(self.call));
+            command.args(render.start(self.settings, self.call));
             // On a full or read-only volume the program may still succeed, so it runs without one.
             temp_dir = TempDir::for_run().ok();
         } else {

@@ -14,7 +14,7 @@ use super::summary::Summary;
 use super::temp_dir::PathWatch;
 use crate::bound::{Name, Stream};
 use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
-use crate::sys::pipe::{is_null, is_same_file, is_unwritable, resize_pipe};
+use crate::sys::pipe::{is_same_file, is_unwritable, resize_pipe};
 
 /// Indexes of a pair of streams.
 pub const STDOUT: usize = 0;
@@ -51,8 +51,12 @@ impl<'a> Routes<'a> {
             path_watch: None,
             keeps_stderr: false,
         };
-        if routes.summary.is_some() {
-            routes.add_summary_pipes();
+        if let Some(summary) = &routes.summary {
+            routes.is_merged = !summary.needs_streams_apart() && routes.share_a_file();
+            routes.add_pipe(STDOUT, None);
+            if !routes.is_merged {
+                routes.add_pipe(STDERR, None);
+            }
         } else if [policy.stdout, policy.stderr] != [Treatment::Pass; 2] {
             routes.add_bounded_pipes(policy);
         }
@@ -63,19 +67,6 @@ impl<'a> Routes<'a> {
     fn share_a_file(&self) -> bool {
         let [stdout, stderr] = self.outputs;
         is_same_file(stdout, stderr) && !is_unwritable(stdout) && !is_unwritable(stderr)
-    }
-
-    fn add_summary_pipes(&mut self) {
-        if self.share_a_file()
-            && !is_null(self.outputs[STDOUT])
-            && let Some(summary) = &mut self.summary
-        {
-            self.is_merged = summary.accept_merged_streams();
-        }
-        self.add_pipe(STDOUT, None);
-        if !self.is_merged {
-            self.add_pipe(STDERR, None);
-        }
     }
 
     fn add_bounded_pipes(&mut self, policy: &ProgramPolicy) {

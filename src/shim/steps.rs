@@ -1,7 +1,7 @@
 //! The command line that a shim was called with, as the code of one generator sees it.
 //!
-//! Steps around a program write nothing to stdout or stderr, which belong to the program. What they
-//! have to say goes into the report, and so is lost if no daemon listens.
+//! Stdout and stderr belong to the program. A step writes to stderr only to say why it fails the run.
+//! All else goes into the report, and so is lost if no daemon listens.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

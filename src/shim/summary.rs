@@ -20,7 +20,7 @@ use super::routes::STDOUT;
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
 use crate::config::Treatment;
 use crate::sys::pipe::is_same_file;
-use stdout_log::{Judgement, StdoutLog, is_error_line};
+use stdout_log::{Judgement, StdoutLog};
 
 /// The pause between two rewrites. It is longer if they would take over a twentieth of our time.
 const MIN_PAUSE: Duration = Duration::from_millis(10);
@@ -37,10 +37,6 @@ pub struct Summary {
     stdout: StdoutLog,
     /// The last line of each stream, if it has not ended.
     unfinished: [Vec<u8>; 2],
-    /// Stderr comes in the pipe of stdout.
-    is_merged: bool,
-    /// The unfinished line of that pipe.
-    merged_line: Vec<u8>,
     has_news: bool,
     next_write: Instant,
     has_warned: bool,
@@ -77,18 +73,15 @@ impl Summary {
             stderr_only: None,
             stdout: StdoutLog::new(stdout),
             unfinished: Default::default(),
-            is_merged: false,
-            merged_line: Vec::new(),
             has_news: false,
             next_write: Instant::now(),
             has_warned: false,
         })
     }
 
-    /// Prepares for both streams in one pipe. It refuses if stdout is known to be data.
-    pub fn accept_merged_streams(&mut self) -> bool {
-        self.is_merged = self.stdout.judgement() != Judgement::Data;
-        self.is_merged
+    /// Whether stdout may be data, and so must be told from stderr. Ask before the first piece.
+    pub fn needs_streams_apart(&self) -> bool {
+        self.stdout.judgement() != Judgement::Log
     }
 
     /// Takes the next piece of stdout or stderr.
@@ -102,9 +95,6 @@ impl Summary {
         }
         if self.stdout.judgement() == Judgement::Open && self.stderr_only.is_none() {
             self.stderr_only = Some(self.text.clone());
-        }
-        if self.is_merged && self.stdout.judgement() != Judgement::Log {
-            self.pick_errors(piece);
         }
         if self.stdout.judgement() == Judgement::Data {
             return;
@@ -121,25 +111,6 @@ impl Summary {
                     self.text = stderr_only;
                 }
             }
-        }
-    }
-
-    /// Among data, only a line that begins as an error is taken for one of stderr.
-    fn pick_errors(&mut self, piece: &[u8]) {
-        let without_data = self.stderr_only.as_mut().unwrap_or(&mut self.text);
-        let line = &mut self.merged_line;
-        for part in piece.split_inclusive(|&byte| byte == b'\n') {
-            if line.len() < MAX_UNFINISHED {
-                line.extend_from_slice(part);
-            }
-            if !part.ends_with(b"\n") {
-                break;
-            }
-            if line.ends_with(b"\n") && is_error_line(line) {
-                without_data.push(line);
-                self.has_news = true;
-            }
-            line.clear();
         }
     }
 

@@ -39,11 +39,6 @@ pub fn dropped_datagrams(socket: BorrowedFd) -> u32 {
     figures[DROPS]
 }
 
-/// Whether it is `/dev/null`.
-pub fn is_null(fd: BorrowedFd) -> bool {
-    fstat(fd).is_ok_and(|stat| stat.st_rdev == libc::makedev(1, 3))
-}
-
 /// Whether both lead to one pipe, terminal or file, as after `2>&1`.
 pub fn is_same_file(one: BorrowedFd, other: BorrowedFd) -> bool {
     let id = |fd| fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));

@@ -22,8 +22,6 @@ use crate::shim::steps::Call;
 use unpack::Unpack;
 
 pub struct Render {
-    /// The command unpacks a chart into this directory of a clone.
-    charts: Option<PathBuf>,
     unpack: Option<Unpack>,
     _chart_lock: Option<File>,
 }
@@ -33,16 +31,14 @@ impl Render {
     pub fn prepare(settings: &Settings, call: &Call) -> Render {
         cwd::leave_if_unsafe(settings, &call.arguments);
         Render {
-            charts: unpack::destination(settings, call),
             unpack: None,
             _chart_lock: chart_lock::take_if_needed(settings, call),
         }
     }
 
     /// The steps that leave something to clean up. Returns the arguments for the program.
-    pub fn start(&mut self, call: &Call) -> Vec<OsString> {
-        // If there is no room for a private directory, helm says so in its own words.
-        self.unpack = self.charts.take().and_then(|it| Unpack::new(it).ok());
+    pub fn start(&mut self, settings: &Settings, call: &Call) -> Vec<OsString> {
+        self.unpack = Unpack::begin(settings, call);
         match &self.unpack {
             Some(unpack) => unpack.arguments(call),
             None => call.arguments.clone(),

@@ -27,22 +27,19 @@ pub struct Unpack {
     private: TempDir,
 }
 
-/// The directory in a clone that this command unpacks a chart into, if it does.
-pub fn destination(settings: &Settings, call: &Call) -> Option<PathBuf> {
-    let destination = Path::new(call.arguments.get(PULL.len())?);
-    if call.arguments[..PULL.len()] != PULL || !destination.is_absolute() {
-        return None;
-    }
-    clone_above(settings, destination)?;
-    Some(destination.into())
-}
-
 impl Unpack {
-    pub fn new(destination: PathBuf) -> std::io::Result<Unpack> {
-        fs::create_dir_all(&destination)?;
-        Ok(Unpack {
-            private: TempDir::new(&destination, PRIVATE_PREFIX)?,
-            destination,
+    /// `None` unless the command unpacks a chart into a clone. Also `None` if there is no room for
+    /// the private directory: helm then says so in its own words.
+    pub fn begin(settings: &Settings, call: &Call) -> Option<Unpack> {
+        let destination = Path::new(call.arguments.get(PULL.len())?);
+        if call.arguments[..PULL.len()] != PULL || !destination.is_absolute() {
+            return None;
+        }
+        clone_above(settings, destination)?;
+        fs::create_dir_all(destination).ok()?;
+        Some(Unpack {
+            private: TempDir::new(destination, PRIVATE_PREFIX).ok()?,
+            destination: destination.into(),
         })
     }
 

@@ -105,29 +105,6 @@ impl StdoutLog {
     }
 }
 
-/// Whether the line begins like `fatal: `, `KeyError: ` or `12:00:00 [ERROR] `. A value in a table or
-/// in JSON does not count.
-pub fn is_error_line(line: &[u8]) -> bool {
-    if matches!(
-        line,
-        [] | [b' ' | b'\t' | b'-' | b'#' | b'{' | b'"', ..] | [b'[', b'{' | b'"', ..]
-    ) {
-        return false;
-    }
-    let is_label = |word: &[u8]| {
-        let lower_case = word.to_ascii_lowercase();
-        let labels = ["error:", "fatal:", "panic:", "exception:"];
-        labels
-            .iter()
-            .any(|label| lower_case.ends_with(label.as_bytes()))
-            || matches!(
-                word,
-                b"ERROR" | b"[ERROR]" | b"FATAL" | b"level=error" | b"level=ERROR" | b"***"
-            )
-    };
-    line.split(u8::is_ascii_whitespace).take(3).any(is_label)
-}
-
 /// Whether this line can be no part of a manifest.
 fn is_log_line(line: &[u8]) -> bool {
     if matches!(line, [] | [b' ' | b'\t' | b'\r' | b'\n' | b'-', ..]) {

@@ -100,7 +100,7 @@ fn a_manifest_behind_a_log_stays_out_with_a_long_line_or_without_a_last_line_end
 }
 
 #[test]
-fn one_file_for_both_streams_keeps_their_order() {
+fn one_file_for_both_streams_keeps_their_order_if_stdout_is_a_log() {
     let scratch = Scratch::new();
     scratch.write(
         "job",
@@ -108,7 +108,7 @@ fn one_file_for_both_streams_keeps_their_order() {
     );
     scratch.sh("sh job > bare 2>&1").ok();
     scratch
-        .sh("./tailbound exec --summary summary -- sh job > log 2>&1")
+        .sh("./tailbound exec --summary summary --treat-as log -- sh job > log 2>&1")
         .ok();
     assert_eq!(scratch.read("log"), scratch.read("bare"));
     assert!(
@@ -121,19 +121,19 @@ fn one_file_for_both_streams_keeps_their_order() {
 #[test]
 fn data_stays_out_when_both_streams_go_to_one_file() {
     let scratch = Scratch::new();
-    let table = "id,name,price\n".to_owned() + &"1,apple,0.5\n".repeat(10_000);
-    for (flags, data, error) in [
-        ("", SECRET, "Error: no"),
-        ("", &SECRET.repeat(5000), "12:00:00 ERROR no"),
-        ("", &table, "fatal: no"),
-        ("--treat-as data", "a bare token\n", "no"),
-    ] {
+    let errors = build_log(0..3) + "no\n";
+    scratch.write("errors", &errors);
+    for data in [SECRET, "{\n  \"token\": \"t\"\n}\n"] {
         scratch.write("data", data);
-        let job = format!("sh -c 'cat data; echo {error} >&2'");
-        let script = format!("./tailbound exec --summary summary {flags} -- {job} > log 2>&1");
+        let job = "sh -c 'cat errors >&2; cat data'";
+        let script = format!("./tailbound exec --summary summary -- {job} > log 2>&1");
         scratch.sh(&script).ok();
-        assert_eq!(scratch.read("summary"), format!("{error}\n"));
-        assert_eq!(scratch.read("log").len(), data.len() + error.len() + 1);
+        assert_eq!(scratch.read("summary"), errors);
+        let log = scratch.read("log");
+        assert!(
+            log == errors.clone() + data || log == data.to_owned() + &errors,
+            "{log}"
+        );
     }
 }
 
