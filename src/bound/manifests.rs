@@ -193,7 +193,9 @@ impl Section {
         self.strays_in_a_row = 0;
         let is_object = *shape == Shape::JsonObject;
         self.api_versions += usize::from(is_object || key_of(line) == Some("apiVersion"));
-        self.kinds += usize::from(is_object || key_of(line) == Some("kind"));
+        // An API server's refusal, with which a client's log often ends, is no manifest.
+        let is_refusal = line.starts_with("\"kind\": \"Status\"");
+        self.kinds += usize::from(is_object || key_of(line) == Some("kind") && !is_refusal);
         match shape {
             Shape::Entry(key, value) => {
                 if self.keys.iter().any(|known| known == key) {
