@@ -154,14 +154,13 @@ impl<'a> Target<'_, 'a> {
             let (pins, settings) = (&job.cx.files.pins, job.cx.scope.settings);
             pins.pin_oversized(settings, job.entry, &job.node, !plan.collapses);
         }
-        let stored = file.stored(plan.range.clone());
         job.state.back_off(Duration::ZERO);
-        plan.free(job, &file, &mut self.dropper)?;
+        let dropped = plan.free(job, &file, &mut self.dropper)?;
         job.cx.files.clear_excess(job.stat.id);
         if let Some(loss) = &plan.loss {
             job.finding(loss.clone());
         }
-        Ok(stored)
+        Ok(dropped)
     }
 
     fn replace(&mut self, content: &[u8]) -> io::Result<u64> {

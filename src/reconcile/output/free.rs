@@ -36,7 +36,10 @@ pub struct HeadPlan {
 }
 
 impl HeadPlan {
-    pub fn free(&self, job: &mut Job, file: &File, dropper: &mut Dropper) -> io::Result<()> {
+    /// Returns the bytes that were dropped.
+    pub fn free(&self, job: &mut Job, file: &File, dropper: &mut Dropper) -> io::Result<u64> {
+        let mut dropped = file.stored(self.range.clone());
+        let kept_start = file.stored(0..self.range.start);
         let history = job.state.log.get_or_insert_default();
         history.was_freed = true;
         let mut compaction = match history.compaction.take() {
@@ -49,6 +52,7 @@ impl HeadPlan {
         let mut removed = 0;
         if self.collapses && is_complete && self.collapse(file, job.budget.notice) {
             removed = self.range.end;
+            dropped += kept_start;
         }
 
         let history = job.state.log.get_or_insert_default();
@@ -58,7 +62,7 @@ impl HeadPlan {
         }
         reached?;
         history.last_cut = Some(LastCut::of(file, self.size - removed, removed == 0)?);
-        Ok(())
+        Ok(dropped)
     }
 
     /// Returns the offset up to which the range is a hole.

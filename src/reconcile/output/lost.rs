@@ -9,7 +9,6 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::job::{Job, Output, Place, unless_raced};
@@ -54,15 +53,20 @@ impl Root {
 /// Call this before the look at one path, whether or not the path still exists.
 pub fn follow_lost_logs(cx: &Output, path: &Path) {
     if path == LOST_LOGS {
+        cx.files.unpinned.note_lost_name();
         return follow_all(cx, cx.files.pins.list(None));
     }
     let pins = cx.files.pins.list(Some(path));
     // An event for a log that is gone: it may have been deleted before we could pin it.
     if pins.is_empty()
         && has_log_name(path, &cx.scope.policy(path, false))
-        && cx.root.stat_below(path).is_err()
+        && !cx.scope.is_excluded(path)
+        && cx
+            .root
+            .stat_below(path)
+            .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     {
-        cx.files.may_have_unpinned_log.store(true, Relaxed);
+        cx.files.unpinned.note_look(path);
         cx.agenda.sweep_soon();
     }
     follow_all(cx, pins);
@@ -71,7 +75,7 @@ pub fn follow_lost_logs(cx: &Output, path: &Path) {
 /// A sweep's part of the work.
 pub fn sweep(cx: &Output) {
     // A barrier must be quick, so it scans `/proc` only for a reason.
-    let has_reason = cx.files.may_have_unpinned_log.swap(false, Relaxed);
+    let has_reason = cx.files.unpinned.take_news();
     if (has_reason || cx.agenda.trigger != Trigger::Barrier)
         && let Ok(holders) = Holders::scan()
     {
@@ -87,6 +91,10 @@ pub fn sweep(cx: &Output) {
                     .insert(cx.scope.settings, &path, Arc::new(node), Rank::Lost);
             }
         }
+    }
+    let is_pinned = |path: &Path| !cx.files.pins.list(Some(path)).is_empty();
+    if let Some(finding) = cx.files.unpinned.finding(is_pinned) {
+        cx.reporter.finding(Path::new(""), finding);
     }
     follow_all(cx, cx.files.pins.list(None));
 }

@@ -27,6 +27,7 @@ mod recovery;
 mod state;
 mod structured;
 mod table;
+mod unpinned;
 
 pub use expire::{expire, expire_if_old, may_expire};
 pub use look::{Looked, describe};

@@ -7,11 +7,11 @@
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::pins::Pins;
 use super::state::{FileState, Phase};
+use super::unpinned::UnpinnedLogs;
 use crate::Locked;
 use crate::report::OutcomeKind;
 use crate::sys::{Id, Stat, Time};
@@ -54,8 +54,7 @@ struct Table {
 pub struct FileStates {
     table: Mutex<Table>,
     pub(super) pins: Pins,
-    /// A log was deleted that had no pin, so only `/proc` can lead to it.
-    pub(super) may_have_unpinned_log: AtomicBool,
+    pub(super) unpinned: UnpinnedLogs,
 }
 
 /// The right to work on a file. Its state goes back when this is dropped.

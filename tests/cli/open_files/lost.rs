@@ -93,6 +93,31 @@ fn a_log_that_was_open_before_the_start_or_is_deleted_at_once_stays_bounded() {
 }
 
 #[test]
+fn a_deleted_log_that_is_out_of_reach_is_a_finding_while_it_is_written() {
+    let scratch = Scratch::new();
+    scratch.mkdir("out");
+    let daemon = scratch.daemon(OUT);
+    daemon.process.freeze();
+    let mut file = writer(&scratch, "out/a.log");
+    fs::remove_file(scratch.path("out/a.log")).unwrap();
+    daemon.process.signal(Signal::SIGCONT);
+    daemon.settle();
+    assert!(daemon.findings("Oversized").is_empty());
+    until("it is a finding", || {
+        file.write_all(lines(0..1000).as_bytes()).unwrap();
+        let findings = daemon.findings("Oversized");
+        findings
+            .iter()
+            .any(|it| it.to_string().contains("a.log was deleted"))
+    });
+    drop(file);
+    until("the finding is closed", || {
+        daemon.settle();
+        daemon.findings("Oversized").is_empty()
+    });
+}
+
+#[test]
 fn a_visible_writer_leads_to_a_log_that_was_deleted_at_once_but_data_stays() {
     let scratch = Scratch::new();
     scratch.write(
