@@ -149,20 +149,6 @@ fn start_again(git: &Git, reason: &str) -> Result<(), Abort> {
     ))
 }
 
-/// Argo CD fetches large files only together with a commit. If that step was lost, git-lfs leaves
-/// pointers in place of the files, and succeeds. So we fail, which has Argo CD fetch them.
-pub fn lfs_checkout(git: &Git) -> Result<bool, Abort> {
-    let (mut succeeded, mut said) = git.run_for_caller_and_listen()?;
-    if !succeeded {
-        let _lock = lock_and_tidy(git.clone)?;
-        (succeeded, said) = git.run_for_caller_and_listen()?;
-    }
-    if said.contains("content not local") && !TreeState::read(git.clone).is_second_try {
-        return Err(Abort::NotFetched("some large files are"));
-    }
-    Ok(succeeded)
-}
-
 /// If it fails, the tree cannot be thrown away here: large files and submodules would stay missing.
 /// That is left to the checkout with which Argo CD answers the failure.
 pub fn clean(git: &Git) -> Result<bool, Abort> {

@@ -156,6 +156,16 @@ impl<'a> GitClone<'a> {
         content.unwrap_or_default()
     }
 
+    /// The same for the first 4 KiB of a file of any size.
+    pub fn read_start(&self, path: impl AsRef<Path>) -> Vec<u8> {
+        let read = |entry: Entry| {
+            let file = entry.dir.pin(entry.name, &entry.dir.stat(entry.name)?)?;
+            file.open_to_read()?.read(0..4096)
+        };
+        let content = self.dir.reach(path.as_ref(), read).flatten();
+        content.unwrap_or_default()
+    }
+
     /// The commit that `HEAD` names. Argo CD always leaves it detached.
     pub fn head(&self) -> Option<String> {
         let head = String::from_utf8(self.read(".git/HEAD")).ok()?;

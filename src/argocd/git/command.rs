@@ -19,6 +19,7 @@ pub enum Verb {
     Checkout {
         revision: String,
     },
+    LfsFetch,
     LfsCheckout,
     SubmoduleSync,
     SubmoduleUpdate,
@@ -92,6 +93,7 @@ fn verb(words: &[&str]) -> Option<Verb> {
             let revision = revision.into();
             Some(Verb::Checkout { revision })
         }
+        ["lfs", "fetch", "--all"] => Some(Verb::LfsFetch),
         ["lfs", "checkout"] => Some(Verb::LfsCheckout),
         ["submodule", "sync", "--recursive"] => Some(Verb::SubmoduleSync),
         ["submodule", "update", ref flags @ ..]

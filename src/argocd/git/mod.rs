@@ -16,6 +16,7 @@ mod command;
 mod compare;
 mod fetch;
 mod gitmodules;
+mod lfs;
 mod memo;
 mod owners;
 mod replacement;
@@ -74,7 +75,8 @@ impl<'a> Shim<'a> {
             Verb::CatFile { .. } => compare::report_miss(&git),
             Verb::Fetch { revision, .. } => fetch::fetch(&git, revision.as_deref()),
             Verb::Checkout { revision } => checkout::checkout(&git, revision),
-            Verb::LfsCheckout => checkout::lfs_checkout(&git),
+            Verb::LfsFetch => lfs::fetch(&git),
+            Verb::LfsCheckout => lfs::checkout(&git),
             Verb::SubmoduleSync => submodules::sync(&git),
             Verb::SubmoduleUpdate => submodules::update(&git),
             Verb::Clean => checkout::clean(&git),

@@ -107,3 +107,17 @@ fn large_files_whose_fetch_failed_are_not_rendered_as_pointers() {
         .sh(&argo.scratch, "rm -rf .git/lfs; mv .git/away .git/lfs");
     assert_eq!(app.render(&argo), Ok(()));
 }
+
+#[test]
+fn the_large_files_of_a_pull_request_are_fetched() {
+    let argo = Argo::new(NEWEST).with_shims().started();
+    let mut app = App::new(&argo, "large", Needs::Nothing);
+    let branch_off = "git lfs track 'plain/*'; git checkout -q --detach";
+    app.origin.sh(&argo.scratch, branch_off);
+    app.release(&argo);
+    let open = "git update-ref refs/pull/1/head HEAD; git checkout -q main";
+    app.origin.sh(&argo.scratch, open);
+    app.source.lfs = true;
+    app.source.revision = app.origin.revisions.last().unwrap().clone();
+    assert_eq!(app.render(&argo), Ok(()));
+}
