@@ -2,6 +2,8 @@
 //!
 //! It is read without git, which the sidecar's image lacks, so includes and `insteadOf` are not applied.
 
+use std::net::Ipv4Addr;
+
 use super::read_small;
 use crate::sys::Dir;
 
@@ -80,12 +82,19 @@ fn address_start(text: &str, is_scp: bool) -> usize {
     let has_user_or_dot = start > 0 || host.contains('.');
     let is_host = port.parse::<u16>().is_ok() || (is_scp && has_user_or_dot);
     let later_host = text[last..].split_once(['/', ':']).map(|(host, _)| host);
-    let is_later_likelier = later_host.is_some_and(|it| it.contains('.')) && !host.contains('.');
+    let is_later_likelier =
+        later_host.is_some_and(is_domain) && !host.contains('.') && !text[..last].ends_with("/@");
     if is_host && !is_later_likelier {
         start
     } else {
         last
     }
+}
+
+/// Whether this reads as `example.com` or `192.0.2.1`, and not as `v1.2`.
+fn is_domain(text: &str) -> bool {
+    let ends_in_letters = |(_, end): (&str, &str)| end.bytes().all(|it| it.is_ascii_alphabetic());
+    text.rsplit_once('.').is_some_and(ends_in_letters) || text.parse::<Ipv4Addr>().is_ok()
 }
 
 #[cfg(test)]
@@ -125,6 +134,8 @@ mod tests {
             "https://example.com/@team/a.git",
             "https://example.com/team/a@v1.2/b.git",
             "http://gitea:3000/team/a@b.git",
+            "http://localhost:8000/t/a@v1.2/b.git",
+            "http://gitea/@my.team/b.git",
             "http://[::1]/a@b",
             "git@example.com:team/a@b.git",
             "ssh://git@example.com:22/a@b",

@@ -3,18 +3,20 @@
 //! Argo CD usually cleans the tree itself, and to clean it twice would double that cost. So a
 //! checkout only notes what is owed, and whichever command comes next settles it.
 
+use super::changes::Changes;
 use super::memo::Memo;
+use super::replacement;
 use super::runner::{Abort, Git, Lookup};
 use super::submodules;
 use super::tidy::lock_and_tidy;
 use super::tree::{self, ALL_SUBMODULES, INDEX, TreeState};
 
-const GITLINK_MODE: &str = "160000";
 /// `git clean` says this of a directory that it must pass over, and succeeds.
 const UNREADABLE: &str = "could not open directory";
 
 pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     let clone = git.clone;
+    replacement::clear_abandoned(clone);
     let mut state = TreeState::read(clone);
     if state.is_stuck || state.has_tampered_index(clone) {
         let _lock = lock_and_tidy(clone)?;
@@ -22,12 +24,14 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
         state.write(clone);
         tree::throw_away(clone, "a working tree or index that cannot be trusted")?;
     }
+    let old_head = clone.head();
     // Someone has checked out without us.
-    if state.commit != clone.head() {
+    if state.commit != old_head {
         state.commit = None;
     }
+    let changing = TreeState::changing_from(state.previous.clone().or(old_head));
     if state.commit.as_deref() != Some(revision) {
-        TreeState::default().write(clone);
+        changing.write(clone);
     }
     let had_index = clone.has(INDEX);
 
@@ -37,13 +41,28 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
             state.write(clone);
             return Err(Abort::NotFetched("the commit is"));
         }
-        state = TreeState::default();
-        repair(git, revision)?;
+        state = changing.clone();
+        repair(git, revision, &changing)?;
     }
 
     let head = clone.head();
     if head.is_none() || head != state.commit {
-        note_changes(git, &mut state, head.as_deref(), had_index)?;
+        let changes = Changes::between(git, changing.previous.as_deref(), head.as_deref())?;
+        let may_have_submodules = had_index || clone.has(".git/modules");
+        if state.commit.is_none() && may_have_submodules {
+            state.stale_submodules.insert(ALL_SUBMODULES.into());
+        }
+        state.stale_submodules.extend(changes.submodules);
+        state.needs_clean = true;
+        state.needs_submodules = true;
+        // Attributes change how files are written, but git writes only the files that differ
+        // themselves. Without an index, all do.
+        if changes.has_attributes && had_index {
+            clone.remove(INDEX)?;
+            if !git.retry(&[])? {
+                repair(git, revision, &changing)?;
+            }
+        }
     }
     if !submodules::will_be_updated(clone) {
         submodules::empty_stale(git, &mut state)?;
@@ -61,6 +80,7 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
         Memo::unmark(clone, head);
     }
     state.commit = head;
+    state.previous = None;
     state.is_second_try = revision == "FETCH_HEAD";
     state.note_index(clone);
     state.write(clone);
@@ -68,10 +88,10 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
 }
 
 /// Makes a checkout succeed that has failed on a commit that is there, or marks the clone.
-fn repair(git: &Git, revision: &str) -> Result<(), Abort> {
+fn repair(git: &Git, revision: &str, changing: &TreeState) -> Result<(), Abort> {
     let clone = git.clone;
     let _lock = lock_and_tidy(clone)?;
-    TreeState::default().write(clone);
+    changing.write(clone);
     if git.retry(&[])? {
         return Ok(());
     }
@@ -90,52 +110,6 @@ fn repair(git: &Git, revision: &str) -> Result<(), Abort> {
         return Ok(());
     }
     Err(Memo::mark(clone, &commit))
-}
-
-/// Notes what the move to another commit has left to do.
-fn note_changes(
-    git: &Git,
-    state: &mut TreeState,
-    head: Option<&str>,
-    had_index: bool,
-) -> Result<(), Abort> {
-    state.needs_clean = true;
-    state.needs_submodules = true;
-    let (Some(from), Some(to)) = (&state.commit, head) else {
-        if had_index || git.clone.has(".git/modules") {
-            state.stale_submodules = vec![ALL_SUBMODULES.into()];
-        }
-        return Ok(());
-    };
-    // This reads only the directories that differ.
-    let diff = git.ask(&["diff-tree", "-r", "-z", "--no-renames", from, to])?;
-    if !diff.succeeded {
-        state.stale_submodules = vec![ALL_SUBMODULES.into()];
-        return Ok(());
-    }
-    let mut has_new_attributes = false;
-    let mut fields = diff.stdout.split(|&byte| byte == 0).map(str::from_utf8);
-    // Each change is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS", and then its path.
-    while let (Some(Ok(change)), Some(path)) = (fields.next(), fields.next()) {
-        let path = path.unwrap_or(ALL_SUBMODULES);
-        if path == ".gitmodules" {
-            state.stale_submodules.push(ALL_SUBMODULES.into());
-        } else if change.split(' ').nth(1) == Some(GITLINK_MODE) {
-            state.stale_submodules.push(path.into());
-        }
-        has_new_attributes |= path.rsplit('/').next() == Some(".gitattributes");
-    }
-    state.stale_submodules.sort();
-    state.stale_submodules.dedup();
-    // Attributes change how files are written, but git writes only files that differ themselves.
-    // Without an index, all do.
-    if has_new_attributes {
-        git.clone.remove(INDEX)?;
-        if !git.retry(&[])? {
-            repair(git, to)?;
-        }
-    }
-    Ok(())
 }
 
 fn start_again(git: &Git, reason: &str) -> Result<(), Abort> {

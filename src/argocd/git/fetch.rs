@@ -7,7 +7,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::clone::{GitClone, STAGING};
+use super::clone::GitClone;
 use super::memo::{MEMO, Memo};
 use super::replacement::{self, Replacement};
 use super::runner::{Abort, Git, Lookup};
@@ -24,6 +24,7 @@ const CONFIG: &str = ".git/config";
 
 pub fn fetch(git: &Git, revision: Option<&str>) -> Result<bool, Abort> {
     let clone = git.clone;
+    replacement::clear_abandoned(clone);
     let mut feigned_miss = None;
     Memo::update(clone, |memo| {
         feigned_miss = memo.miss_reported.take();
@@ -51,6 +52,10 @@ pub fn fetch(git: &Git, revision: Option<&str>) -> Result<bool, Abort> {
         if let Some(commit) = feigned_miss
             && matches!(git.find(&commit)?, Lookup::Commit(_))
         {
+            if repaired.is_ok_and(|fetched| !fetched) {
+                let why = "its replacement could not be fetched";
+                let _ = record(clone, Err(Abort::Damaged(why.into())));
+            }
             return Ok(true);
         }
         return repaired;
@@ -59,24 +64,18 @@ pub fn fetch(git: &Git, revision: Option<&str>) -> Result<bool, Abort> {
     if memo.damaged && (is_for_failed_commit || feigned_miss.is_some() || is_first_try) {
         // An error has been recorded, and the caller's own fetch has succeeded.
         let _ = replace_marked(git);
-    } else if clone.has(STAGING)
-        && let Ok(_lock) = clone.try_lock()
-    {
-        replacement::clear(clone);
     }
     Ok(true)
 }
 
 fn replace_marked(git: &Git) -> Result<bool, Abort> {
     let clone = git.clone;
-    let ready = lock_and_tidy(clone).map_err(Abort::from);
-    let ready = ready.and_then(|lock| Ok((lock, origin(clone)?)));
-    match ready {
-        // Another shim may have replaced it while we waited for the lock.
-        Ok(_) if !Memo::read(clone).damaged => Ok(true),
-        Ok((_lock, url)) => replace(git, &url),
-        Err(abort) => record(clone, Err(abort)),
+    let _lock = lock_and_tidy(clone)?;
+    // Another shim may have replaced it while we waited for the lock.
+    if !Memo::read(clone).damaged {
+        return Ok(true);
     }
+    replace(git, &origin(clone)?)
 }
 
 fn repair(git: &Git) -> Result<bool, Abort> {
@@ -148,7 +147,11 @@ fn origin(clone: &GitClone) -> Result<String, Abort> {
     }
     let memo = Memo::read(clone);
     let url = configured_origin(clone, &memo).or(memo.origin);
-    url.ok_or_else(|| Abort::Damaged("the clone has lost the URL of its origin".into()))
+    url.ok_or_else(|| {
+        let why = "the clone has lost the URL of its origin";
+        let _ = record(clone, Err(Abort::Damaged(why.into())));
+        Abort::Damaged(why.into())
+    })
 }
 
 /// The URL in `config`, unless it was cut short or overwritten: such a file still parses.

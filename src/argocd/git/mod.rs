@@ -10,6 +10,7 @@
 //! again with `checkout FETCH_HEAD`. Renders of one commit then share the clone, beside a `fetch`
 //! and a `diff` for `manifest-generate-paths`. So a fetch never touches the working tree.
 
+mod changes;
 mod checkout;
 mod clone;
 mod command;
@@ -21,6 +22,7 @@ mod memo;
 mod owners;
 mod replacement;
 mod runner;
+mod submodule_repair;
 mod submodules;
 mod tidy;
 mod tree;

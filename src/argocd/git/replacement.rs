@@ -34,8 +34,10 @@ pub fn remote_answers(git: &Git, url: &str) -> Result<bool, Abort> {
         .succeeded)
 }
 
+/// A git in the repository `git_dir`, whose origin is `url`.
+///
 /// It gets no refspec: outside a repository, git 2.47's HTTP helper crashes on one.
-fn with_origin(git: &Git, url: &str, git_dir: &Path) -> process::Command {
+pub fn with_origin(git: &Git, url: &str, git_dir: &Path) -> process::Command {
     let origin = format!("remote.origin.url={URL_VARIABLE}");
     let mut command = git.build(&["--config-env", &origin]);
     command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
@@ -43,16 +45,36 @@ fn with_origin(git: &Git, url: &str, git_dir: &Path) -> process::Command {
     command
 }
 
+/// Clears up after a shim that was killed in a replacement, unless that one is still at work.
+pub fn clear_abandoned(clone: &GitClone) {
+    if (clone.has(STAGING) || is_beside_git(clone))
+        && let Ok(_lock) = clone.try_lock()
+    {
+        clear(clone);
+    }
+}
+
+/// Whether [`BESIDE_GIT`] is a repository of ours, and not something that a commit has brought.
+/// The old `.git` and the new one share the memo's inode.
+fn is_beside_git(clone: &GitClone) -> bool {
+    let Ok(beside) = clone.stat(Path::new(BESIDE_GIT).join(file_name(MEMO))) else {
+        return false;
+    };
+    clone.stat(MEMO).is_ok_and(|memo| memo.id == beside.id)
+}
+
 /// Removes what is left of a replacement or of the old clone, also after a kill. The caller holds
 /// the lock.
 pub fn clear(clone: &GitClone) {
     let clear = || {
+        if is_beside_git(clone) {
+            clone.rename(BESIDE_GIT, STAGING)?;
+        }
         for name in KEPT_DIRS {
             if !clone.has(in_git(name)) && clone.has(staged(name)) {
                 clone.rename(staged(name), in_git(name))?;
             }
         }
-        clone.remove(BESIDE_GIT)?;
         clone.remove(STAGING)
     };
     clone.record_error(STAGING, "what is left of a rebuild", clear());
@@ -148,8 +170,8 @@ impl<'a> Replacement<'a> {
         // Without an index, `ls-files` would tell another request that the repository is empty.
         for path in [INDEX, TREE_STATE, MEMO] {
             if clone.stat(path).is_ok_and(|stat| !stat.is_dir()) {
-                let name = Path::new(path).file_name().unwrap_or_default();
-                std::fs::hard_link(clone.path.join(path), clone.path.join(STAGING).join(name))?;
+                let link = clone.path.join(staged(file_name(path)));
+                std::fs::hard_link(clone.path.join(path), link)?;
             }
         }
         for name in KEPT_DIRS {
@@ -192,13 +214,14 @@ impl<'a> Replacement<'a> {
 }
 
 fn exchange(clone: &GitClone) -> io::Result<()> {
+    clone.remove(BESIDE_GIT)?;
     clone.rename(STAGING, BESIDE_GIT)?;
     let exchange = Operation::Exchange(".git".into());
     if clone.change(BESIDE_GIT, exchange).is_ok() {
         return clone.rename(BESIDE_GIT, STAGING);
     }
     // NFS cannot exchange. After a kill between these two, Argo CD clones again.
-    clone.rename(".git", Path::new(BESIDE_GIT).join(".tailbound-rebuild"))?;
+    clone.rename(".git", Path::new(BESIDE_GIT).join(file_name(STAGING)))?;
     clone.rename(BESIDE_GIT, ".git")
 }
 
@@ -225,6 +248,10 @@ fn quote(value: &str) -> String {
         return value.into();
     }
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+fn file_name(path: &str) -> &str {
+    path.trim_start_matches(".git/")
 }
 
 fn in_git(name: &str) -> PathBuf {

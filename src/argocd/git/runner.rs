@@ -180,6 +180,11 @@ impl<'a> Git<'a> {
         self.answer(&mut self.build(words))
     }
 
+    /// The same in a submodule.
+    pub fn ask_in(&self, dir: &Path, words: &[&str]) -> Result<Answer, Abort> {
+        self.answer(self.build(words).current_dir(self.clone.path.join(dir)))
+    }
+
     /// Runs a git of our own, which the caller does not see.
     pub fn answer(&self, git: &mut process::Command) -> Result<Answer, Abort> {
         if let Some(signal) = self.foreground.stop_signal() {
@@ -248,10 +253,12 @@ impl<'a> Git<'a> {
     pub fn look_up(&self, git: &mut process::Command, revision: &str) -> Result<Lookup, Abort> {
         let commit = format!("{revision}^{{commit}}");
         let answer = self.answer(git.args(["rev-parse", "--verify", "--quiet", &commit]))?;
+        let is_no_commit = answer.stderr.contains("expected commit type");
+        let has_error = answer.stderr.contains("error: ") || answer.stderr.contains("fatal: ");
         if answer.succeeded {
             let id = String::from_utf8_lossy(&answer.stdout);
             Ok(Lookup::Commit(id.trim().into()))
-        } else if answer.stderr.contains("error: ") || answer.stderr.contains("fatal: ") {
+        } else if has_error && !is_no_commit {
             Ok(Lookup::Unreadable)
         } else {
             Ok(Lookup::Absent)

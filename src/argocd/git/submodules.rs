@@ -1,21 +1,20 @@
-//! Makes the submodules exactly those of the commit, and downloads one again that git cannot use.
+//! Makes the submodules exactly those of the commit.
 //!
 //! git takes a submodule for up to date if its `HEAD` is, whatever its files are. So every update
 //! is forced, which costs a look at each file of each submodule.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::clone::GitClone;
-use super::gitmodules;
-use super::memo::Memo;
+use super::gitmodules::{self, Link};
 use super::runner::{Abort, Git};
-use super::tidy::{lock_and_tidy, restore_access};
+use super::submodule_repair::{ASIDE, repair};
+use super::tidy::restore_access;
 use super::tree::{ALL_SUBMODULES, TreeState};
 use crate::report::ActionKind;
 
-/// Where a submodule waits while a new copy of it is tried.
-const ASIDE: &str = ".git/.tailbound-aside";
 const SYNC: [&str; 3] = ["submodule", "sync", "--recursive"];
 const UPDATE: [&str; 5] = ["submodule", "update", "--init", "--recursive", "--force"];
 /// git copies `update = none` of a nested submodule into `config`, where it outlasts its commit.
@@ -73,7 +72,7 @@ pub fn finish(git: &Git, state: &mut TreeState) -> Result<bool, Abort> {
 fn clean(git: &Git, state: &mut TreeState) -> Result<bool, Abort> {
     let each = ["submodule", "foreach", "--recursive", "git clean -ffdxq"];
     if !git.ask(&each)?.succeeded {
-        state.stale_submodules = vec![ALL_SUBMODULES.into()];
+        state.stale_submodules.insert(ALL_SUBMODULES.into());
         empty_stale(git, state)?;
         if !git.ask(&UPDATE)?.succeeded {
             return Ok(false);
@@ -98,114 +97,33 @@ pub fn empty_stale(git: &Git, state: &mut TreeState) -> Result<(), Abort> {
             FORGET_UPDATE_SETTINGS,
         ])?;
     }
-    for path in gitmodules::paths(git)? {
+    let top = Path::new("");
+    let names = gitmodules::names(git, top)?;
+    for Link { path, .. } in gitmodules::links(git, top)? {
         let is_stale = state.stale_submodules.iter().any(|it| path.starts_with(it));
-        if is_stale && let Some(dir) = git.clone.stat(&path).ok().filter(|it| it.is_dir()) {
-            restore_access(git.clone, &path, &dir);
-            git.clone.empty(&path)?;
+        if is_stale && let Err(error) = empty(git.clone, &path, &names) {
+            let reason = "the files of a submodule's last commit";
+            git.clone
+                .record(ActionKind::Git, path, reason, Err(error))?;
         }
     }
     state.stale_submodules.clear();
     Ok(())
 }
 
-/// Updates the submodules one by one, so that only one that fails is downloaded again.
-fn repair(git: &Git) -> Result<bool, Abort> {
-    let _lock = lock_and_tidy(git.clone)?;
-    for path in gitmodules::paths(git)? {
-        if update_one(git, &path)? {
-            continue;
-        }
-        let Some(name) = gitmodules::name(git, &path)? else {
-            return Ok(false);
-        };
-        let submodule = Submodule::new(git.clone, &name, path);
-        if !submodule.replace(git)? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-fn update_one(git: &Git, path: &Path) -> Result<bool, Abort> {
-    let run = |words: &[&str]| {
-        let mut command = git.build(words);
-        command
-            .env("GIT_LITERAL_PATHSPECS", "1")
-            .arg("--")
-            .arg(path);
-        git.answer(&mut command).map(|answer| answer.succeeded)
+fn empty(clone: &GitClone, path: &Path, names: &HashMap<PathBuf, String>) -> io::Result<()> {
+    let Some(dir) = clone.stat(path).ok().filter(|it| it.is_dir()) else {
+        return Ok(());
     };
-    // `sync` passes over a submodule that is not yet in the configuration.
-    Ok(run(&["submodule", "init"])? && run(&SYNC)? && run(&UPDATE)?)
-}
-
-struct Submodule<'a> {
-    clone: &'a GitClone<'a>,
-    /// Its working tree and its repository.
-    places: [PathBuf; 2],
-    /// Where each of the two waits.
-    asides: [PathBuf; 2],
-}
-
-impl<'a> Submodule<'a> {
-    fn new(clone: &'a GitClone<'a>, name: &str, path: PathBuf) -> Submodule<'a> {
-        let flat_name = name.replace('%', "%25").replace('/', "%2F");
-        Submodule {
-            clone,
-            places: [path, format!(".git/modules/{name}").into()],
-            asides: ["tree", "git"].map(|part| format!("{ASIDE}/{flat_name}.{part}").into()),
-        }
+    restore_access(clone, path, &dir);
+    clone.empty(path)?;
+    // The repository that it used has gone to another path, and the two must not share it.
+    let link = clone.read(path.join(".git"));
+    let is_taken = |(other, name): (&PathBuf, &String)| {
+        other != path && link.ends_with(format!(".git/modules/{name}\n").as_bytes())
+    };
+    if names.iter().any(is_taken) {
+        clone.remove(path.join(".git"))?;
     }
-
-    /// Tries a new copy in its place. If that fails too, as in an outage, the old one comes back.
-    fn replace(&self, git: &Git) -> Result<bool, Abort> {
-        let (clone, [path, repository]) = (self.clone, &self.places);
-        // A shim was killed here, and the old copy may be all that an outage lets us have.
-        if clone.has(&self.asides[1]) {
-            self.put_back()?;
-            if update_one(git, path)? {
-                return Ok(true);
-            }
-        }
-        Memo::read(clone).submodule_downloads.check_limit()?;
-        Memo::update(clone, |memo| memo.submodule_downloads.begin());
-        let reason = "a submodule that git cannot update was made anew";
-        if let Err(error) = self.set_aside() {
-            clone.record(ActionKind::Git, path, reason, Err(error))?;
-        }
-        let updated = update_one(git, path);
-        if matches!(updated, Ok(true)) {
-            clone.record(ActionKind::Git, path, reason, clone.remove(ASIDE))?;
-            return updated;
-        }
-        // git removes a clone that it could not finish.
-        if !clone.has(repository) && !matches!(updated, Err(Abort::Stopped(_))) {
-            Memo::update(clone, |memo| memo.submodule_downloads.cancel());
-        }
-        clone.record_error(path, "a submodule is put back", self.put_back());
-        updated
-    }
-
-    fn set_aside(&self) -> io::Result<()> {
-        self.clone.remove(ASIDE)?;
-        self.clone.make_dir(ASIDE)?;
-        for (place, aside) in self.places.iter().zip(&self.asides) {
-            if let Ok(stat) = self.clone.stat(place) {
-                restore_access(self.clone, place, &stat);
-            }
-            self.clone.rename(place, aside)?;
-        }
-        Ok(())
-    }
-
-    fn put_back(&self) -> io::Result<()> {
-        for (place, aside) in self.places.iter().zip(&self.asides) {
-            if self.clone.has(aside) {
-                self.clone.remove(place)?;
-                self.clone.rename(aside, place)?;
-            }
-        }
-        self.clone.remove(ASIDE).map(drop)
-    }
+    Ok(())
 }

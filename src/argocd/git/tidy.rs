@@ -16,6 +16,13 @@ use crate::sys::{Stat, Type};
 
 /// Takes the clone for a repair, and tidies it. The repair may go on while it holds the result.
 pub fn lock_and_tidy(clone: &GitClone) -> io::Result<File> {
+    try_lock_and_tidy(clone).inspect_err(|error| {
+        let reason = "the clone is taken for a repair";
+        let _ = clone.record(ActionKind::Git, ".git", reason, Err(error));
+    })
+}
+
+fn try_lock_and_tidy(clone: &GitClone) -> io::Result<File> {
     let lock = clone.lock()?;
     await_quiet(clone)?;
     let debris = survey(clone)?;

@@ -3,6 +3,7 @@
 //! The state is written before a checkout changes the tree, and again after each step. So a kill
 //! leaves it saying "unknown", which costs one needless cleaning and never a stale render.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use serde::{Deserialize, Serialize};
@@ -20,12 +21,14 @@ pub const ALL_SUBMODULES: &str = "";
 #[serde(default, rename_all = "camelCase")]
 pub struct TreeState {
     pub commit: Option<String>,
+    /// While `commit` is unknown: the last one that was checked out whole.
+    pub previous: Option<String>,
     /// Untracked files of another commit may be left.
     pub needs_clean: bool,
     /// The submodules are still those of another commit.
     pub needs_submodules: bool,
     /// These must be emptied before they are checked out.
-    pub stale_submodules: Vec<String>,
+    pub stale_submodules: BTreeSet<String>,
     /// It could not be cleaned, so the next checkout starts from nothing.
     pub is_stuck: bool,
     /// The checkout was Argo CD's second try, after a fetch of this very commit.
@@ -35,6 +38,14 @@ pub struct TreeState {
 }
 
 impl TreeState {
+    /// The state while a checkout is under way.
+    pub fn changing_from(previous: Option<String>) -> TreeState {
+        TreeState {
+            previous,
+            ..TreeState::default()
+        }
+    }
+
     pub fn read(clone: &GitClone) -> TreeState {
         serde_json::from_slice(&clone.read(TREE_STATE)).unwrap_or_default()
     }

@@ -276,3 +276,18 @@ fn a_clone_with_sha256_ids_is_repaired_only_for_damage() {
     site.ask_for(&site.commit("echo 3 >a")).unwrap();
     assert_eq!(site.sh("cat a"), "3\n");
 }
+
+#[test]
+fn a_revision_that_is_no_commit_or_was_never_pushed_has_nothing_downloaded_again() {
+    let site = Site::new(Needs::Submodule);
+    let unpushed = site.commit("git -C lib commit -qm unpushed --allow-empty");
+    let tree = site.sh("git rev-parse HEAD:chart");
+    let objects = site.objects();
+    for revision in [tree.trim(), &unpushed] {
+        site.ask_for(revision).unwrap_err();
+    }
+    let report = site.report_of("submodule update --init --recursive");
+    assert!(!report.to_string().contains("reason"), "{report}");
+    assert_eq!(site.objects(), objects);
+    assert_eq!(site.request(), Ok(()));
+}

@@ -191,3 +191,36 @@ fn fetches_that_meet_the_same_damage_all_succeed() {
     assert!(fetches.iter_mut().all(|fetch| fetch.ended().success()));
     site.sh("git fsck");
 }
+
+#[test]
+fn a_kill_in_the_swap_loses_no_submodule() {
+    let site = Site::new(Needs::Submodule);
+    site.sh("mkdir .tailbound-git; mv .git/modules .tailbound-git; ln .git/.tailbound-memo .tailbound-git");
+    site.scratch.sh("mv origin away; mv lib gone").ok();
+    assert_eq!(site.request(), Ok(()));
+}
+
+#[test]
+fn a_directory_of_that_name_in_a_commit_is_not_taken_for_ours() {
+    let site = Site::new(Needs::Nothing);
+    let commit = site.commit("mkdir -p .tailbound-git/modules; touch .tailbound-git/.tailbound-memo .tailbound-git/modules/x");
+    for _ in 0..2 {
+        site.ask_for(&commit).unwrap();
+    }
+    assert!(site.has(".tailbound-git/modules/x") && !site.has(".git/modules"));
+}
+
+#[test]
+fn only_the_nested_submodule_that_is_damaged_is_downloaded_again() {
+    let site = Site::new(Needs::Submodule);
+    let nest = "cd lib; git submodule -q add file://$HOME/lib nested; git commit -qm nested";
+    site.scratch.sh(nest).ok();
+    let commit = site.commit("git -C lib pull -q");
+    site.ask_for(&commit).unwrap();
+    let outer = "stat -c '%i %w' .git/modules/lib";
+    let before = site.sh(outer);
+    site.sh("rm -r .git/modules/lib/modules/nested/objects lib/nested/fixed.yaml");
+    site.ask_for(&commit).unwrap();
+    assert!(site.has("lib/nested/fixed.yaml"));
+    assert_eq!(site.sh(outer), before);
+}

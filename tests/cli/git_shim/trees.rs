@@ -136,3 +136,31 @@ fn an_index_that_was_written_into_is_not_trusted() {
     assert_eq!(site.request(), Ok(()));
     assert_is_fresh(&site, &site.commit);
 }
+
+#[test]
+fn submodules_whose_names_and_paths_are_reused_share_nothing() {
+    let site = Site::new(Needs::Submodule);
+    let changes = [
+        "git mv lib moved; git submodule -q add --name second file://$HOME/lib lib",
+        "touch unrelated",
+        "git config -f .gitmodules --rename-section submodule.lib submodule.lib/below
+        git config -f .gitmodules submodule.lib/below.path last; git add .gitmodules
+        git update-index --add --cacheinfo 160000,$(git rev-parse :moved),last
+        git rm -q --cached moved; rm -rf moved; mkdir last",
+    ];
+    for change in changes {
+        site.sh("touch lib/downloaded");
+        let commit = site.commit(change);
+        site.ask_for(&commit).unwrap();
+        assert_is_fresh(&site, &commit);
+    }
+}
+
+#[test]
+fn new_attributes_count_in_a_clone_that_the_shim_has_not_seen() {
+    let site = Site::new(Needs::Nothing);
+    site.sh("rm .git/.tailbound-*");
+    let commit = site.commit("echo '* text eol=crlf' >chart/.gitattributes");
+    site.ask_for(&commit).unwrap();
+    assert_is_fresh(&site, &commit);
+}
