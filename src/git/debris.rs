@@ -7,6 +7,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::sys::{Stat, Type};
 
@@ -106,9 +107,27 @@ pub fn debris(path: &Path, stat: &Stat) -> Option<Debris> {
     classify(path.as_os_str().as_bytes(), stat.kind, stat.size)
 }
 
+/// Rules out nearly every path by its first two bytes, because a sweep asks about every entry.
+fn has_known_start(path: &[u8]) -> bool {
+    /// For each first byte of a glob, a bit for each second byte.
+    static STARTS: LazyLock<[u128; 128]> = LazyLock::new(|| {
+        let mut starts = [0; 128];
+        for glob in [LOCKS, TEMPORARY, TEMPORARY_DIRS].concat() {
+            starts[usize::from(glob.as_bytes()[0])] |= 1 << glob.as_bytes()[1];
+        }
+        starts
+    });
+    // `*HEAD.lock` is the only glob with a wildcard in its first two bytes.
+    path.ends_with(b"HEAD.lock")
+        || matches!(path, [a @ ..128, b @ ..128, ..] if STARTS[usize::from(*a)] >> b & 1 == 1)
+}
+
 fn classify(path: &[u8], kind: Type, size: u64) -> Option<Debris> {
     if let Some(locked) = path.strip_suffix(b"~pid.lock") {
         return classify(&[locked, b".lock"].concat(), kind, size);
+    }
+    if !has_known_start(path) {
+        return None;
     }
     let is_in = |table: &[&str]| table.iter().any(|glob| matches(glob.as_bytes(), path));
     match kind {
