@@ -25,18 +25,18 @@ pub struct Nesting {
 impl Nesting {
     pub fn read(&mut self, raw: &str) {
         let line = raw.trim_ascii();
-        let mut indent = raw.len() - raw.trim_ascii_start().len();
+        let indent = raw.len() - raw.trim_ascii_start().len();
+        self.lines += 1;
+        self.marked += usize::from(logs::has_firm_sign(line));
         // Spaces before a number align it to the right, and nest nothing.
         if line.starts_with(|c: char| c.is_ascii_digit()) {
-            indent = 0;
+            return;
         }
-        if self.lines > 0 && indent > self.last_indent {
+        if self.lines > 1 && indent > self.last_indent {
             self.blocks += 1;
             self.announcements += usize::from(self.last_announces);
         }
-        self.lines += 1;
         self.indented += usize::from(indent > 0);
-        self.marked += usize::from(logs::has_firm_sign(line));
         self.last_indent = indent;
         let first = line.split([' ', ':']).next().unwrap_or_default();
         self.last_announces = first.starts_with(char::is_uppercase) && logs::is_verb(first)
