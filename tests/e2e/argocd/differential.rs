@@ -20,17 +20,17 @@ const MAX_FAULTS_PER_HISTORY: usize = 2;
 
 #[test]
 fn with_the_systems_git() {
-    compare_servers(1, None, true, rounds(2, 60));
+    compare_servers(1, None, true, rounds(2, 70));
 }
 
 #[test]
 fn with_the_git_of_argo_cds_image() {
-    compare_servers(2, Some("git-2.53/bin"), true, rounds(2, 100));
+    compare_servers(2, Some("git-2.53/bin"), true, rounds(2, 70));
 }
 
 #[test]
 fn with_submodules_switched_off() {
-    compare_servers(3, Some("git-2.53/bin"), false, rounds(2, 40));
+    compare_servers(3, Some("git-2.53/bin"), false, rounds(2, 60));
 }
 
 fn compare_servers(seed: u64, git: Option<&str>, has_submodules: bool, histories: usize) {
