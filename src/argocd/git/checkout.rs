@@ -25,11 +25,12 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
         tree::throw_away(clone, "a working tree or index that cannot be trusted")?;
     }
     let old_head = clone.head();
-    // Someone has checked out without us.
+    let candidates = [&state.previous, &old_head, &state.commit];
+    let changing = TreeState::changing_from(candidates.into_iter().find_map(Clone::clone));
+    // Someone has checked out without us, or a replacement has lost that commit.
     if state.commit != old_head {
         state.commit = None;
     }
-    let changing = TreeState::changing_from(state.previous.clone().or(old_head));
     if state.commit.as_deref() != Some(revision) {
         changing.write(clone);
     }
