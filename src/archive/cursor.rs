@@ -164,6 +164,12 @@ impl Cursor {
     /// Whether the file holds exactly the samples that were noted. Unlike [`Cursor::follow`], this
     /// is proof enough for a file with another inode.
     pub fn matches_copy(&self, live: &Live) -> io::Result<bool> {
+        if let Some(found) = live.interrupted
+            && self.stage == Stage::Before
+        {
+            // The samples are of the text before the killed rewrite. Only its size is still known.
+            return Ok(found.rewrite().old_size == self.size);
+        }
         let has_proof = self.checks.iter().any(|check| check.1 > check.0);
         Ok(has_proof && self.at <= live.size() && self.holds(&self.view(live))?)
     }

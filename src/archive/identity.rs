@@ -54,8 +54,9 @@ impl Archive {
                 is_linked: true,
             }));
         }
-        // A log without a notice has lost nothing. A document has no notice, but is only read.
-        if purpose == Purpose::Write && live.notice()?.is_none() {
+        // A log without a notice has lost nothing. A document has no notice, but is only read,
+        // unless its rewrite must be finished.
+        if purpose == Purpose::Write && live.notice()?.is_none() && live.interrupted.is_none() {
             return Ok(None);
         }
         self.find_by_content(live, purpose)
@@ -110,10 +111,11 @@ impl Archive {
                 && original.modified == live.stat.modified;
         }
         let has_same_name = old_path.file_name() == Path::new(path).file_name();
-        let is_grown_copy = has_same_name && live.size() > cursor.size;
+        // A write since the copy, or just before it, hides that it is one.
+        let was_written = live.size() > cursor.size || live.interrupted.is_some();
         // On a filesystem without birth times, both are `None`, and the name must do.
         let is_same_file = cursor.born == live.born() && (cursor.born.is_some() || has_same_name);
-        is_same_file || has_copied_time || is_grown_copy
+        is_same_file || has_copied_time || (has_same_name && was_written)
     }
 
     /// Calls `visit` with the directory and the cursor of each log that has a readable one.

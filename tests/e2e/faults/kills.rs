@@ -297,15 +297,17 @@ fn in_a_document_or_compaction_that_is_then_moved_within_its_root() {
 
 #[test]
 fn in_a_document_whose_volume_is_then_copied() {
-    let scratch = Scratch::new();
+    let (scratch, settings) = (Scratch::new(), format!("{OUT} --archive-dir archive"));
     let _volume = Mount::new(&scratch, "tmpfs", "out");
     let document = json!({"exitCode": 1, "stdout": lines(0..5000)}).to_string();
     let prepare = || {
-        scratch.sh("find out -mindepth 1 -delete").ok();
+        scratch
+            .sh("find out -mindepth 1 -delete; rm -rf archive")
+            .ok();
         scratch.write("out/old/status.json", &document);
     };
     prepare();
-    scratch.once(OUT).clean();
+    scratch.once(&settings).clean();
     let expected = scratch.read("out/old/status.json");
     // A pass goes by inode number, so the order of the copy decides which half it meets first.
     for names in [
@@ -316,12 +318,14 @@ fn in_a_document_whose_volume_is_then_copied() {
             "mkdir out/new; cd out/old
              for name in {names}; do [ ! -e $name ] || cp -a $name ../new; done; rm -r ../old"
         );
-        Killer(&scratch, OUT).at_each_step(
+        Killer(&scratch, &settings).at_each_step(
             false,
             prepare,
             || _ = scratch.sh(&copy).ok(),
             || {
-                scratch.once(OUT).clean();
+                scratch.once(&settings).clean();
+                let mut cat = scratch.tailbound("cat --archive-dir archive out/new/status.json");
+                assert!(printed_log(&mut cat) == document);
                 assert!(scratch.read("out/new/status.json").trim() == expected.trim());
                 assert_eq!(scratch.list("out/new"), ["status.json"]);
             },
