@@ -137,43 +137,59 @@ fn the_http_page_has_every_route_metric_and_label_value() {
     assert_eq!(routes.collect::<Vec<_>>(), [200; 6]);
 }
 
-#[test]
-fn the_readme_example_prints_what_it_shows() {
+/// The text of each fenced block in this language.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let opening = format!("```{language}\n");
+    let starts = page.split(&opening).skip(1);
+    starts
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
+}
+
+/// Runs `setup` and the commands of a console example, and compares their output with what it shows.
+/// Each caller gives its own `network`, so that no other test or daemon has the port.
+fn assert_prints_what_it_shows(setup: &str, example: &str, network: u32) {
     let scratch = Scratch::new();
-    let readme = page("README.md");
-    let example = readme
-        .split("```console\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
     let (commands, shown): (Vec<&str>, Vec<&str>) = example
         .split_inclusive('\n')
         .partition(|line| line.starts_with("$ "));
+    assert!(!shown.is_empty());
     let script: String = commands.iter().map(|line| &line[2..]).collect();
-    // An address of its own, so that no other test or daemon has the port.
     let id = std::process::id();
     let listen = format!(
         "127.{}.{}.{}:9847",
-        64 + (id >> 16),
+        network + (id >> 16),
         id >> 8 & 255,
         id & 255
     );
     let mut shell = scratch.sh(&format!(
-        "PATH=$PWD:$PATH; trap 'kill $! 2>/dev/null || true' EXIT\n{script}"
+        "PATH=$PWD:$PATH; trap 'kill $! 2>/dev/null || true' EXIT\n{setup}{script}"
     ));
     assert_eq!(shell.env("TAILBOUND_LISTEN", listen).ok(), shown.concat());
+}
+
+#[test]
+fn the_readme_example_prints_what_it_shows() {
+    assert_prints_what_it_shows("", &blocks(&page("README.md"), "console")[0], 64);
+}
+
+#[test]
+fn the_examples_of_bounding_a_job_print_what_they_show() {
+    let jobs = page("docs/jobs.md");
+    let mut sections = jobs.split("\n## ");
+    let job = sections.find(|it| it.starts_with("Bound a job")).unwrap();
+    let examples = blocks(job, "console").concat();
+    assert_prints_what_it_shows(&blocks(job, "sh")[0], &examples, 128);
 }
 
 #[test]
 fn every_example_of_rules_is_valid() {
     let scratch = Scratch::new();
     let pages = page("docs/rules.md") + &page("docs/shims.md");
-    let examples = Vec::from_iter(pages.split("```yaml\n").skip(1));
+    let examples = blocks(&pages, "yaml");
     assert_eq!(examples.len(), 3);
     for example in examples {
-        scratch.write("rules.yaml", example.split("```").next().unwrap());
+        scratch.write("rules.yaml", example);
         scratch.once("--rules-file rules.yaml --output-dirs out --root volume");
     }
 }
