@@ -14,6 +14,14 @@ use crate::error::{Error, Reason};
 
 /// For each root and list. Beyond it findings are counted, and neither listed nor logged.
 const MAX_OPEN: usize = 1000;
+/// The findings of all roots together may take this much memory, and so may the notes.
+const MAX_FINDING_BYTES: usize = 2 << 20;
+/// The same for the actions that were done, and for those that a dry run has planned.
+const MAX_ACTION_BYTES: usize = 6 << 20;
+/// A root may always list so many, however much the other roots have taken.
+const MIN_OPEN: usize = 16;
+/// What a record takes beside its texts.
+const RECORD_BYTES: usize = 256;
 const MAX_SETUP: usize = 100;
 /// These tell of something that happened, which no later sweep can see. They stay open for a while.
 const LOSSES: [Reason; 3] = [Reason::ArchiveGap, Reason::DataLoss, Reason::UnsafeWriter];
@@ -72,6 +80,18 @@ impl Record {
         }
     }
 
+    /// About how much memory it takes. An open one holds its path twice.
+    fn weight(&self) -> usize {
+        let text = match &self.kind {
+            OutcomeKind::Finding(error)
+            | OutcomeKind::Note(error)
+            | OutcomeKind::Warning(error) => &error.message,
+            OutcomeKind::Done(action) | OutcomeKind::Planned(action) => &action.reason,
+        };
+        let repository = self.repository.as_ref().map_or(0, String::len);
+        RECORD_BYTES + 2 * self.path.len() + repository + text.len()
+    }
+
     fn add_to(&self, status: &mut Status) {
         let (path, repository) = (self.path.clone(), self.repository.clone());
         let finding = |error: &Error| Finding {
@@ -117,6 +137,8 @@ struct Open {
 #[derive(Default)]
 struct Book {
     open: BTreeMap<Key, Open>,
+    /// The weight of `open`. It falls only when a sweep ends.
+    bytes: usize,
     /// What has found no room since the last sweep began.
     overflow: BTreeMap<&'static str, usize>,
     /// What found no room in the last complete sweep.
@@ -134,6 +156,7 @@ pub enum Novelty {
 pub struct Ledger {
     books: BTreeMap<(Option<usize>, List), Book>,
     done: VecDeque<Record>,
+    done_bytes: usize,
     max_done: usize,
     setup: VecDeque<Record>,
 }
@@ -143,6 +166,7 @@ impl Ledger {
         Ledger {
             books: BTreeMap::new(),
             done: VecDeque::new(),
+            done_bytes: 0,
             max_done,
             setup: VecDeque::new(),
         }
@@ -156,20 +180,20 @@ impl Ledger {
             }
             OutcomeKind::Planned(action) => (List::Planned, action.kind.name()),
             OutcomeKind::Done(action) => {
-                let (recent, most) = if action.kind.is_setup() {
-                    (&mut self.setup, MAX_SETUP)
+                if action.kind.is_setup() {
+                    self.add_setup(record);
                 } else {
-                    (&mut self.done, self.max_done)
-                };
-                recent.push_back(record.clone());
-                recent.drain(..recent.len().saturating_sub(most));
+                    self.add_done(record);
+                }
                 return Novelty::New;
             }
         };
-        let room = match list {
-            List::Planned => MAX_OPEN.max(self.max_done),
-            List::Findings | List::Notes => MAX_OPEN,
+        let (most, most_bytes) = match list {
+            List::Planned => (MAX_OPEN.max(self.max_done), MAX_ACTION_BYTES),
+            List::Findings | List::Notes => (MAX_OPEN, MAX_FINDING_BYTES),
         };
+        let bytes: usize = self.list(list).map(|book| book.bytes).sum();
+        let room = if bytes < most_bytes { most } else { MIN_OPEN };
         let book = self.books.entry((outcome.root, list)).or_default();
         let key = (record.path.clone(), kind, outcome.subject);
         let now = Instant::now();
@@ -185,6 +209,7 @@ impl Ledger {
                 renewed: now,
             };
             book.open.insert(key, open);
+            book.bytes += record.weight();
             Novelty::New
         } else {
             let is_first = book.overflow.is_empty() && book.unlisted.is_empty();
@@ -194,6 +219,23 @@ impl Ledger {
             } else {
                 Novelty::Known
             }
+        }
+    }
+
+    fn add_setup(&mut self, record: &Record) {
+        self.setup.push_back(record.clone());
+        if self.setup.len() > MAX_SETUP {
+            self.setup.pop_front();
+        }
+    }
+
+    fn add_done(&mut self, record: &Record) {
+        self.done.push_back(record.clone());
+        self.done_bytes += record.weight();
+        while (self.done.len() > self.max_done || self.done_bytes > MAX_ACTION_BYTES)
+            && let Some(oldest) = self.done.pop_front()
+        {
+            self.done_bytes -= oldest.weight();
         }
     }
 
@@ -242,6 +284,7 @@ impl Ledger {
                 .open
                 .extract_if(.., |key, it| is_over(key, it.renewed, since));
             closed.extend(over.map(|(_, open)| open.record));
+            book.bytes = book.open.values().map(|it| it.record.weight()).sum();
             book.unlisted = std::mem::take(&mut book.overflow);
         }
         closed
@@ -353,6 +396,29 @@ mod tests {
             assert_eq!(ledger.count(Reason::Busy), MAX_OPEN + 5);
             assert_eq!(ledger.status().unlisted_findings, 5);
         }
+    }
+
+    #[test]
+    fn long_paths_in_many_roots_are_counted_within_one_ceiling() {
+        let mut ledger = Ledger::new(10_000);
+        let path = |n: usize| format!("{n:01000}");
+        for root in 0..8 {
+            let began = ledger.begin(root);
+            for n in 0..MAX_OPEN {
+                raise(&mut ledger, Some(root), &path(n));
+                let done = OutcomeKind::Done(Action::new(ActionKind::Stale, 0, ""));
+                enter(&mut ledger, Some(root), &path(n), done);
+            }
+            ledger.end(root, began);
+        }
+        let status = ledger.status();
+        assert!((500..1200).contains(&status.findings.len()));
+        assert!((2000..3200).contains(&status.actions.len()));
+        assert_eq!(ledger.count(Reason::Busy), 8 * MAX_OPEN);
+        // What is over makes room again.
+        let began = ledger.begin(0);
+        ledger.end(0, began);
+        assert_eq!(raise(&mut ledger, Some(7), "another"), Novelty::New);
     }
 
     #[test]
