@@ -137,6 +137,7 @@ mod tests {
         ] {
             let failure = Failure {
                 count: 3,
+                at: Time(0),
                 message: String::new(),
                 cause,
                 in_checkout: false,

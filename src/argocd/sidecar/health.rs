@@ -21,6 +21,9 @@ pub const LONGEST_CHECKOUT: Duration = Duration::from_secs(120);
 pub const ASIDE: &str = "7a11b00d-0000-0000-0000-";
 /// A request that succeeds can have two commands that fail.
 const FAILED_COMMANDS: u32 = 3;
+/// Argo CD asks again every three minutes by default. A clone in which nothing has failed for this
+/// long is no longer asked for, as when its application was deleted.
+const FAILURE_LASTS: Duration = Duration::from_secs(15 * 60);
 
 /// One look at an open clone.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +53,8 @@ impl OpenClone {
         let failure = self.failure.as_ref()?;
         let renders_nothing =
             failure.in_checkout || self.waiting_since.is_some() || self.has_no_index;
-        if failure.count < FAILED_COMMANDS || !renders_nothing {
+        let is_over = self.now.since(failure.at) > FAILURE_LASTS;
+        if failure.count < FAILED_COMMANDS || !renders_nothing || is_over {
             return None;
         }
         Some(failure)
@@ -217,11 +221,27 @@ mod tests {
             }
             clone.failure = Some(Failure {
                 count,
+                at: clone.now,
                 message: String::new(),
                 cause: Default::default(),
                 in_checkout,
             });
             assert_eq!(clone.is_stuck(is_ordered), expected, "{clone:?}");
+        }
+    }
+
+    #[test]
+    fn a_failure_that_is_not_repeated_is_over() {
+        for (seconds_ago, lasts) in [(200, true), (1000, false)] {
+            let mut clone = waiting(Some(seconds_ago));
+            clone.failure = Some(Failure {
+                count: 3,
+                at: clone.changed,
+                message: String::new(),
+                cause: Default::default(),
+                in_checkout: false,
+            });
+            assert_eq!(clone.lasting_failure().is_some(), lasts);
         }
     }
 

@@ -70,6 +70,8 @@ pub struct Held {
 pub struct Failure {
     /// With the ones before it.
     pub count: u32,
+    /// When it was reported.
+    pub at: Time,
     pub message: String,
     pub cause: FailureCause,
     /// The command ran under Argo CD's exclusive lock, so no render shares the clone.
@@ -135,6 +137,7 @@ impl Clones {
             message.truncate(message.floor_char_boundary(512));
             state.failure = Some(Box::new(Failure {
                 count: state.failures,
+                at: Time::now(),
                 message,
                 cause: result.cause,
                 in_checkout: result.in_checkout,
