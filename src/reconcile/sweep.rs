@@ -10,7 +10,7 @@ use super::apply::{Act, Applied};
 use super::generator::Generator;
 use super::pass::Pass;
 use super::removal::{Batch, Removal};
-use super::room::{Budget, Listing, Page, Usage, Volumes, emptied};
+use super::room::{Budget, Listing, Page, Usage, Volumes, emptied, longest_run};
 use super::stale::{self, Newest};
 use super::tree::{self, Tree, Visitor};
 use super::{event, git, output, units};
@@ -37,7 +37,7 @@ pub fn root(
     let mut sweep = Sweep::new(pass, generator, Page::default());
     // Only a preset or a rule with a `root` knows that its names are those of single runs.
     if volumes.shortfall(pass.root) > 0 && !pass.scope.spec.is_plain() {
-        sweep.longest_run = settings.longest_run();
+        sweep.longest_run = longest_run(pass);
     }
     if is_listable {
         sweep.walk();

@@ -7,9 +7,11 @@ mod budget;
 mod by_name;
 pub mod emptied;
 mod inventory;
+mod live_runs;
 mod space;
 
 pub use budget::Budget;
 pub use by_name::{evict_by_name, has_named};
 pub use inventory::{Listing, Page, Usage};
+pub use live_runs::longest_run;
 pub use space::{Credits, Pressure, Volumes};
