@@ -24,6 +24,12 @@ fn a_repository_stays_while_a_neighbour_borrows_from_it_and_goes_with_the_last()
             "git init -q work/job; echo ../../../lender/.git/objects >work/job/$ALTERNATES",
             "work/lender",
         ),
+        // A store of objects that is no repository.
+        (
+            "find work/lender -name HEAD -delete; git init -q work/job
+             echo ../../../lender/.git/objects >work/job/$ALTERNATES",
+            "work/lender",
+        ),
         // As a container writes it that mounts the volume elsewhere.
         (
             "git init -q work/job; echo /mnt/v/lender/.git/objects >work/job/$ALTERNATES",
@@ -58,6 +64,26 @@ fn a_repository_stays_while_a_neighbour_borrows_from_it_and_goes_with_the_last()
         scratch.once(&settings).clean();
         assert!(scratch.list("work").is_empty(), "{borrow}");
     }
+}
+
+#[test]
+fn an_open_clone_of_argo_cds_stays_while_a_neighbour_borrows_from_it() {
+    let scratch = Scratch::new();
+    let path = clone(&scratch, 1);
+    scratch.chmod(&path, 0o700);
+    let borrow = format!(
+        "git init -q tmp/job; echo $PWD/{path}/.git/objects >tmp/job/.git/objects/info/alternates"
+    );
+    scratch.sh(&borrow).ok();
+    let settings = format!("{ARGO} --cache-max-bytes 1 --stale-after 20ms");
+    scratch.age(40);
+    let notes = scratch.once(&settings).0["notes"].to_string();
+    assert!(scratch.exists(&path) && notes.contains("borrows"));
+    scratch.sh("rm -rf tmp/job").ok();
+    until("it is evicted", || {
+        scratch.once(&settings);
+        !scratch.exists(&path)
+    });
 }
 
 /// When the tests start as root, tailbound cannot see this process, so only a lease tells.
@@ -258,4 +284,36 @@ fn a_tree_past_the_deepest_walk_is_refused_and_stays() {
     let findings = scratch.once(WORK).findings("BadRequest");
     assert!(findings[0]["message"].as_str().unwrap().contains("4096"));
     assert!(scratch.exists("work/deep"));
+}
+
+#[test]
+fn on_a_short_volume_a_run_that_outlasts_the_timeout_keeps_its_quiet_files() {
+    let scratch = Scratch::new();
+    scratch.write("tmp/helm1/values.yaml", "x");
+    let run = fs::File::open(scratch.mkdir("tmp/tailbound-run-abcdef")).unwrap();
+    run.lock().unwrap();
+    scratch.age(1200);
+    let size = scratch.sh("df -B1 --output=size tmp | tail -n 1").ok();
+    let least = size.trim().parse::<u64>().unwrap() - 1;
+    let settings =
+        format!(r#"--preset argocd --root tmp --min-free {least} --rules [{{"timeout":"500ms"}}]"#);
+    scratch.once(&settings);
+    assert!(scratch.exists("tmp/helm1"));
+    run.unlock().unwrap();
+    scratch.once(&settings);
+    assert!(!scratch.exists("tmp/helm1"));
+}
+
+#[test]
+fn a_damaged_chart_passes_the_same_check_as_any_removal() {
+    let scratch = Scratch::new();
+    let chart = "tmp/_argocd-repo/11111111-1111-4111-8111-111111111111";
+    let file = fs::File::open(scratch.write(chart, b"\x1f\x8b cut short")).unwrap();
+    file.lock().unwrap();
+    scratch.age(1100);
+    assert_eq!(scratch.once(ARGO).notes("Busy").len(), 1);
+    assert!(scratch.exists(chart));
+    file.unlock().unwrap();
+    scratch.once(ARGO);
+    assert!(!scratch.exists(chart), "a reader does not keep it");
 }

@@ -5,9 +5,8 @@
 //! once after each change.
 
 use std::collections::HashMap;
-use std::ffi::{CString, OsStr};
+use std::ffi::CString;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -17,9 +16,8 @@ use flate2::read::GzDecoder;
 use super::memory::is_gone;
 use crate::Locked;
 use crate::error::ErrorContext;
-use crate::reconcile::{
-    Act, Agenda, Applied, Cost, Decision, FileChange, Operation, Pass, Trigger, apply,
-};
+use crate::reconcile::removal::{self, IdleCriteria, Method};
+use crate::reconcile::{Act, Agenda, Cost, Decision, Pass, Trigger};
 use crate::report::{Action, ActionKind};
 use crate::sys::{Dir, Entry, File, OpenState, Stat, Time};
 
@@ -81,8 +79,10 @@ impl Charts {
         {
             return false;
         }
-        let act = decision.into_act(entry.path, reporter, agenda);
-        act.is_some_and(|act| apply(&act, &mut { entry.dir }, reporter) == Applied::Done)
+        let Some(act) = decision.into_act(entry.path, reporter, agenda) else {
+            return false;
+        };
+        removal::remove_one(pass, entry, stat, act.change, Method::InPlace, act.action)
     }
 
     /// What is wrong with it, and who has it open.
@@ -129,7 +129,7 @@ fn decide(
     users: OpenState,
     is_settled: bool,
     is_stale: bool,
-) -> Decision<FileChange> {
+) -> Decision<IdleCriteria> {
     let Some(fault) = fault else {
         return Decision::skip("is a sound chart, or no chart");
     };
@@ -140,10 +140,12 @@ fn decide(
         OpenState::Unknown(_) if !is_stale => return Decision::Retry(SETTLE * 2),
         _ => {}
     }
-    let name = path.file_name().unwrap_or(OsStr::from_bytes(b""));
-    let change = FileChange::new(name.as_ref(), stat, Operation::Remove);
+    let idle = IdleCriteria {
+        is_damaged: true,
+        ..IdleCriteria::since(stat.touched())
+    };
     let action = Action::new(ActionKind::Eviction, stat.allocated, fault);
-    Decision::Act(Act::new(path, action, change))
+    Decision::Act(Act::new(path, action, idle))
 }
 
 /// `None` if it is no archive.

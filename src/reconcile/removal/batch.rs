@@ -124,7 +124,7 @@ impl Batch {
 
     fn scan_loans(&mut self, pass: &Pass, acts: &[Act<Removal>]) -> Result<()> {
         self.loans.take_if(|loans| !loans.is_fresh());
-        let may_lend = |it: &Removal| it.extent.may_lend && it.method == Method::Trash;
+        let may_lend = |it: &Removal| it.extent.may_lend && it.method != Method::FinishTrash;
         if self.loans.is_none() && acts.iter().any(|act| may_lend(&act.change)) {
             let loans = Loans::scan(pass.scope, pass.agenda);
             self.loans = Some(loans.context("see which repositories borrow from others")?);

@@ -49,7 +49,7 @@ pub struct Extent {
     /// `None` for a sealed tree.
     pub bytes: Option<u64>,
     pub entries: usize,
-    /// It has a file called `HEAD`, as every git repository does.
+    /// It has a `HEAD` or `objects`, as every git repository and every store of objects does.
     pub may_lend: bool,
 }
 
@@ -153,18 +153,24 @@ impl<'a> RemovalCheck<'a> {
                 obstacle = obstacle.or(Some(KeepReason::held(Reason::Pinned, entry.path, why)));
                 continue;
             }
-            if let Some(holders) = depth.holders() {
+            // The scan of the processes cannot tell a reader from a writer.
+            if let Some(holders) = depth.holders()
+                && !idle.is_damaged
+            {
                 holders.check(top.path, entry.path, &stat)?;
             }
             *extent.bytes.get_or_insert(0) += stat.share();
             extent.entries += 1;
-            extent.may_lend |= entry.name == c"HEAD";
+            extent.may_lend |= [c"HEAD", c"objects"].contains(&entry.name);
             let is_held = match (stat.kind, depth) {
                 (Type::Dir, _) => walk.enter(&stat).and_then(|dir| {
                     undeletable = why_undeletable(dir, &stat);
                     Ok(depth.holders().is_some() && is_flocked(dir)?)
                 }),
                 (Type::File, Depth::Holders(_)) => holders::is_locked(entry, &stat),
+                (Type::File, Depth::Leases(_)) if idle.is_damaged => {
+                    holders::is_written(entry, &stat, self.root)
+                }
                 (Type::File, Depth::Leases(_)) => holders::is_open(entry, &stat, self.root),
                 _ => Ok(false),
             };

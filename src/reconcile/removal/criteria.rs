@@ -30,6 +30,8 @@ pub struct IdleCriteria {
     pub sealed_is_idle: bool,
     /// Tailbound has renamed it. So its own change time does not count, nor do rules for its path.
     pub is_renamed: bool,
+    /// It is a file that is of no use to its readers, so only a writer keeps it.
+    pub is_damaged: bool,
 }
 
 impl IdleCriteria {
@@ -43,6 +45,7 @@ impl IdleCriteria {
             retries_touch: None,
             sealed_is_idle: false,
             is_renamed: false,
+            is_damaged: false,
         }
     }
 

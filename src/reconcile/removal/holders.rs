@@ -123,7 +123,19 @@ pub fn is_open(entry: Entry, stat: &Stat, root: &Dir) -> io::Result<bool> {
     let Some(file) = open_unlocked(entry, stat)? else {
         return Ok(true);
     };
-    match file.users_in(root) {
+    is_in_use(file.users_in(root), stat)
+}
+
+/// As [`is_open`], but readers do not count.
+pub fn is_written(entry: Entry, stat: &Stat, root: &Dir) -> io::Result<bool> {
+    let Some(file) = open_unlocked(entry, stat)? else {
+        return Ok(true);
+    };
+    is_in_use(file.writers_in(root), stat)
+}
+
+fn is_in_use(lease: OpenState, stat: &Stat) -> io::Result<bool> {
+    match lease {
         OpenState::Closed => Ok(false),
         OpenState::Readers | OpenState::Writers => Ok(true),
         // Only a file's owner gets a lease.
