@@ -317,3 +317,18 @@ fn a_damaged_chart_passes_the_same_check_as_any_removal() {
     scratch.once(ARGO);
     assert!(!scratch.exists(chart), "a reader does not keep it");
 }
+
+#[test]
+fn on_a_short_volume_no_work_goes_early_where_runs_hold_no_lock() {
+    let scratch = Scratch::new();
+    scratch.write("tmp/kustomization-1/app.yaml", "x");
+    scratch.age(60);
+    let size = scratch.sh("df -B1 --output=size tmp | tail -n 1").ok();
+    let least = size.trim().parse::<u64>().unwrap() - 1;
+    let settings =
+        format!(r#"--preset flux --root tmp --min-free {least} --rules [{{"timeout":"20ms"}}]"#);
+    scratch.once(&settings);
+    assert!(scratch.exists("tmp/kustomization-1"));
+    scratch.once(&format!("{settings} --stale-after 20ms"));
+    assert!(!scratch.exists("tmp/kustomization-1"));
+}

@@ -2,7 +2,8 @@
 //!
 //! A preset knows only its generator's default timeout, and an operator may have raised that. But a
 //! shim's run holds an `flock` on a directory of its own, which shows how long it has really lasted.
-//! A run without such a lock cannot be seen here.
+//! A generator whose shims take no such lock has no limit that can be known: Flux, for one, writes
+//! nothing for as long as it waits for health checks. Its working files never go early.
 
 use std::io;
 use std::time::Duration;
@@ -19,7 +20,12 @@ const LOCKING: Duration = Duration::from_secs(1);
 /// The generator's timeout, plus the age of the oldest run that still lives. The sum also covers
 /// the files that an earlier command of that run's request made. `None` if it is not known.
 pub fn longest_run(pass: &Pass) -> Option<Duration> {
-    let timeout = pass.scope.settings.longest_run()?;
+    let settings = pass.scope.settings;
+    let locks_its_runs = |name: &str| settings.program_policy(name.as_ref()).steps.is_some();
+    if !settings.programs().any(locks_its_runs) {
+        return None;
+    }
+    let timeout = settings.longest_run()?;
     let mut oldest = Duration::ZERO;
     for root in pass.scope.roots() {
         if root.spec.role == Role::Work {
