@@ -76,7 +76,8 @@ pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A setting's own flag counts as `--set`. The variables of this process do not count.
+/// The variables to put in the pod: those of `--set`, and of flags such as `--dry-run`. If both
+/// name a setting, `--set` wins. The environment of this process is ignored.
 fn variables(settings: &Settings, options: &Options) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     for (name, setting) in &settings.effective {

@@ -1,6 +1,9 @@
 //! Holds the lines before the tail, and folds repeated ones into counts.
 //!
-//! A run is one kind of line, or a cycle of up to eight, that occurs three or more times in a row.
+//! Lines are of one *kind* if they differ only in numbers, ids, times and addresses. A *run* is one
+//! kind, or a cycle of up to eight kinds, that occurs three or more times in a row. To *fold* a run
+//! is to keep its first cycle, with a count on each line.
+//!
 //! Similar lines with others between them are not folded. That saves less room, but it keeps the
 //! order of events true.
 
@@ -13,18 +16,19 @@ const LONGEST_CYCLE: usize = 8;
 #[derive(Clone)]
 pub struct Repeats {
     pub queue: LineQueue,
-    /// The cost of the lines and their counts.
+    /// The size of the lines and their count marks, in bytes as `measure` counts them.
     pub cost: usize,
     notice: Notice,
     measure: Measure,
     count_cost: CountCost,
-    /// The kinds of the latest lines, newest first, back to the last interruption.
+    /// The kinds of the latest lines, newest first, back to the last call of `interrupt`.
     recent: [u64; LONGEST_CYCLE],
     /// At index `n - 1`: how many lines in a row had the same kind as the line `n` before them.
     streaks: [usize; LONGEST_CYCLE],
-    /// While a run is being folded, the length of its cycle, which ends the queue. Otherwise 0.
+    /// The length of the current run's cycle, or 0 outside a run. The last `period` lines of the
+    /// queue are that cycle.
     period: usize,
-    /// Which line of the queue stands for the latest input line, counted from the back.
+    /// Which line of the queue stands for the latest input line, counted from the back (0 is last).
     latest: usize,
 }
 
@@ -80,7 +84,7 @@ impl Repeats {
         }
     }
 
-    /// Ends the current run, and keeps earlier lines from being part of the next.
+    /// Ends the current run, and forgets the recent kinds so that no run spans this point.
     pub fn interrupt(&mut self) {
         self.period = 0;
         self.recent = [NO_KIND; LONGEST_CYCLE];
@@ -113,7 +117,7 @@ impl Repeats {
         self.cost += self.count_cost.of(*count);
     }
 
-    /// The cost of the text of the last `count` lines.
+    /// The size of the text of the last `count` lines.
     fn cost_of_last(&self, count: usize) -> usize {
         let lines = self.queue.lines.iter().rev().take(count);
         let len: usize = lines.map(|line| line.len).sum();
@@ -121,7 +125,8 @@ impl Repeats {
         self.measure.cost(&text[text.len() - len..])
     }
 
-    /// Whether a cycle of this length has occurred three times, and folding it would save room.
+    /// Whether a cycle of this length has occurred three times, and its repeats take more room than
+    /// two-digit count marks would.
     fn worth_folding(&self, period: usize) -> bool {
         let streak = self.streaks[period - 1];
         streak >= 2 * period

@@ -1,11 +1,12 @@
 //! Splits a document into the strings that may be shortened and the rest, and shortens them.
 //!
-//! The strings share the room that the rest leaves. There is one common *level*: strings below it
-//! stay whole, and the others are cut to it (max-min fairness). More input can only lower the
-//! level, so whatever is far above it can be dropped at once.
+//! A *cost* is a size in bytes, as Go encodes JSON. The strings share the room that the rest
+//! leaves. They have one common size limit, the *level*: shorter strings stay whole, and longer
+//! ones are cut to it (max-min fairness). More input can only lower the level, so text far beyond
+//! it can be dropped while the document is still being read.
 //!
 //! Which strings may be shortened depends on whether the document is a Kubernetes object, and that
-//! may show only at its last key. To need just one pass, both hypotheses are followed until then.
+//! may show only at its last key. To read it only once, we keep the costs for both cases.
 
 use std::sync::Arc;
 
@@ -13,11 +14,11 @@ use super::field::{self, Field};
 use super::lexer::{Lexer, Token};
 use super::outline::{FieldPath, FieldRole, Outline};
 
-/// The cost of the notice and one character. No string is cut to less.
+/// The cost of the truncation notice and one character. No string is cut to less.
 pub const LEAST_FIELD: usize = 26;
 /// Indentation and escapes may make a document this many times its budget.
 pub const MAX_PADDING: usize = 8;
-/// Output fields are cut down to this size before any other log is cut.
+/// Fields with a command's output are cut down to this size before any other log is cut.
 const OUTPUT_FLOOR: usize = 4096;
 
 #[derive(Clone, Debug)]
@@ -43,7 +44,7 @@ pub struct Fitted {
     pub changed: bool,
 }
 
-/// What sort of document it may be. As a number, this indexes the arrays of two below.
+/// What sort of document it may be. It is the index into `accounts` and `flexible`.
 #[derive(Clone, Copy)]
 pub enum Hypothesis {
     /// A Kubernetes object. Logs under its `status` may be shortened.
@@ -79,9 +80,9 @@ struct Slot {
     /// Under which hypotheses it may be shortened.
     flexible: [bool; 2],
     is_output: bool,
-    /// Until it is known to be a log or data, all of it is held.
+    /// Whether we know yet if it is a log or data. Until then, all of it is held.
     is_judged: bool,
-    /// Empty unless some field has a cap.
+    /// Where it is in the document. Only `caps` needs this, so it is empty if there are none.
     path: FieldPath,
     field: Field,
 }
@@ -89,8 +90,8 @@ struct Slot {
 impl Slot {
     /// What it may cost at a level, where `most` is the limit for one field.
     ///
-    /// Levels run up to twice `most`. In the lower half, other logs grow while output stops at
-    /// `OUTPUT_FLOOR`. In the upper half, output grows too.
+    /// Levels go up to twice `most`. As the level rises to `most`, an output field gets at most
+    /// `OUTPUT_FLOOR`, and any other log gets the level. Above `most`, only output fields get more.
     fn allowance(&self, level: usize, most: usize) -> usize {
         if self.is_output {
             (level.min(OUTPUT_FLOOR) + level.saturating_sub(most)).min(most)
@@ -102,6 +103,7 @@ impl Slot {
 
 pub struct Parts {
     pub limits: Limits,
+    /// Limits for single fields, by path.
     caps: Vec<(FieldPath, usize)>,
     accounts: [Account; 2],
     /// The document without the text of the slots.
@@ -111,7 +113,7 @@ pub struct Parts {
     open: Option<Slot>,
     /// How many slots there were when each open object or array began.
     first_slots: Vec<usize>,
-    /// The cost of the slots that came since the last trimming.
+    /// The cost of the slots that were added since the last `trim`.
     untrimmed: usize,
     /// How many bytes of white space the document has.
     spaces: usize,
@@ -143,7 +145,7 @@ impl Parts {
         self.accounts.iter().any(|account| account.may_fit)
     }
 
-    /// Whether white space and escapes make it too large to hold.
+    /// Whether white space and escapes make the document too large to hold in memory.
     pub fn is_padded(&self) -> bool {
         self.skeleton.len() > (self.limits.object * MAX_PADDING).max(1 << 20)
     }
@@ -267,9 +269,9 @@ impl Parts {
         }
     }
 
-    /// The most of a string that could be kept under any hypothesis. That is twice its allowance: a
-    /// cut field begins at the start of a line, and `share_out` gives the unused room to later
-    /// fields.
+    /// How much of a string to hold in memory: the most that any hypothesis could keep. For a log
+    /// that is twice its allowance. Fields are cut at the start of a line, which leaves some room
+    /// unused, and `share_out` gives that room to later fields.
     fn worth_holding(&self, slot: &Slot) -> usize {
         if !slot.is_judged {
             return usize::MAX;

@@ -1,7 +1,7 @@
-//! The document of `submit`, and the ever smaller forms in which it is offered.
+//! The document that `submit` sends, and the smaller versions that it tries after a refusal.
 //!
-//! Each form is made from the input again, and not from the last form. That holds the input in
-//! memory for longer, but a log is never cut from an already cut copy.
+//! Each version is made from the input again, and not from the last version. That holds the input
+//! in memory for longer, but a retry does not cut a log that the last attempt has already cut.
 
 use super::bounded_json::ceiling;
 use super::input::{self, Form, Input};
@@ -10,7 +10,7 @@ use crate::cli::input::Source;
 use crate::config::Settings;
 use crate::error::{Error, Reason, Result};
 
-/// If the data alone is over the budget, the first attempt still gives the logs this much.
+/// If the parts that cannot be cut exceed the budget, the first attempt gives the logs this much.
 const ROOM_FOR_LOGS: usize = 64 << 10;
 
 pub struct Document {
@@ -18,7 +18,7 @@ pub struct Document {
     limits: Limits,
     /// The limits that the server has stated for single fields.
     caps: Vec<(FieldPath, usize)>,
-    /// The current form. `None` for a manifest of several objects, which is never shortened.
+    /// The current version. `None` for a manifest of several objects, which is never shortened.
     fitted: Option<Fitted>,
     largest_parts: String,
 }
@@ -33,7 +33,7 @@ impl Document {
             fitted: None,
             largest_parts: String::new(),
         };
-        // The budget is only a guess at the server's limit, so a document over it is still offered.
+        // The budget is only a guess at the server's limit, so a document over it is still sent.
         document.fitted = match document.fit(document.limits.object) {
             Err(error) if error.reason == Reason::RequestEntityTooLarge => {
                 let least = document.fit(ceiling(&document.limits))?.map(|it| it.least);
@@ -45,7 +45,7 @@ impl Document {
         Ok(document)
     }
 
-    /// What to offer now.
+    /// The bytes to send in the next attempt.
     pub fn bytes(&self) -> &[u8] {
         match &self.fitted {
             Some(fitted) if fitted.changed => &fitted.bytes,
@@ -53,12 +53,12 @@ impl Document {
         }
     }
 
-    /// The end of an error message that names what cannot be shortened.
+    /// Text to append to an error message. It names the largest parts that cannot be shortened.
     pub fn largest_parts(&self) -> &str {
         &self.largest_parts
     }
 
-    /// Stores the input if some of it was dropped. Returns why that failed, if it did.
+    /// Stores the whole input in the archive if some of it was dropped. Returns the error, if any.
     pub fn archive(self, settings: &Settings) -> Option<Error> {
         let is_shortened = self.fitted.is_some_and(|fitted| fitted.changed);
         let recording = match self.input.recording {
@@ -68,7 +68,7 @@ impl Document {
         recording?.finish().error
     }
 
-    /// Halves what may be shortened, and says whether that made it smaller.
+    /// Halves the room for logs. Returns whether the document became smaller.
     pub fn halve(&mut self) -> bool {
         let Some(fitted) = &self.fitted else {
             return false;
@@ -77,14 +77,14 @@ impl Document {
         self.refit()
     }
 
-    /// Keeps fields to limits of their own, and says whether that changed any.
+    /// Adds limits for single fields. Returns whether the document changed.
     pub fn cap(&mut self, mut caps: Vec<(FieldPath, usize)>) -> bool {
         caps.dedup();
         self.caps.append(&mut caps);
         self.fitted.is_some() && self.refit()
     }
 
-    /// Makes a new form under the current limits, and says whether it differs from the last one.
+    /// Makes a new version under the current limits. Returns whether it differs from the last one.
     fn refit(&mut self) -> bool {
         let Ok(Some(fitted)) = self.fit(self.limits.object) else {
             return false;
@@ -96,7 +96,7 @@ impl Document {
         true
     }
 
-    /// The form for a budget of `object` bytes. `None` for a manifest of several objects.
+    /// The version for a budget of `object` bytes. `None` for a manifest of several objects.
     fn fit(&mut self, object: usize) -> Result<Option<Fitted>> {
         let json = match &self.input.form {
             Form::Json => &self.input.bytes,
