@@ -12,8 +12,8 @@ pub mod shims;
 mod status;
 mod throttle;
 
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tracing::{debug, info, warn};
@@ -39,6 +39,8 @@ const WARNING_LINES: u32 = 5;
 pub struct Report {
     settings: Arc<Settings>,
     ledger: Mutex<Ledger>,
+    /// See [`Report::focus_on`].
+    focus: OnceLock<PathBuf>,
     /// One for each root.
     contents: Mutex<Vec<Contents>>,
     /// By path.
@@ -54,6 +56,7 @@ impl Report {
     pub fn new(settings: Arc<Settings>, max_actions: usize) -> Report {
         Report {
             ledger: Mutex::new(Ledger::new(max_actions)),
+            focus: OnceLock::new(),
             contents: Mutex::new(vec![Contents::default(); settings.roots.len()]),
             cuts: Mutex::new(Throttle::new(CUT_LINES)),
             warnings: Mutex::new(Throttle::new(WARNING_LINES)),
@@ -63,7 +66,19 @@ impl Report {
         }
     }
 
+    /// From now on, only outcomes at, above or below `path` are recorded. The lists have limits,
+    /// and other paths could fill them first.
+    pub fn focus_on(&self, path: PathBuf) {
+        self.focus.get_or_init(|| path);
+    }
+
     pub fn record(&self, outcome: Outcome) {
+        if let Some(focus) = self.focus.get()
+            && !outcome.path.starts_with(focus)
+            && !focus.starts_with(&outcome.path)
+        {
+            return;
+        }
         let record = Record::new(&outcome);
         let novelty = self.ledger.locked().enter(outcome, &record);
         match novelty {

@@ -42,9 +42,13 @@ struct Diagnosis {
 
 pub fn run(mut settings: Settings, json: bool, path: Option<&Path>) -> Result<ExitCode> {
     let dry_run = std::mem::replace(&mut settings.dry_run, true);
-    // The action on one path may come after any number of others, so then all are remembered.
+    // For one path, as many actions are listed as the report has room for.
     let max_actions = if path.is_some() { usize::MAX } else { 0 };
     let reconciler = argocd::sidecar::reconciler(settings, max_actions);
+    if let Some(path) = path {
+        let (root, relative) = path::locate(&reconciler, path)?;
+        reconciler.report.focus_on(root.spec.absolute(&relative));
+    }
     let settings = &reconciler.settings;
     let daemons = status_of_daemon(settings);
     borrow_reads(&reconciler, &daemons);

@@ -75,7 +75,7 @@ pub fn explain(
 
 /// The innermost root that holds `path`, however either is spelled, and the path from there. A
 /// symlink at its end is not followed.
-fn locate<'a>(reconciler: &'a Reconciler, path: &Path) -> Result<(&'a Root, PathBuf)> {
+pub fn locate<'a>(reconciler: &'a Reconciler, path: &Path) -> Result<(&'a Root, PathBuf)> {
     let shown = display::name(path);
     let real = if path.is_symlink()
         && let (Some(parent), Some(name)) = (path.parent(), path.file_name())
