@@ -1,8 +1,8 @@
-//! When each entry of a cache was last read, as the daemon heard it.
+//! When each entry of a cache was last read. The daemon "hears" a read as an inotify event.
 //!
-//! Access times cannot tell: `relatime` moves one once a day, and `noatime` never. Whenever a read
-//! may have gone unheard, every entry counts as read at that time. That delays evictions, and
-//! never costs an entry that is in use.
+//! Access times cannot tell: `relatime` moves one once a day, and `noatime` never. Whenever an event
+//! may have been lost, every entry counts as read at that time. That delays evictions, but no entry
+//! that is in use is evicted. A "unit" here is the path of a cache entry.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -31,7 +31,7 @@ pub struct Reads {
 
 #[derive(Default)]
 struct Heard {
-    /// Each with whether it was recorded or asked for since the last sweep ended.
+    /// The time of each entry's last read, and whether the current sweep has seen that entry.
     last: HashMap<u64, (Time, bool)>,
     /// Reads up to this time may be missing.
     lost_until: Time,
@@ -64,6 +64,7 @@ impl Reads {
         }
     }
 
+    /// The kernel's queue has overflowed, so any entry may have been read just now.
     pub(super) fn record_loss(&self) {
         self.heard.locked().lost_until = Time::now();
     }
@@ -107,8 +108,8 @@ impl Reads {
         since.map_or(Duration::ZERO, |it| length.saturating_sub(it.elapsed()))
     }
 
-    /// How old an entry must look to have been unused for `age`, given that reads before the
-    /// daemon's start may have left no trace.
+    /// How old an entry must look before we are sure that it was unused for `age`. Soon after the
+    /// daemon's start we have only access times, which can be a day behind.
     pub(super) fn sure_age(&self, age: Duration) -> Duration {
         if self.until_heard_for(age.min(RELATIME)).is_zero() {
             age

@@ -78,14 +78,17 @@ pub fn run(
     }
 
     let mut render = None;
-    if policy.steps.is_some() && !settings.dry_run {
-        if call.name != "git" {
+    let is_render = policy.steps.is_some() && call.name != "git";
+    if is_render {
+        // A dry run only records it.
+        if !settings.dry_run {
             render = Some(Render::prepare(settings, &call));
-        } else if summary.is_none()
-            && let Some(shim) = git::Shim::new(settings, &call)
-        {
-            return run_git(settings, &call, shim);
         }
+    } else if policy.steps.is_some()
+        && summary.is_none()
+        && let Some(shim) = git::Shim::new(settings, &call)
+    {
+        return run_git(settings, &call, shim);
     }
     // A script sees this path as its `$0`, so it stays as given unless a step may have moved us.
     let mut command = Command::new(if render.is_some() {
@@ -101,7 +104,7 @@ pub fn run(
     if let Some(archive) = &settings.archive {
         routes.record(archive, &call.name);
     }
-    if routes.are_direct() && render.is_none() && !must_stay(&policy) {
+    if routes.are_direct() && !is_render && !must_stay(&policy) {
         Sender::new(settings.listen).send(ShimReport::of_run(&call.name));
         return Err(Failure::Start(child::replace_with(command.args(arguments))));
     }

@@ -81,6 +81,17 @@ fn kill_all(scratch: &Scratch, shim: &Process) {
 }
 
 #[test]
+fn a_dry_run_records_a_render_and_leaves_it_its_temporary_directory() {
+    let scratch = volume();
+    let daemon = sidecar(&scratch);
+    real(&scratch, "helm", "echo $TMPDIR");
+    let mut helm = render(&scratch, &daemon, "web");
+    let said = helm.env("TAILBOUND_DRY_RUN", "true").ok();
+    assert_eq!(said.trim(), scratch.path("tmp").to_str().unwrap());
+    await_run(&scratch, &daemon, "web", "succeeded");
+}
+
+#[test]
 fn runs_name_the_slowest_and_the_largest_application_and_no_secret() {
     let scratch = volume();
     let daemon = sidecar(&scratch);

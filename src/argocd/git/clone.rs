@@ -91,6 +91,10 @@ impl<'a> GitClone<'a> {
         policy.clone && policy.git
     }
 
+    pub fn is_dry_run(&self) -> bool {
+        self.settings.dry_run
+    }
+
     fn name(&self) -> &Path {
         Path::new(self.path.file_name().unwrap_or_default())
     }
@@ -288,7 +292,7 @@ impl Sink for ChangeResult {
         *self.0.borrow_mut() = Err(io::Error::new(kind, error.message));
     }
 
-    /// In a dry run the shim is plain git, and does not come here.
+    /// A dry run only observes, and does not come here: what a repair does depends on its last step.
     fn is_dry_run(&self) -> bool {
         false
     }

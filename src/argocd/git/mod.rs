@@ -40,7 +40,7 @@ use crate::sys::foreground::Ended;
 use clone::GitClone;
 use command::{Command, Verb};
 use memo::Memo;
-use runner::{Abort, Git};
+use runner::{Abort, Git, Lookup};
 use tree::TreeState;
 
 pub struct Shim<'a> {
@@ -56,6 +56,7 @@ impl<'a> Shim<'a> {
         let command = Command::parse(&call.arguments)?;
         let clone = GitClone::find(settings, &command.dir)?;
         let has_work = match &command.verb {
+            Verb::CatFile { .. } | Verb::ReadTree if settings.dry_run => false,
             Verb::CatFile { revision } => Memo::read(&clone).miss_due.as_ref() == Some(revision),
             Verb::ReadTree => TreeState::read(&clone).is_unfinished(),
             _ => true,
@@ -74,6 +75,7 @@ impl<'a> Shim<'a> {
     pub fn run(self, report: &mut ShimReport) -> io::Result<Ended> {
         let git = Git::new(&self.clone, &self.command, self.program)?;
         let outcome = match &self.command.verb {
+            verb if self.clone.is_dry_run() => observe(&git, verb),
             Verb::CatFile { .. } => compare::report_miss(&git),
             Verb::Fetch { revision, .. } => fetch::fetch(&git, revision.as_deref()),
             Verb::Checkout { revision } => checkout::checkout(&git, revision),
@@ -148,4 +150,16 @@ impl<'a> Shim<'a> {
             }
         }
     }
+}
+
+/// A dry run: the command runs as it is, and the sidecar learns whether it failed.
+fn observe(git: &Git, verb: &Verb) -> Result<bool, Abort> {
+    let succeeded = git.run_for_caller(&[])?;
+    if !succeeded
+        && let Verb::Checkout { revision } = verb
+        && git.find(revision)? == Lookup::Absent
+    {
+        return Err(Abort::NotFetched("the commit is"));
+    }
+    Ok(succeeded)
 }

@@ -291,3 +291,22 @@ fn a_revision_that_is_no_commit_or_was_never_pushed_has_nothing_downloaded_again
     assert_eq!(site.objects(), objects);
     assert_eq!(site.request(), Ok(()));
 }
+
+#[test]
+fn a_dry_run_changes_nothing_and_reports_a_clone_that_keeps_failing() {
+    let site = Site::new(Needs::Nothing);
+    let sidecar = site.scratch.daemon("--preset argocd --root tmp --dry-run");
+    site.sh("touch .git/index.lock");
+    site.scratch.chmod(CLONE, 0o700);
+    let before = site.scratch.snapshot(CLONE);
+    for _ in 0..3 {
+        let mut git = site.shim(&format!("checkout --force {}", site.commit));
+        git.env("TAILBOUND_DRY_RUN", "true");
+        git.env("TAILBOUND_LISTEN", &sidecar.address).feed("");
+    }
+    until("the clone is a finding", || {
+        sidecar.settle();
+        !sidecar.findings("BrokenRepository").is_empty()
+    });
+    assert_eq!(site.scratch.snapshot(CLONE), before);
+}
