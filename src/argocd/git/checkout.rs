@@ -18,11 +18,11 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     let clone = git.clone;
     replacement::clear_abandoned(clone);
     let mut state = TreeState::read(clone);
-    if state.is_stuck || state.has_tampered_index(clone) {
+    if state.has_tampered_index(clone) {
         let _lock = lock_and_tidy(clone)?;
         state = TreeState::default();
         state.write(clone);
-        tree::throw_away(clone, "a working tree or index that cannot be trusted")?;
+        tree::throw_away(clone, "an index that was written into")?;
     }
     let old_head = clone.head();
     let candidates = [&state.previous, &old_head, &state.commit];
@@ -47,6 +47,9 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     }
 
     let head = clone.head();
+    let is_second_try = revision == "FETCH_HEAD";
+    // The first try came as far as this commit, so a later step has failed. It may be the `clean`.
+    let has_failed_later = is_second_try && head == old_head;
     if head.is_none() || head != state.commit {
         let changes = Changes::between(git, changing.previous.as_deref(), head.as_deref())?;
         let may_have_submodules = had_index || clone.has(".git/modules");
@@ -71,7 +74,8 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     }
     // From 3.4 on, Argo CD skips its own `clean` if submodules are switched off. And for a branch
     // there is no commit under which we could note that one is owed.
-    if state.needs_clean && (!submodules::are_enabled() || head.is_none()) {
+    let is_ours_to_clean = !submodules::are_enabled() || head.is_none();
+    if (state.needs_clean && is_ours_to_clean) || has_failed_later {
         if !clean_in_silence(git)? {
             start_again(git, "a working tree that cannot be cleaned")?;
         }
@@ -82,7 +86,7 @@ pub fn checkout(git: &Git, revision: &str) -> Result<bool, Abort> {
     }
     state.commit = head;
     state.previous = None;
-    state.is_second_try = revision == "FETCH_HEAD";
+    state.is_second_try = is_second_try;
     state.note_index(clone);
     state.write(clone);
     Ok(true)
@@ -124,24 +128,19 @@ fn start_again(git: &Git, reason: &str) -> Result<(), Abort> {
     ))
 }
 
+/// The `clean` that a checkout of another commit is owed. Any other is left to git.
+///
 /// If it fails, the tree cannot be thrown away here: large files and submodules would stay missing.
 /// That is left to the checkout with which Argo CD answers the failure.
 pub fn clean(git: &Git) -> Result<bool, Abort> {
-    let saved = TreeState::read(git.clone);
     let (succeeded, said) = git.run_for_caller_and_listen()?;
-    let is_clean = (succeeded && !said.contains(UNREADABLE)) || clean_in_silence(git)?;
-    let state = TreeState {
-        needs_clean: saved.needs_clean && !is_clean,
-        is_stuck: !is_clean,
-        ..saved.clone()
-    };
-    if state != saved {
-        state.write(git.clone);
+    if !succeeded || said.contains(UNREADABLE) {
+        return Err(Abort::Other("the working tree cannot be cleaned".into()));
     }
-    if is_clean {
-        return Ok(true);
-    }
-    Err(Abort::Other("the working tree cannot be cleaned".into()))
+    let mut state = TreeState::read(git.clone);
+    state.needs_clean = false;
+    state.write(git.clone);
+    Ok(true)
 }
 
 fn clean_in_silence(git: &Git) -> Result<bool, Abort> {

@@ -56,8 +56,10 @@ impl<'a> Shim<'a> {
         let command = Command::parse(&call.arguments)?;
         let clone = GitClone::find(settings, &command.dir)?;
         let has_work = match &command.verb {
+            Verb::Clean if settings.dry_run => true,
             Verb::CatFile { .. } | Verb::ReadTree if settings.dry_run => false,
             Verb::CatFile { revision } => Memo::read(&clone).miss_due.as_ref() == Some(revision),
+            Verb::Clean => TreeState::read(&clone).needs_clean,
             Verb::ReadTree => TreeState::read(&clone).is_unfinished(),
             _ => true,
         };

@@ -29,8 +29,6 @@ pub struct TreeState {
     pub needs_submodules: bool,
     /// These must be emptied before they are checked out.
     pub stale_submodules: BTreeSet<String>,
-    /// It could not be cleaned, so the next checkout starts from nothing.
-    pub is_stuck: bool,
     /// The checkout was Argo CD's second try, after a fetch of this very commit.
     pub is_second_try: bool,
     /// When the index was made and last written.

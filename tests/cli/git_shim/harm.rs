@@ -11,6 +11,14 @@ fn inventory(site: &Site) -> String {
     site.sh("find . -type f ! -name FETCH_HEAD ! -name '.tailbound-*' -printf '%i ' -exec cksum {} ';' | sort")
 }
 
+/// git and the server that it has started write to one stderr, in either order.
+fn unordered(mut output: Output) -> Output {
+    let mut lines = Vec::from_iter(output.stderr.split_inclusive(|&byte| byte == b'\n'));
+    lines.sort();
+    output.stderr = lines.concat();
+    output
+}
+
 #[test]
 fn a_failure_that_is_not_the_clones_reads_as_gits_own_and_changes_nothing() {
     let mut site = Site::new(Needs::Submodule);
@@ -43,7 +51,8 @@ fn a_failure_that_is_not_the_clones_reads_as_gits_own_and_changes_nothing() {
             .sh(&format!("cd {CLONE}; git {arguments}"))
             .feed("");
         assert!(!plain.status.success(), "{arguments}");
-        assert_eq!(site.shim(arguments).feed(""), plain, "{arguments}");
+        let shimmed = site.shim(arguments).feed("");
+        assert_eq!(unordered(shimmed), unordered(plain), "{arguments}");
         assert_eq!(inventory(&site), before, "{arguments}");
     }
     let objects = site.objects();

@@ -51,6 +51,14 @@ fn a_directory_that_git_cannot_list_keeps_no_stale_file() {
 }
 
 #[test]
+fn what_a_render_left_and_git_cannot_remove_fails_no_request() {
+    let site = Site::new(Needs::Submodule);
+    site.sh("mkdir cache; touch cache/module; chmod 500 cache");
+    assert_eq!(site.request(), Ok(()));
+    assert_is_fresh(&site, &site.commit);
+}
+
+#[test]
 fn an_edit_in_a_submodule_does_not_outlast_its_request() {
     let site = Site::new(Needs::Submodule);
     let rebased = site.commit("git config -f .gitmodules submodule.lib.update rebase");
