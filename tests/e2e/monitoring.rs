@@ -100,7 +100,7 @@ fn prometheus_finds_the_sidecar_and_answers_every_query() {
         let query = with_variables(target["expr"].as_str().unwrap());
         until(&format!("{query} has a value"), || {
             round += 1;
-            scratch.write("out/deploy.log", lines(0..1000));
+            scratch.write(format!("out/{round}.log"), lines(0..1000));
             scratch.write(format!("out/{round}.bin"), [0; 2048]);
             let mut shim = scratch.tailbound("exec --max-bytes 1Ki -- sh -c");
             shim.arg("seq 1000; exit 1");
