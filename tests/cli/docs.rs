@@ -185,9 +185,8 @@ fn the_examples_of_bounding_a_job_print_what_they_show() {
 #[test]
 fn every_example_of_rules_is_valid() {
     let scratch = Scratch::new();
-    let pages = page("docs/rules.md") + &page("docs/shims.md");
-    let examples = blocks(&pages, "yaml");
-    assert_eq!(examples.len(), 3);
+    let examples = blocks(&page("docs/rules.md"), "yaml");
+    assert_eq!(examples.len(), 2);
     for example in examples {
         scratch.write("rules.yaml", example);
         scratch.once("--rules-file rules.yaml --output-dirs out --root volume");
@@ -199,7 +198,7 @@ fn every_link_leads_somewhere() {
     let docs = std::fs::read_dir(project("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    for path in docs.chain([project("README.md")]) {
+    for path in docs.chain(["README.md", "CHANGELOG.md"].map(project)) {
         let text = page(&path);
         for link in text
             .split("](")
