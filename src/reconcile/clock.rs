@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use crate::Locked;
 use crate::sys::Time;
 
+/// File times advance in ticks. After this long, a write surely changes them.
+pub const TICK: Duration = Duration::from_millis(20);
 /// A difference below this is drift, or the time between two readings.
 const LEAST_JUMP: Duration = Duration::from_secs(2);
 const MAX_JUMPS: usize = 64;

@@ -4,12 +4,9 @@
 //! function does no I/O, so a table can test it. The price is that the facts can be out of date by
 //! the time of the act, so [`apply`](super::apply::apply) checks again.
 
-use std::path::Path;
 use std::time::Duration;
 
-use super::agenda::Agenda;
 use super::apply::Act;
-use super::reporter::Reporter;
 use super::scheduler::Cost;
 use crate::error::Error;
 
@@ -18,7 +15,7 @@ pub enum Decision<C> {
     Skip(Skip),
     /// Look again after this long.
     Retry(Duration),
-    /// Let the thread that does work of this cost look at it. See [`Agenda::can_hand_off`].
+    /// Let the thread that does work of this cost look at it.
     HandOff(Cost),
     Act(Act<C>),
 }
@@ -38,25 +35,5 @@ impl<C> Decision<C> {
     /// `why` completes "it …".
     pub fn skip(why: &'static str) -> Decision<C> {
         Decision::Skip(Skip::Because(why))
-    }
-
-    /// Reports a skip, or schedules a retry or a hand-off. Returns an act, for the caller to apply.
-    pub fn into_act(self, path: &Path, reporter: &Reporter, agenda: &Agenda) -> Option<Act<C>> {
-        match self {
-            Decision::Act(act) => return Some(act),
-            Decision::Skip(skip) => reporter.skipped(path, skip),
-            Decision::Retry(delay) => {
-                reporter.renew(path);
-                agenda.later(path, delay);
-            }
-            Decision::HandOff(cost) => {
-                reporter.renew(path);
-                // The queue has filled since the duty asked.
-                if !agenda.hand_off(path, cost) {
-                    agenda.sweep_soon();
-                }
-            }
-        }
-        None
     }
 }

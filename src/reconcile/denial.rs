@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::scope::Scope;
+use crate::Locked;
 use crate::error::{Error, Reason};
 use crate::sys::{Dir, Stat, Time, is_own, own_uid};
 
@@ -49,29 +50,31 @@ pub fn is_passing(scope: Scope, path: &Path, error: &Error) -> bool {
         return false;
     }
     let stats = stats_on_the_way(&root.dir, path);
-    let is_repaired = |stat: &Stat| {
-        let wanted = if stat.is_dir() {
-            0o700
-        } else {
-            settings.file_mode
-        };
-        let had_chmod = stat.changed > stat.modified;
-        let lacks_bits = stat.mode & wanted != wanted && !stat.would_lose_setgid();
-        lacks_bits && (stat.is_dir() || stat.links == 1)
-            || had_chmod && Time::now().since(stat.changed) < RECENT_CHMOD
+    let repaired_at = scope.root().state.locked().repaired_at;
+    let is_cause = |stat: &Stat| {
+        lacks_repairable_bits(stat, settings.file_mode) || had_chmod(stat, repaired_at, Time::now())
     };
     // A root often belongs to another user and is open to its group, so its owner says nothing.
-    stats.iter().skip(1).all(Stat::is_ours)
-        && stats.iter().any(|it| it.is_ours() && is_repaired(it))
+    stats.iter().skip(1).all(Stat::is_ours) && stats.iter().any(|it| it.is_ours() && is_cause(it))
+}
+
+fn lacks_repairable_bits(stat: &Stat, file_mode: u32) -> bool {
+    let wanted = if stat.is_dir() { 0o700 } else { file_mode };
+    stat.mode & wanted != wanted && !stat.would_lose_setgid() && (stat.is_dir() || stat.links == 1)
+}
+
+/// Whether its mode may have changed just now. A write in the same tick, or after it, hides a
+/// `chmod`. So after a repair anywhere in the root, any recent change counts.
+fn had_chmod(stat: &Stat, repaired_at: Time, now: Time) -> bool {
+    let is_recent = |time| now.since(time) < RECENT_CHMOD;
+    is_recent(stat.changed) && (stat.changed > stat.modified || is_recent(repaired_at))
 }
 
 /// Of the root and each part of `path`, as far as they can be reached.
 fn stats_on_the_way(root: &Dir, path: &Path) -> Vec<Stat> {
     let (mut stats, mut parent) = (Vec::from_iter(Stat::of(root)), None);
-    for name in path
-        .iter()
-        .filter_map(|it| CString::new(it.as_bytes()).ok())
-    {
+    for name in path {
+        let name = CString::new(name.as_bytes()).unwrap_or_default();
         let dir: &Dir = parent.as_ref().unwrap_or(root);
         let Ok(stat) = dir.stat(&name) else { break };
         stats.push(stat);
@@ -81,4 +84,25 @@ fn stats_on_the_way(root: &Dir, path: &Path) -> Vec<Stat> {
         parent = Some(child);
     }
     stats
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::Type;
+
+    #[test]
+    fn a_write_does_not_hide_a_repair_and_an_old_repair_excuses_nothing() {
+        let at = |seconds| Time(0).plus(Duration::from_secs(seconds));
+        for (modified, changed, repaired, expected) in [
+            (50, 99, 0, true),
+            (99, 99, 99, true),
+            (99, 99, 50, false),
+            (40, 50, 99, false),
+        ] {
+            let mut stat = Stat::example(Type::Dir);
+            (stat.modified, stat.changed) = (at(modified), at(changed));
+            assert_eq!(had_chmod(&stat, at(repaired), at(100)), expected);
+        }
+    }
 }

@@ -15,6 +15,7 @@ mod event;
 mod file_change;
 mod generator;
 pub mod git;
+mod in_use;
 mod output;
 mod pass;
 pub mod permissions;
@@ -36,6 +37,7 @@ mod units;
 
 pub use agenda::Agenda;
 pub use apply::{Act, Applied, Change, Sink, apply};
+pub use clock::TICK;
 pub use decision::{Decision, Skip};
 pub use file_change::{FileChange, Operation};
 pub use generator::{Eviction, Generator};

@@ -75,16 +75,18 @@ pub fn repair_as(
     kind: ActionKind,
     why: &str,
 ) -> Repair {
-    match decide(path, &node.stat, wanted, kind, why) {
-        Decision::Act(act) => match apply(&act, &mut node, reporter) {
-            Applied::Done | Applied::Outdated => Repair::Made,
-            Applied::Planned | Applied::Failed => Repair::Outstanding,
-        },
+    let act = match decide(path, &node.stat, wanted, kind, why) {
+        Decision::Act(act) => act,
         Decision::Skip(Skip::Finding(error)) => {
             reporter.finding(path, error);
-            Repair::Outstanding
+            return Repair::Outstanding;
         }
-        _ => Repair::Made,
+        _ => return Repair::Made,
+    };
+    reporter.begin_repair();
+    match apply(&act, &mut node, reporter) {
+        Applied::Done | Applied::Outdated => Repair::Made,
+        Applied::Planned | Applied::Failed => Repair::Outstanding,
     }
 }
 

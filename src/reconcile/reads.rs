@@ -64,7 +64,7 @@ impl Reads {
         }
     }
 
-    /// The kernel's queue has overflowed, so any entry may have been read just now.
+    /// Events may have been lost, so any entry may have been read just now.
     pub(super) fn record_loss(&self) {
         self.heard.locked().lost_until = Time::now();
     }

@@ -119,6 +119,9 @@ impl Reconciler {
             contents = sweep::root(&pass, self.generator(root), &self.volumes(), open.listable);
             processes::reconcile(views.scope, &views.reporter, &self.restarts);
             self.volumes().report_shortage(root, &views.reporter);
+        } else {
+            // This sweep renews no watch, and forgets the reads of the entries that it did not see.
+            root.reads.record_loss();
         }
         if !scheduler.is_cancelled() {
             root.files.forget_unseen();

@@ -7,15 +7,17 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::path::Path;
 
-use super::apply::Sink;
-use super::decision::Skip;
+use super::agenda::Agenda;
+use super::apply::{Act, Sink};
+use super::decision::{Decision, Skip};
 use super::denial;
 use super::root::Root;
 use super::scheduler::{Scheduler, Trigger};
 use super::scope::Scope;
-use crate::display;
 use crate::error::{Error, Reason, Result};
 use crate::report::{Action, ActionKind, Outcome, OutcomeKind, Report};
+use crate::sys::Time;
+use crate::{Locked, display};
 
 /// Paths are relative to the root.
 pub struct Reporter<'a> {
@@ -58,6 +60,11 @@ impl<'a> Reporter<'a> {
         self.freed.get()
     }
 
+    /// A mode is about to be repaired. See [`denial::is_passing`].
+    pub(super) fn begin_repair(&self) {
+        self.root.state.locked().repaired_at = Time::now();
+    }
+
     /// `subject` tells apart several outcomes of one kind for one path.
     pub fn record(&self, path: &Path, subject: &str, kind: OutcomeKind) {
         if let OutcomeKind::Done(action) = &kind {
@@ -90,10 +97,7 @@ impl<'a> Reporter<'a> {
             return;
         }
         if denial::is_passing(self.scope, path, &error) {
-            self.left_alone(
-                path,
-                "lost its permissions under this look, and gets another",
-            );
+            self.left_alone(path, "lost its permissions just now, and gets another look");
             return self.scheduler.sweep_soon(self.root.index);
         }
         self.finding(path, error);
@@ -140,8 +144,11 @@ impl Sink for Reporter<'_> {
     }
 
     fn failed(&self, path: &Path, action: &Action, error: Error) {
+        // The repair itself was refused, so no repair will end this denial.
+        let is_chmod = matches!(action.kind, ActionKind::Permissions | ActionKind::Clone);
+        let is_lasting = is_chmod && error.reason == Reason::Forbidden;
         // For a root that cannot be made, `NotFound` is the finding itself.
-        if action.kind == ActionKind::Create {
+        if is_lasting || action.kind == ActionKind::Create {
             self.finding(path, error);
         } else {
             self.error(path, error);
@@ -158,5 +165,27 @@ impl Sink for Reporter<'_> {
 
     fn outdated(&self, path: &Path) {
         self.left_alone(path, "was used or changed meanwhile");
+    }
+}
+
+impl<C> Decision<C> {
+    /// Reports a skip, or schedules a retry or a hand-off. Returns an act, for the caller to apply.
+    pub fn into_act(self, path: &Path, reporter: &Reporter, agenda: &Agenda) -> Option<Act<C>> {
+        match self {
+            Decision::Act(act) => return Some(act),
+            Decision::Skip(skip) => reporter.skipped(path, skip),
+            Decision::Retry(delay) => {
+                reporter.renew(path);
+                agenda.later(path, delay);
+            }
+            Decision::HandOff(cost) => {
+                reporter.renew(path);
+                // The queue has filled since the duty asked.
+                if !agenda.hand_off(path, cost) {
+                    agenda.sweep_soon();
+                }
+            }
+        }
+        None
     }
 }

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
+use super::clock::TICK;
 use super::reads::{Reads, hash};
 use crate::git::{self, Lack};
 use crate::sys::{Dir, Stat, Time};
@@ -18,8 +18,6 @@ use crate::{Locked, display};
 const MAX_URL_BYTES: usize = 4 << 20;
 const MAX_URL: usize = 512;
 const MAX_SUMMARIES: usize = 16_384;
-/// File times advance in ticks. After this long, a write surely changes them.
-const TICK: Duration = Duration::from_millis(20);
 
 /// What the small files of a directory say.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use super::reads::Reads;
 use super::repositories::Repositories;
 use crate::Locked;
 use crate::config::RootSpec;
-use crate::sys::{Dir, Id, PathFd, Space, Time};
+use crate::sys::{Dir, Id, PathFd, Space, Time, if_visible};
 
 /// A generator that removes its directory to make it anew must not find ours in its way.
 pub(super) const LEAVE_MISSING: Duration = Duration::from_secs(2);
@@ -41,6 +41,8 @@ pub(super) struct State {
     generator_started: Option<Time>,
     put_back: HashMap<Id, Instant>,
     pub evicted_at: Option<Instant>,
+    /// When the last repair of a mode began.
+    pub repaired_at: Time,
 }
 
 pub struct Root {
@@ -83,6 +85,12 @@ impl Root {
         }
     }
 
+    /// For a pass over another root, which may come before this one's first sweep. `None` if it is
+    /// missing or closed to us.
+    pub(super) fn open_anew(&self) -> io::Result<Option<Dir>> {
+        if_visible(self.locate().and_then(|node| node.open_dir()))
+    }
+
     /// The directory that its path leads to now.
     pub(super) fn id_now(&self) -> Option<Id> {
         self.locate().ok().map(|node| node.stat.id)
@@ -120,10 +128,7 @@ impl Root {
     }
 
     pub(super) fn was_put_back(&self, id: Id) -> bool {
-        let state = self.state.locked();
-        state
-            .put_back
-            .get(&id)
-            .is_some_and(|at| at.elapsed() < RETRY_REMOVAL)
+        let at = self.state.locked().put_back.get(&id).copied();
+        at.is_some_and(|at| at.elapsed() < RETRY_REMOVAL)
     }
 }

@@ -11,6 +11,12 @@ use crate::sys::{Stat, Time, Type, if_visible};
 
 const GIT: &str = ".git";
 
+/// The directories between `path` and its root, nearest first.
+pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
+    let above = path.ancestors().skip(1);
+    above.filter(|it| !it.as_os_str().is_empty())
+}
+
 /// The policy of a path, in which no part of a repository is a unit by mere resemblance.
 pub fn policy(scope: Scope, path: &Path, is_dir: bool) -> Policy {
     let mut policy = scope.policy(path, is_dir);

@@ -10,66 +10,31 @@ use nix::fcntl::{RenameFlags, renameat, renameat2};
 
 use super::{Dir, Entry, Id, Stat, Step, Walk, own_name, own_number};
 
-const TRASH: &str = "trash";
-/// Stored format 2: what was a clone, and had lost its `.git` before it got this name.
-const GUTTED: &str = "trash2";
-
-/// An entry that was renamed away, and can still be put back. It holds no descriptor, so each
-/// method takes the entry as it was called before.
-pub struct Trash {
-    name: CString,
-    keeps_new_name: bool,
+/// The names of a tree that is being deleted. Each holds the tree's own inode number, so a
+/// stranger's file of that form is not taken for trash.
+#[derive(Clone, Copy)]
+pub enum Trash {
+    Whole,
+    /// Stored format 2: what was a clone, and had lost its `.git` before it got this name.
+    Gutted,
 }
 
 impl Trash {
-    /// Whether this entry is one that was renamed to trash and not yet deleted. The name holds its own
-    /// inode number, so a stranger's file of that form is not taken for one.
+    /// Whether this entry was renamed to trash, and not yet deleted.
     pub fn is(name: &CStr, stat: &Stat) -> bool {
-        let has = |purpose| own_number(name.to_bytes(), purpose) == Some(stat.id.ino);
-        has(TRASH) || has(GUTTED)
+        let has = |kind: Trash| own_number(name.to_bytes(), kind.purpose()) == Some(stat.id.ino);
+        has(Trash::Whole) || has(Trash::Gutted)
     }
 
-    /// The rename stays within the directory, which needs no permission on the entry itself. The
-    /// caller must check that what was renamed is what it saw.
-    pub fn put(from: Entry, seen: &Stat) -> io::Result<Trash> {
-        Trash::put_as(from, own_name(TRASH, seen.id))
+    pub fn name(self, id: Id) -> CString {
+        own_name(self.purpose(), id)
     }
 
-    /// As [`Trash::put`], under a name that does not yet say that it must go.
-    pub fn put_as(from: Entry, name: CString) -> io::Result<Trash> {
-        from.dir.rename(from.name, &name)?;
-        Ok(Trash {
-            name,
-            keeps_new_name: false,
-        })
-    }
-
-    /// Gives it the name which says that it must go, and that no generator can use it.
-    pub fn mark_gutted(&mut self, dir: &Dir, id: Id) -> io::Result<()> {
-        let name = own_name(GUTTED, id);
-        dir.rename(&self.name, &name)?;
-        self.name = name;
-        Ok(())
-    }
-
-    /// Someone knows it by its new name, so it keeps that one if it is put back.
-    pub fn keep_new_name(&mut self) {
-        self.keeps_new_name = true;
-    }
-
-    /// Its new name, with its old path.
-    pub fn entry<'a>(&'a self, from: Entry<'a>) -> Entry<'a> {
-        Entry {
-            name: &self.name,
-            ..from
+    fn purpose(self) -> &'static str {
+        match self {
+            Trash::Whole => "trash",
+            Trash::Gutted => "trash2",
         }
-    }
-
-    pub fn put_back(&self, from: Entry) -> io::Result<()> {
-        if self.keeps_new_name {
-            return Ok(());
-        }
-        from.dir.rename(&self.name, from.name)
     }
 }
 

@@ -100,8 +100,11 @@ fn a_clone_in_a_cache_is_listed_logged_and_evicted_by_its_url() {
         );
         assert!(!shown.contains("secret"), "{shown}");
     }
-    scratch.age(40);
-    ask("evict https://example.com/a");
+    // The daemon may hear the reads of `doctor` late, and then takes the clone for used.
+    let evict = format!("evict https://example.com/a --listen {}", daemon.address);
+    until("it is evicted", || {
+        scratch.tailbound(&evict).feed("").status.success()
+    });
     assert_eq!(scratch.list("cache"), ["other"]);
     until("the log names it", || {
         let mut log = daemon.log().into_iter();

@@ -1,6 +1,7 @@
 //! What the one removal check sees, and what goes with a unit.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -194,7 +195,7 @@ fn a_mode_that_is_lost_under_a_walk_is_repaired_and_never_blamed_on_the_uid() {
     let jobs = rounds(300, 5000);
     for job in 0..jobs {
         scratch.mkdir(format!("out/{job}/a/b"));
-        std::thread::sleep(std::time::Duration::from_micros(job as u64 % 10 * 50));
+        std::thread::sleep(Duration::from_micros(job as u64 % 10 * 50));
         scratch.chmod(format!("out/{job}/a"), 0);
     }
     daemon.settle();
@@ -225,9 +226,18 @@ fn an_open_clone_with_a_checkout_is_in_use_whatever_failed_before() {
     let evict = format!("evict /origin --listen {}", daemon.address);
     assert!(!scratch.tailbound(&evict).feed("").status.success());
     assert!(scratch.exists(&path) && daemon.findings("BrokenRepository").is_empty());
-    // Two requests that get no checkout disprove it.
+    // Two requests that get no checkout disprove it, but not while a third is just beginning.
+    let request = || {
+        scratch.age(15);
+        let began = Instant::now();
+        scratch.chmod(&path, 0o700);
+        daemon.settle();
+        assert!(scratch.exists(&path) || began.elapsed() > Duration::from_millis(1900));
+    };
+    request();
+    scratch.age(2100);
+    request();
     until("it is evicted", || {
-        scratch.sh(&format!("chmod 700 {path}")).feed("");
         daemon.settle();
         !scratch.exists(&path)
     });
@@ -331,4 +341,15 @@ fn on_a_short_volume_no_work_goes_early_where_runs_hold_no_lock() {
     assert!(scratch.exists("tmp/kustomization-1"));
     scratch.once(&format!("{settings} --stale-after 20ms"));
     assert!(!scratch.exists("tmp/kustomization-1"));
+}
+
+#[test]
+fn a_list_of_lenders_past_the_limit_is_refused_and_keeps_every_repository() {
+    let scratch = Scratch::new();
+    scratch.sh("git init -q work/a; git init -q work/b").ok();
+    scratch.write("work/b/.git/objects/info/alternates", "a\n".repeat(400_000));
+    scratch.age(40);
+    let findings = scratch.once(WORK).findings("BadRequest");
+    assert!(findings[0]["message"].as_str().unwrap().contains("10000"));
+    assert_eq!(scratch.list("work"), ["a", "b"]);
 }

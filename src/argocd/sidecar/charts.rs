@@ -17,7 +17,7 @@ use super::memory::is_gone;
 use crate::Locked;
 use crate::error::ErrorContext;
 use crate::reconcile::removal::{self, IdleCriteria, Method};
-use crate::reconcile::{Act, Agenda, Cost, Decision, Pass, Trigger};
+use crate::reconcile::{Act, Agenda, Cost, Decision, Pass, TICK, Trigger};
 use crate::report::{Action, ActionKind};
 use crate::sys::{Dir, Entry, File, OpenState, Stat, Time};
 
@@ -36,7 +36,8 @@ pub struct Charts(Mutex<HashMap<CString, Chart>>);
 #[derive(Clone, Copy)]
 struct Chart {
     identity: (u64, Option<Time>),
-    changed: Time,
+    /// `None` if it had only just changed. A later write may then have got the same time.
+    changed: Option<Time>,
     fault: Option<&'static str>,
     was_archive: bool,
 }
@@ -56,7 +57,7 @@ impl Charts {
         }
         drop(charts);
         let known = known.filter(|it| it.identity == (stat.id.ino, stat.born));
-        if known.is_some_and(|it| it.changed == stat.changed && it.fault.is_none()) {
+        if known.is_some_and(|it| it.changed == Some(stat.changed) && it.fault.is_none()) {
             return false;
         }
         let decision = if agenda.can_hand_off(Cost::Long) {
@@ -95,7 +96,11 @@ impl Charts {
     ) -> io::Result<(Option<&'static str>, OpenState)> {
         let file = entry.dir.pin(entry.name, stat)?.open_to_read()?;
         let mut fault = known.and_then(|it| it.fault);
-        if known.is_none_or(|it| it.changed != stat.changed) {
+        if known.is_none_or(|it| it.changed != Some(stat.changed)) {
+            let mut changed = Some(stat.changed);
+            if Time::now().since(stat.changed) < TICK {
+                changed = None;
+            }
             let read = || is_whole(pass.agenda, &file, stat.size);
             let is_whole = pass.root.reads.as_own(entry.path, read)?;
             let was_archive = known.is_some_and(|it| it.was_archive);
@@ -107,7 +112,7 @@ impl Charts {
             };
             let chart = Chart {
                 identity: (stat.id.ino, stat.born),
-                changed: stat.changed,
+                changed,
                 fault,
                 was_archive: was_archive || is_whole.is_some(),
             };

@@ -17,12 +17,7 @@ const METHOD: Method = Method::Disguised(&Disguise {
     vital: &[c".git", c"HEAD"],
 });
 
-/// Argo CD seals a clone when it is not using it, so the seal is the proof that it is idle.
-const SEALED: IdleCriteria = IdleCriteria {
-    sealed_is_idle: true,
-    ..IdleCriteria::ANY_AGE
-};
-
+/// A request that arrives meanwhile does not keep it. That is right only if the request would fail.
 fn despite_retries(since: Time) -> IdleCriteria {
     IdleCriteria {
         retries_touch: Some(c"FETCH_HEAD"),
@@ -42,7 +37,7 @@ pub fn if_broken(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat) -> Opt
         if !is_leftover || clones.with(clone.name, stat, is_adopted) {
             return None;
         }
-        SEALED
+        IdleCriteria::SEALED
     } else {
         let dir = clone.dir.open_dir(clone.name, stat).ok()?;
         let seen = health::observe(pass, clones, clone, stat, &dir);
@@ -79,12 +74,18 @@ pub fn if_idle(
             return Err(KeepReason::Recent);
         }
         action.bytes = allocated.unwrap_or(0);
-        SEALED
+        IdleCriteria::SEALED
     } else if let Ok(dir) = clone.dir.open_dir(clone.name, stat)
         && health::observe(pass, clones, clone, stat, &dir).is_stuck(eviction.is_ordered)
         && stat.changed <= since
     {
-        despite_retries(since.min(pass.scope.cutoff(GRACE)))
+        let since = since.min(pass.scope.cutoff(GRACE));
+        if eviction.is_ordered {
+            despite_retries(since)
+        } else {
+            // Its last request may be the first after an outage, and about to succeed.
+            IdleCriteria::since(since)
+        }
     } else {
         unused_for_stale_after(pass, since)
     };

@@ -11,6 +11,7 @@ use super::users;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::git::{Debris, debris, may_be_debris};
 use crate::reconcile::denial::explain;
+use crate::reconcile::in_use;
 use crate::reconcile::pass::Pass;
 use crate::reconcile::removal::{self, IdleCriteria, Method};
 use crate::report::{Action, ActionKind};
@@ -156,7 +157,7 @@ fn running_fetch(root: &Dir, git_dir: &Path, since: Time) -> io::Result<Option<S
             Step::Left => continue,
         };
         if debris(&Path::new(PACKS).join(walk.path()), &stat) == Some(Debris::Temporary)
-            && (stat.touched() > since || removal::is_open(walk.entry(), &stat, root)?)
+            && (stat.touched() > since || in_use::is_open(walk.entry(), &stat, root)?)
         {
             return Ok(Some("a git".into()));
         }

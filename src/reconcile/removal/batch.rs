@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::change::{Method, Removal, Removing};
-use super::check::{Depth, RemovalCheck};
+use super::check::{self, Depth};
 use super::criteria::KeepReason;
 use super::holders::Holders;
 use super::loans::Loans;
@@ -94,7 +94,7 @@ impl Batch {
         for act in acts {
             let checked = match &loans {
                 Err(error) if act.change.extent.may_lend => Err(KeepReason::Fault(error.clone())),
-                _ => check(pass, &act.change, &holders),
+                _ => check_by_old_name(pass, &act.change, &holders),
             };
             match checked {
                 Ok(()) => ready.push(act),
@@ -126,7 +126,7 @@ impl Batch {
         self.loans.take_if(|loans| !loans.is_fresh());
         let may_lend = |it: &Removal| it.extent.may_lend && it.method != Method::FinishTrash;
         if self.loans.is_none() && acts.iter().any(|act| may_lend(&act.change)) {
-            let loans = Loans::scan(pass.scope, pass.agenda);
+            let loans = Loans::scan(pass);
             self.loans = Some(loans.context("see which repositories borrow from others")?);
         }
         Ok(())
@@ -134,21 +134,20 @@ impl Batch {
 }
 
 /// The whole check, while the tree still has its name.
-fn check(pass: &Pass, removal: &Removal, holders: &Holders) -> Result<(), KeepReason> {
+fn check_by_old_name(pass: &Pass, removal: &Removal, holders: &Holders) -> Result<(), KeepReason> {
     // The renames of an attempt are events, which must not lead to another attempt.
     if pass.agenda.trigger == Trigger::Sweep && pass.root.was_put_back(removal.seen.id) {
         return Err(KeepReason::Recent);
     }
-    let check = RemovalCheck::new(pass.scope, pass.dir, pass.agenda);
     if !matches!(removal.method, Method::InPlace | Method::FinishTrash) {
-        check.parents(&removal.path)?;
+        check::parents(pass, &removal.path)?;
     }
-    check.at(&removal.path, |entry| {
+    check::at(pass, &removal.path, |entry| {
         if removal.method == Method::EmptyDir {
-            return check.directory(entry, holders);
+            return check::directory(pass, entry, holders);
         }
-        check.tree(entry, &removal.idle, Depth::Holders(holders))?;
-        check.tree(entry, &removal.idle, Depth::Leases(holders))?;
+        check::tree(pass, entry, &removal.idle, Depth::Holders(holders))?;
+        check::tree(pass, entry, &removal.idle, Depth::Leases(holders))?;
         Ok(())
     })
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use super::check::{Depth, Extent, RemovalCheck};
+use super::check::{self, Depth, Extent};
 use super::criteria::{IdleCriteria, KeepReason};
 use super::holders::Holders;
 use super::loans::Loans;
@@ -56,24 +56,41 @@ pub struct Disguise {
 /// The state of one batch while it is applied.
 pub struct Removing<'a> {
     pass: &'a Pass<'a>,
-    check: RemovalCheck<'a>,
     loans: Option<&'a Loans>,
     /// The right to make and delete trash below the root.
     lock: Option<InodeLock>,
+    /// By their old paths.
     renamed: HashMap<PathBuf, Renamed>,
 }
 
 struct Renamed {
-    trash: Trash,
+    name: CString,
     /// Its change time after our own last change to it.
     changed: Time,
+    /// Its generator knows it by the new name, so it must keep that.
+    is_adopted: bool,
+}
+
+impl Renamed {
+    /// Its new name, with its old path.
+    fn entry<'a>(&'a self, old: Entry<'a>) -> Entry<'a> {
+        let name = &self.name;
+        Entry { name, ..old }
+    }
+
+    fn put_back(&self, old: Entry) -> Result<(), KeepReason> {
+        if self.is_adopted || *self.name == *old.name {
+            return Ok(());
+        }
+        let renamed = old.dir.rename(&self.name, old.name);
+        renamed.map_err(fault("put it back"))
+    }
 }
 
 impl<'a> Removing<'a> {
     pub fn new(pass: &'a Pass<'a>, loans: Option<&'a Loans>) -> Removing<'a> {
         Removing {
             pass,
-            check: RemovalCheck::new(pass.scope, pass.dir, pass.agenda),
             loans,
             lock: None,
             renamed: HashMap::new(),
@@ -102,17 +119,12 @@ impl Change<Removing<'_>> for Removal {
         if !removing.claim()? {
             return Ok(false);
         }
-        if self.method == Method::FinishTrash {
-            return Ok(true);
-        }
-        let check = &removing.check;
-        let renamed = check.at(&self.path, |entry| {
-            check.tree(entry, &self.idle, Depth::Age)?;
-            self.rename(entry)
-        });
-        is_permitted(renamed.map(|renamed| {
-            let entry = renamed.map(|it| (self.path.clone(), it));
-            removing.renamed.extend(entry);
+        is_permitted(check::at(removing.pass, &self.path, |entry| {
+            check::tree(removing.pass, entry, &self.idle, Depth::Age)?;
+            if let Some(renamed) = self.rename(entry)? {
+                removing.renamed.insert(self.path.clone(), renamed);
+            }
+            Ok(())
         }))
     }
 
@@ -136,12 +148,10 @@ impl Change<Removing<'_>> for Removal {
         let (pass, renamed) = (removing.pass, removing.renamed.remove(&self.path));
         let freed = pass.dir.reach(&self.path, |entry| {
             if self.method == Method::EmptyDir {
-                return entry
-                    .dir
-                    .remove_dir(entry.name)
-                    .map(|()| self.seen.allocated);
+                entry.dir.remove_dir(entry.name)?;
+                return Ok(self.seen.allocated);
             }
-            let entry = renamed.as_ref().map_or(entry, |it| it.trash.entry(entry));
+            let entry = renamed.as_ref().map_or(entry, |it| it.entry(entry));
             delete(entry, || pass.agenda.is_cancelled())
         });
         match freed.flatten().context("remove it") {
@@ -156,10 +166,9 @@ impl Change<Removing<'_>> for Removal {
 
 impl Removal {
     /// Fails unless the name still leads to what was seen.
-    fn is_as_seen(&self, entry: Entry) -> Result<(), KeepReason> {
+    fn check_unchanged(&self, entry: Entry) -> Result<(), KeepReason> {
         let now = entry.dir.stat(entry.name).map_err(fault("look at it"))?;
-        let is_changed = now.changed != self.seen.changed && !self.seen.may_share_times();
-        if now.id != self.seen.id || is_changed {
+        if !is_unchanged(&self.seen, &now) {
             return Err(KeepReason::Recent);
         }
         Ok(())
@@ -168,29 +177,40 @@ impl Removal {
     /// `None` for a file on a full volume, which may have no room for another name. A file goes
     /// whole without one.
     fn rename(&self, entry: Entry) -> Result<Option<Renamed>, KeepReason> {
-        self.is_as_seen(entry)?;
-        let put = match self.method {
+        let name = match self.method {
             Method::Disguised(Disguise { prefix, .. }) => {
                 let name = format!("{prefix}{:012x}", Time::now().0 & 0xffff_ffff_ffff);
-                Trash::put_as(entry, CString::new(name).expect("a prefix has no NUL"))
+                CString::new(name).expect("a prefix has no NUL")
             }
-            _ => Trash::put(entry, &self.seen),
+            Method::FinishTrash => entry.name.into(),
+            _ => Trash::Whole.name(self.seen.id),
         };
-        let trash = match put {
-            Ok(trash) => trash,
+        let mut renamed = Renamed {
+            name,
+            changed: self.seen.changed,
+            is_adopted: false,
+        };
+        if self.method == Method::FinishTrash {
+            return Ok(Some(renamed));
+        }
+        // Linux has no rename that depends on a mode. So nothing else may come between these two
+        // calls: a generator that opens the tree in between finds it missing for a moment.
+        self.check_unchanged(entry)?;
+        match entry.dir.rename(entry.name, &renamed.name) {
+            Ok(()) => {}
             Err(error) if is_full(&error) && !self.seen.is_dir() => return Ok(None),
             Err(error) => return Err(KeepReason::Fault(self.rename_error(&error))),
-        };
-        // A generator that has just opened it for use must not wait for the rest of the batch.
-        let reason = match entry.dir.stat(trash.entry(entry).name) {
+        }
+        // That generator must not wait for the rest of the batch.
+        let reason = match entry.dir.stat(&renamed.name) {
             Ok(now) if (now.id, now.mode) == (self.seen.id, self.seen.mode) => {
-                let changed = now.changed;
-                return Ok(Some(Renamed { trash, changed }));
+                renamed.changed = now.changed;
+                return Ok(Some(renamed));
             }
             Ok(_) => KeepReason::Recent,
             Err(error) => fault("look at it")(error),
         };
-        trash.put_back(entry).map_err(fault("put it back"))?;
+        renamed.put_back(entry)?;
         Err(reason)
     }
 
@@ -212,102 +232,70 @@ impl Removal {
         removing: &mut Removing,
         holders: &Result<Holders>,
     ) -> Result<(), KeepReason> {
-        let (check, mut renamed) = (&removing.check, removing.renamed.get_mut(&self.path));
-        let checked = check.at(&self.path, |entry| {
-            let holders = holders
-                .as_ref()
-                .map_err(|it| KeepReason::Fault(it.clone()))?;
-            match &mut renamed {
-                Some(renamed) => self.check_renamed(removing.pass, check, entry, renamed, holders),
-                None => self.check_in_place(check, entry, holders),
-            }
+        let (pass, mut renamed) = (removing.pass, removing.renamed.get_mut(&self.path));
+        let checked = check::at(pass, &self.path, |entry| match (holders, &mut renamed) {
+            (Err(error), _) => Err(KeepReason::Fault(error.clone())),
+            (Ok(holders), Some(renamed)) => self.check_renamed(pass, entry, renamed, holders),
+            (Ok(holders), None) => self.check_in_place(pass, entry, holders),
         });
         if checked.is_err()
-            && let Some(Renamed { trash, .. }) = removing.renamed.remove(&self.path)
+            && let Some(renamed) = removing.renamed.remove(&self.path)
         {
-            check.at(&self.path, |it| {
-                trash.put_back(it).map_err(fault("put it back"))
-            })?;
+            check::at(pass, &self.path, |entry| renamed.put_back(entry))?;
         }
         checked
     }
 
     fn check_in_place(
         &self,
-        check: &RemovalCheck,
+        pass: &Pass,
         entry: Entry,
         holders: &Holders,
     ) -> Result<(), KeepReason> {
         if self.method == Method::EmptyDir {
-            check.directory(entry, holders)?;
-            return self.is_as_seen(entry);
+            check::directory(pass, entry, holders)?;
+        } else {
+            check::tree(pass, entry, &self.idle, Depth::Leases(holders))?;
         }
-        if !self.is_sealed() {
-            check.tree(entry, &self.idle, Depth::Leases(holders))?;
-            return self.is_as_seen(entry);
-        }
-        let node = entry
-            .dir
-            .pin(entry.name, &self.seen)
-            .map_err(fault("open it"))?;
-        node.chmod(self.seen.mode | 0o700)
-            .map_err(fault("open it"))?;
-        let checked = check.tree(entry, &self.unsealed(), Depth::Leases(holders));
-        if checked.is_err() {
-            node.chmod(self.seen.mode).map_err(fault("seal it again"))?;
-        }
-        checked.map(drop)
+        self.check_unchanged(entry)
     }
 
+    /// A sealed tree is out of its generator's reach by now, so it is opened and looked into.
     fn check_renamed(
         &self,
         pass: &Pass,
-        check: &RemovalCheck,
         entry: Entry,
         renamed: &mut Renamed,
         holders: &Holders,
     ) -> Result<(), KeepReason> {
-        let node = entry.dir.pin(renamed.trash.entry(entry).name, &self.seen);
+        let node = entry.dir.pin(&renamed.name, &self.seen);
         let node = node.map_err(fault("open it"))?;
-        self.is_untouched(&node, renamed)?;
-        if self.is_sealed() {
-            node.chmod(self.seen.mode | 0o700)
-                .map_err(fault("open it"))?;
+        self.check_not_adopted(&node, renamed)?;
+        let is_sealed = self.idle.sealed_is_idle && self.seen.is_sealed();
+        let mut idle = self.idle;
+        if is_sealed {
+            let mode = self.seen.mode | 0o700;
+            node.chmod(mode).map_err(fault("open it"))?;
             renamed.changed = node.restat().map_or(renamed.changed, |it| it.changed);
+            idle = IdleCriteria::ANY_AGE;
         }
-        let checked = check.tree(
-            renamed.trash.entry(entry),
-            &self.unsealed(),
-            Depth::Leases(holders),
-        );
-        self.is_untouched(&node, renamed)?;
-        let ready = checked.and_then(|_| self.drop_disguise(&node, entry.dir, renamed));
-        if ready.is_err() && self.is_sealed() {
+        (idle.is_renamed, idle.sealed_is_idle) = (true, false);
+        let checked = check::tree(pass, renamed.entry(entry), &idle, Depth::Leases(holders));
+        let ready = self.check_not_adopted(&node, renamed).and(checked);
+        let ready = ready.and_then(|_| self.drop_disguise(&node, entry.dir, renamed));
+        if ready.is_err() && is_sealed && !renamed.is_adopted {
             pass.root.note_put_back(self.seen.id);
             node.chmod(self.seen.mode).map_err(fault("seal it again"))?;
         }
         ready
     }
 
-    fn is_sealed(&self) -> bool {
-        self.idle.sealed_is_idle && self.seen.is_sealed()
-    }
-
-    /// The criteria for a tree that is out of its generator's reach, and can be looked into.
-    fn unsealed(&self) -> IdleCriteria {
-        IdleCriteria {
-            is_renamed: true,
-            sealed_is_idle: false,
-            ..self.idle
-        }
-    }
-
-    /// A disguised tree that someone else has changed was adopted, and keeps its new name.
-    fn is_untouched(&self, node: &PathFd, renamed: &mut Renamed) -> Result<(), KeepReason> {
+    /// A disguised tree that someone else has changed was adopted.
+    fn check_not_adopted(&self, node: &PathFd, renamed: &mut Renamed) -> Result<(), KeepReason> {
         if matches!(self.method, Method::Disguised(_))
             && node.restat().map_err(fault("look at it"))?.changed != renamed.changed
         {
-            renamed.trash.keep_new_name();
+            renamed.is_adopted = true;
             return Err(KeepReason::Recent);
         }
         Ok(())
@@ -325,17 +313,25 @@ impl Removal {
         let dir = node.open_dir().map_err(fault("remove it"))?;
         for name in disguise.vital {
             let away = format!("{}-{}", name.to_string_lossy(), Time::now().0);
-            match dir.rename(name, &CString::new(away).expect("a name has no NUL")) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(fault("remove it")(error));
-                }
-                _ => {}
+            if let Err(error) = dir.rename(name, &CString::new(away).expect("a name has no NUL"))
+                && error.kind() != io::ErrorKind::NotFound
+            {
+                return Err(fault("remove it")(error));
             }
         }
         // If this fails, it is deleted under the name that it has.
-        let _ = renamed.trash.mark_gutted(parent, self.seen.id);
+        let name = Trash::Gutted.name(self.seen.id);
+        if parent.rename(&renamed.name, &name).is_ok() {
+            renamed.name = name;
+        }
         Ok(())
     }
+}
+
+/// The mode counts too: before Linux 6.13, two changes within a few milliseconds get one time.
+fn is_unchanged(seen: &Stat, now: &Stat) -> bool {
+    (now.id, now.mode) == (seen.id, seen.mode)
+        && (now.changed == seen.changed || seen.may_share_times())
 }
 
 /// `verb` completes "cannot …".
@@ -348,5 +344,20 @@ fn is_permitted(checked: Result<(), KeepReason>) -> Result<bool> {
         Ok(()) => Ok(true),
         Err(KeepReason::Unreadable(error) | KeepReason::Fault(error)) => Err(error),
         Err(_) => Ok(false),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::Type;
+
+    #[test]
+    fn a_tree_that_is_opened_in_the_tick_of_its_seal_has_changed() {
+        let mut sealed = Stat::example(Type::Dir);
+        sealed.mode = 0;
+        let mut opened = sealed;
+        opened.mode = 0o700;
+        assert!(is_unchanged(&sealed, &sealed) && !is_unchanged(&sealed, &opened));
     }
 }

@@ -37,6 +37,12 @@ pub struct IdleCriteria {
 impl IdleCriteria {
     pub const ANY_AGE: IdleCriteria = IdleCriteria::since(Time(i64::MAX));
 
+    /// Only the seal shows that it is idle. Once it has been opened it is in use, however old.
+    pub const SEALED: IdleCriteria = IdleCriteria {
+        sealed_is_idle: true,
+        ..IdleCriteria::since(Time(i64::MIN))
+    };
+
     pub const fn since(since: Time) -> IdleCriteria {
         IdleCriteria {
             since,
@@ -82,7 +88,7 @@ pub enum KeepReason {
     Held(Error),
     /// A repository outside it needs it.
     Borrowed(Error),
-    /// Access to a part of it was denied, so nothing is known.
+    /// Access to a part of it was denied by a mode, which a repair may cure.
     Unreadable(Error),
     /// The check failed, or the tree cannot be removed.
     Fault(Error),

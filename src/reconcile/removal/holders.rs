@@ -1,22 +1,19 @@
-//! The part of the removal check that asks who else holds an entry.
+//! The part of the removal check that asks which process or repository holds an entry.
 //!
-//! Where processes or leases are out of sight by design, as in a usual pod or on NFS, the answer is
-//! "no one", and age and `flock` are the only guard. Any other failure is an error.
+//! Where processes are out of sight by design, as in a usual pod, the answer is "no one". Any other
+//! failure is an error.
 
 use std::cell::Cell;
 use std::ffi::OsStr;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
-
-use nix::errno::Errno;
 
 use super::criteria::KeepReason;
 use super::loans::Loans;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
-use crate::sys::{Dir, Entry, File, OpenState, Process, Stat, Time, Users, is_flocked};
+use crate::sys::{Entry, Process, Stat, Time, Users};
 
 /// Start times come in clock ticks. Any process is hidden for a moment while it changes its user.
 const SLACK: Duration = Duration::from_secs(1);
@@ -102,48 +99,6 @@ pub fn check_by_name(dir: Entry) -> Result<(), KeepReason> {
         }
     }
     Ok(())
-}
-
-/// `None` if someone else has a lease or an `flock` on it.
-fn open_unlocked(entry: Entry, stat: &Stat) -> io::Result<Option<File>> {
-    match entry.dir.pin(entry.name, stat)?.open_to_read() {
-        Ok(file) if is_flocked(&file)? => Ok(None),
-        Ok(file) => Ok(Some(file)),
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-pub fn is_locked(entry: Entry, stat: &Stat) -> io::Result<bool> {
-    Ok(open_unlocked(entry, stat)?.is_none())
-}
-
-/// Whether a file is locked, or open in any PID namespace. `root` lies on the same filesystem.
-pub fn is_open(entry: Entry, stat: &Stat, root: &Dir) -> io::Result<bool> {
-    let Some(file) = open_unlocked(entry, stat)? else {
-        return Ok(true);
-    };
-    is_in_use(file.users_in(root), stat)
-}
-
-/// As [`is_open`], but readers do not count.
-pub fn is_written(entry: Entry, stat: &Stat, root: &Dir) -> io::Result<bool> {
-    let Some(file) = open_unlocked(entry, stat)? else {
-        return Ok(true);
-    };
-    is_in_use(file.writers_in(root), stat)
-}
-
-fn is_in_use(lease: OpenState, stat: &Stat) -> io::Result<bool> {
-    match lease {
-        OpenState::Closed => Ok(false),
-        OpenState::Readers | OpenState::Writers => Ok(true),
-        // Only a file's owner gets a lease.
-        OpenState::Unknown(Errno::EACCES) if !stat.is_ours() => Ok(false),
-        // The filesystem has no leases.
-        OpenState::Unknown(Errno::EINVAL | Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(false),
-        OpenState::Unknown(errno) => Err(errno.into()),
-    }
 }
 
 #[cfg(test)]

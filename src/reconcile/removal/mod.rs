@@ -17,13 +17,12 @@ use std::path::Path;
 pub use batch::Batch;
 pub use change::{Disguise, Method, Removal};
 pub use criteria::{IdleCriteria, KeepReason};
-pub(super) use holders::is_open;
 
 use super::apply::{Act, Applied};
 use super::pass::Pass;
 use crate::report::{Action, ActionKind};
 use crate::sys::{Entry, Stat, Type};
-use check::{Depth, RemovalCheck};
+use check::Depth;
 
 /// The removal of a tree that is old enough. Whether anyone holds it is asked in its [`Batch`].
 pub fn propose(
@@ -37,8 +36,7 @@ pub fn propose(
     if stat.kind == Type::Socket {
         return Err(KeepReason::Recent);
     }
-    let check = RemovalCheck::new(pass.scope, pass.dir, pass.agenda);
-    let extent = check.tree(entry, &idle, Depth::Age)?;
+    let extent = check::tree(pass, entry, &idle, Depth::Age)?;
     action.bytes = extent.bytes.unwrap_or(action.bytes);
     let removal = Removal {
         path: entry.path.into(),
@@ -92,6 +90,5 @@ pub(super) fn finish_trash(pass: &Pass, entry: Entry, stat: &Stat) {
 
 /// Whether a unit holds paths that have rules of their own, and so never goes whole.
 pub(super) fn is_divided(pass: &Pass, entry: Entry) -> bool {
-    let check = RemovalCheck::new(pass.scope, pass.dir, pass.agenda);
-    check.tree(entry, &IdleCriteria::ANY_AGE, Depth::Age) == Err(KeepReason::Divided)
+    check::tree(pass, entry, &IdleCriteria::ANY_AGE, Depth::Age) == Err(KeepReason::Divided)
 }

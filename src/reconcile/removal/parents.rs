@@ -31,16 +31,8 @@ pub fn emptied_by(pass: &Pass, results: &[(Act<Removal>, Applied)]) -> Emptied {
     };
     emptied.add(results);
     for (act, _) in results {
-        if act.change.method != Method::Trash || !emptied.gone.contains(&act.path) {
-            continue;
-        }
-        let mut parents = act
-            .path
-            .ancestors()
-            .skip(1)
-            .filter(|it| !it.as_os_str().is_empty())
-            .peekable();
-        if parents.peek().is_none() {
+        let has_parent = units::parents(&act.path).next().is_some();
+        if act.change.method != Method::Trash || !has_parent || !emptied.gone.contains(&act.path) {
             continue;
         }
         // A known cache needs its own directory. Terraform's holds HOST/NAMESPACE/TYPE.
@@ -50,7 +42,7 @@ pub fn emptied_by(pass: &Pass, results: &[(Act<Removal>, Applied)]) -> Emptied {
             (true, false) => 0,
             (false, _) => 32,
         };
-        for parent in parents.take(most) {
+        for parent in units::parents(&act.path).take(most) {
             let level = emptied.waiting.entry(parent.iter().count()).or_default();
             level.insert(parent.into(), act.action.kind);
         }

@@ -39,8 +39,7 @@ pub fn longest_run(pass: &Pass) -> Option<Duration> {
 /// The age of the oldest locked directory at the top of `root`, rounded up to a whole second.
 fn oldest_lock(root: &Root) -> io::Result<Duration> {
     let mut oldest = Duration::ZERO;
-    // In a first pass, a later root has not been opened yet.
-    let Some(dir) = if_visible(root.locate().and_then(|node| node.open_dir()))? else {
+    let Some(dir) = root.open_anew()? else {
         return Ok(oldest);
     };
     let mut walk = Walk::inside(&dir);

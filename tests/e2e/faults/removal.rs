@@ -1,5 +1,9 @@
 //! The removal check under failing system calls, other PID namespaces, image layers and short volumes.
 
+use std::os::unix::process::CommandExt;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use super::{Mount, as_root};
@@ -185,4 +189,78 @@ fn on_btrfs_no_more_is_evicted_than_min_free_needs() {
     (0..5).for_each(|_| daemon.settle());
     assert_eq!(scratch.list("volume/cache").len(), 18);
     assert_eq!(daemon.status()["findings"], json!([]));
+}
+
+/// One pass as root without this capability. A container has no `CAP_LEASE` by default.
+fn once_as_root_without(scratch: &Scratch, capability: &str) -> Pass {
+    let once = format!("setpriv --bounding-set -{capability} ./tailbound {WORK} >pass");
+    as_root(scratch, &once);
+    Pass(serde_json::from_str(&scratch.read("pass")).unwrap())
+}
+
+#[test]
+fn root_that_gets_no_lease_still_removes_and_a_refused_repair_is_a_finding() {
+    let scratch = Scratch::new();
+    scratch.write("work/old/file", "x");
+    scratch.age(30);
+    let pass = once_as_root_without(&scratch, "lease");
+    assert_eq!(pass.clean().actions(), ["stale"]);
+
+    scratch.chmod(scratch.write("work/new/file", "x"), 0);
+    scratch.sh("touch -d '50 seconds' work/new/file").ok();
+    let findings = once_as_root_without(&scratch, "fowner").findings("Forbidden");
+    assert!(
+        findings[0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("repair its mode")
+    );
+}
+
+#[test]
+fn a_tree_that_stays_for_another_users_secret_is_a_finding() {
+    let scratch = Scratch::new();
+    scratch.chmod(scratch.write("work/job/key", "x"), 0o600);
+    as_root(&scratch, "chown 1234 work/job/key");
+    scratch.age(30);
+    let pass = scratch.once("--work-dirs work --stale-after 10ms");
+    let findings = pass.findings("Forbidden");
+    assert!(findings[0]["message"].as_str().unwrap().contains("1234"));
+    assert!(scratch.exists("work/job/key"));
+}
+
+/// tailbound is stopped at its last look at the processes before the rename, and a request begins.
+#[test]
+fn a_clone_that_a_request_opens_during_its_check_is_not_locked_leased_or_renamed() {
+    let scratch = Scratch::new();
+    let clone = "tmp/_argocd-repo/11111111-1111-4111-8111-111111111111";
+    // A namespace of its own gives each run the same calls.
+    let start = |inject: &str| {
+        let script = format!(
+            "rm -rf tmp; : >trace; git init -q {clone}; git -C {clone} remote add origin /origin
+             chmod 0 {clone}; sleep 0.03
+             exec unshare --map-current-user --pid --kill-child --mount-proc \
+             strace -o trace -e trace=openat,flock,fcntl,renameat2 {inject} \
+             ./tailbound once --preset argocd --root tmp --cache-max-age 10ms"
+        );
+        scratch.sh(&script).process_group(0).start()
+    };
+    assert!(start("").ended().success() && !scratch.exists(clone));
+    let trace = scratch.read("trace");
+    let before_rename = trace.lines().take_while(|it| !it.starts_with("renameat2"));
+    let opens = Vec::from_iter(before_rename.filter(|it| it.starts_with("openat")));
+    // The last is the look for the sealed clone's name, and the one before it is the batch's scan.
+    let mut scans = (1..=opens.len()).filter(|n| opens[n - 1].contains("\"/proc\""));
+    let scan = scans.nth_back(1).unwrap();
+
+    let mut once = start(&format!("-e inject=openat:signal=SIGSTOP:when={scan}"));
+    let stop = "stopped by SIGSTOP";
+    until("it is stopped", || scratch.read("trace").contains(stop));
+    scratch.chmod(clone, 0o700);
+    killpg(Pid::from_raw(once.0.id() as i32), Signal::SIGCONT).unwrap();
+    assert!(once.ended().success() && scratch.exists(clone));
+    let trace = scratch.read("trace");
+    for call in ["flock(", "F_SETLEASE", "renameat2("] {
+        assert!(!trace.split_once(stop).unwrap().1.contains(call), "{trace}");
+    }
 }
