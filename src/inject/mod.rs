@@ -1,8 +1,8 @@
 //! Adds tailbound to Kubernetes manifests, and takes it out again.
 //!
 //! To add it, whatever is there of tailbound is first taken out. So a second run, an upgrade and a
-//! change of flags are all the same operation. The trade-off is that each run must be given all of
-//! its flags again.
+//! change of flags are all the same operation. The trade-off is that a run with the same image must
+//! be given all of its flags again. Only an upgrade to another image keeps those of the last run.
 
 mod add;
 mod containers;
@@ -12,6 +12,7 @@ mod record;
 mod remove;
 mod request;
 mod resources;
+mod scalar;
 mod service;
 mod shims;
 mod splice;
@@ -25,6 +26,7 @@ use crate::error::{Error, Reason, Result};
 use fields::{items, text};
 use record::LABEL;
 pub use request::Request;
+pub use scalar::typed_scalar;
 
 /// The error says why the manifests cannot be edited, and what the user can do.
 type Editing<T = ()> = std::result::Result<T, String>;

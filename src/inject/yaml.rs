@@ -1,15 +1,14 @@
 //! Reads one YAML document as Kubernetes does, and writes YAML that it reads back the same.
 //!
-//! Kubernetes reads Go's dialect of YAML 1.1: `on` is true but `oN` is a string, and `0440` is
-//! octal but `08` is 8. No crate has this dialect, so the crate parses and writes, and this module
-//! decides what each unquoted scalar is.
+//! The crate's own reader knows another dialect than Kubernetes. So only its parser is used, and the
+//! values are built here, aliases and merge keys included.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{Event, Parser, StrInput};
 
-use super::Editing;
+use super::{Editing, typed_scalar};
 
 const MAX_DEPTH: usize = 200;
 /// About how much memory anchors and aliases may take, so that a small text cannot fill it all.
@@ -56,19 +55,10 @@ impl Builder<'_> {
             let (event, _) = event.map_err(|error| error.to_string())?;
             let (value, anchor) = match event {
                 Event::Scalar {
-                    value,
-                    style,
+                    ref value,
                     anchor_id,
-                    tag,
                     ..
-                } => {
-                    let is_typed = match &tag {
-                        Some(tag) => ["int", "float", "bool", "null"].contains(&tag.suffix()),
-                        None => matches!(style, ScalarStyle::Plain { .. }),
-                    };
-                    let typed = if is_typed { not_a_string(&value) } else { None };
-                    (typed.unwrap_or_else(|| json!(value)), anchor_id)
-                }
+                } => (typed_scalar(&event).unwrap_or(json!(value)), anchor_id),
                 Event::SequenceStart { anchor_id, .. } => (self.list(depth + 1)?, anchor_id),
                 Event::MappingStart { anchor_id, .. } => (self.map(depth + 1)?, anchor_id),
                 Event::Alias { anchor_id, .. } => {
@@ -144,46 +134,4 @@ fn size(value: &Value) -> usize {
         _ => 0,
     };
     size_of::<Value>() + inner
-}
-
-/// What an unquoted scalar is, unless it is a string.
-fn not_a_string(text: &str) -> Option<Value> {
-    match text {
-        "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(json!(true)),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(json!(false)),
-        "true" | "True" | "TRUE" => Some(json!(true)),
-        "false" | "False" | "FALSE" => Some(json!(false)),
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
-            number(&text.replace('_', "").to_ascii_lowercase())
-        }
-        _ => None,
-    }
-}
-
-fn number(text: &str) -> Option<Value> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (radix, digits) = match unsigned.split_at_checked(2) {
-        Some(("0x", digits)) => (16, digits),
-        Some(("0o", digits)) => (8, digits),
-        Some(("0b", digits)) => (2, digits),
-        _ if unsigned.starts_with('0') => (8, unsigned),
-        _ => (10, unsigned),
-    };
-    if digits.chars().all(|c| c.is_digit(radix))
-        && let Ok(magnitude) = u64::from_str_radix(digits, radix)
-    {
-        if !text.starts_with('-') {
-            return Some(json!(magnitude));
-        }
-        if let Some(negative) = 0_i64.checked_sub_unsigned(magnitude) {
-            return Some(json!(negative));
-        }
-    }
-    let float = text.parse().ok().filter(|it: &f64| it.is_finite())?;
-    // In the JSON that Kubernetes makes of it, `1e3` is the integer 1000.
-    if float.fract() == 0.0 && float.abs() < 1e15 {
-        return Some(json!(float as i64));
-    }
-    Some(json!(float))
 }

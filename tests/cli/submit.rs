@@ -277,17 +277,21 @@ fn submit_measured(scratch: &Scratch, yaml: &str) -> (std::process::Output, u64)
     (output, kibibytes >> 10)
 }
 
+fn keys(count: usize) -> String {
+    String::from_iter((0..count).map(|number| format!("k{number}: 1,")))
+}
+
 #[test]
 fn yaml_of_many_nodes_or_long_logs_is_submitted_in_bounded_memory() {
     let scratch = Scratch::new();
-    let items = format!("status:\n  items:\n{}", "  - a: 1\n".repeat(40_000));
-    let (output, peak) = submit_measured(&scratch, &items);
-    assert!(
-        output.stdout == items.as_bytes(),
-        "{}",
-        text(&output.stderr)
-    );
-    assert!((1..32).contains(&peak), "{peak} MiB");
+    for yaml in [
+        format!("status:\n  items:\n{}", "  - a: 1\n".repeat(60_000)),
+        format!("status: {{<<: {{{}}}}}", keys(62_000)),
+    ] {
+        let (output, peak) = submit_measured(&scratch, &yaml);
+        assert!(output.stdout == yaml.as_bytes(), "{}", text(&output.stderr));
+        assert!((1..32).contains(&peak), "{peak} MiB");
+    }
 
     // The quick form is too large to hold as JSON, and the long form also as YAML.
     let count = rounds(250_000, 1_500_000);
@@ -312,16 +316,10 @@ fn yaml_past_a_limit_is_refused_as_too_large() {
         let aliases = format!("*a{}, ", level - 1).repeat(8);
         laughs += &format!("a{level}: &a{level} [{aliases}]\n");
     }
-    let mut documents = vec![
-        format!("status:\n  items:\n{}", "  - a: 1\n".repeat(300_000)),
-        format!("status: &a [{}]", "1,".repeat(200_000)),
-        format!(
-            "status: {{<<: {{{}}}}}",
-            String::from_iter((0..200_000).map(|n| format!("k{n}: 1,")))
-        ),
-        laughs,
-    ];
+    let copies = format!("- &a {}\n{}", "x".repeat(1 << 20), "- *a\n".repeat(200));
+    let mut documents = vec![laughs, format!("a: 1\n---\n{copies}")];
     if rounds(0, 1) == 1 {
+        documents.push(format!("status: {{{}}}", keys(400_000)));
         documents.push(format!("stdout: |\n{}", " a line\n".repeat(5 << 20)));
         documents.push(format!("a: {}\n---\n", "x".repeat(1 << 20)).repeat(17));
         documents.push(format!("- {}\n", "x".repeat(1 << 20)).repeat(65));
@@ -339,15 +337,21 @@ fn aliases_and_merges_are_expanded_and_bad_yaml_is_invalid() {
     let scratch = Scratch::new();
     let log = lines(0..10).replace("line", "    line");
     let yaml = format!(
-        "status:\n  a: &a {{x: 1.5, 7: [], z: -2}}\n  b: {{<<: *a, z: ~}}\n  stdout: |\n{log}"
+        "status:\n  a: &a {{x: 1.5, 7: [], z: -2}}\n  b: {{<<: *a, z: ~}}\n  \
+         c: {{x: !!binary aGk=, <<: [{{z: \"}},\"}}, *a]}}\n  stdout: |\n{log}"
     );
     let mut submit = scratch.tailbound("submit --max-bytes 100 - -- cat");
     let sent: Value = serde_json::from_slice(&submit.feed(yaml).stdout).unwrap();
     assert_eq!(sent["status"]["a"], json!({"x": 1.5, "7": [], "z": -2}));
     assert_eq!(sent["status"]["b"], json!({"x": 1.5, "7": [], "z": null}));
+    assert_eq!(sent["status"]["c"], json!({"x": "hi", "7": [], "z": "},"}));
     for bad in [
         &b"a: 1\na: 2\n"[..],
         b"a: 1\n---\nb: [\n",
+        b"a: &a [*a]\n",
+        b"a: {<<: 1}\n",
+        b"a: {[b]: 1}\n",
+        b"a: \xc3",
         b"\xef\xbb\xbfa: \xff\n",
         b"\xff\xfea\0:\0 \0b\0",
         "- ".repeat(100_000).as_bytes(),

@@ -3,8 +3,6 @@
 //! Up to a ceiling that no API server accepts, the JSON is held whole. Beyond that it is shortened
 //! as it arrives. Its logs are then cut twice: here, and again to fit the real budget.
 
-use std::io;
-
 use crate::bound::{Fitter, Limits};
 
 const MAX_HELD: usize = 8 << 20;
@@ -67,16 +65,5 @@ impl BoundedJson {
 
     pub fn finish(self) -> Json {
         self.json
-    }
-}
-
-impl io::Write for BoundedJson {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.push(piece);
-        Ok(piece.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -95,8 +95,8 @@ fn read_json(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
 }
 
 fn read_yaml(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
-    let (documents, json) = yaml::to_json(&mut input, BoundedJson::new(limits))?;
-    if documents > 1 {
+    let mut json = BoundedJson::new(limits);
+    if yaml::to_json(&mut input, &mut json)? > 1 {
         return input.into_manifest();
     }
     let json = match json.finish() {

@@ -1,298 +1,346 @@
 //! Converts YAML to the JSON that kubectl would make of it, as a stream.
 //!
-//! No tree is built, so memory does not grow with the input. The parser must still hold some
-//! things whole: one value, the keys of a mapping, and what an anchor names. Each has a limit here.
+//! No tree is built, so memory does not grow with the input. Some things must still be held: one
+//! value, a hash of each key of the open mappings, and the JSON of what an anchor or a merge key
+//! names. Each of these has a limit.
 
-use std::cell::RefCell;
-use std::fmt;
-use std::io::{self, BufRead, BufReader, Read};
+mod chars;
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::rc::Rc;
 
 use serde::Serialize;
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::budget::BudgetBreach;
+use serde::de::IgnoredAny;
+use serde_saphyr::granit_parser::{self, Event, Parser, ScanError, Span};
 
 use super::bounded_json::BoundedJson;
-use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::display;
+use crate::error::{Error, Reason, Result};
+use crate::inject::typed_scalar;
+use chars::{Meter, chars};
 
-const MAX_INPUT: usize = 64 << 20;
-/// The most input between two values. The parser holds a value whole, also a log.
-const MAX_VALUE: usize = 32 << 20;
-/// The most keys, values, lists and mappings in one document. The parser may have to hold them all,
-/// at up to 800 bytes each, if they are the value of a merge key.
-const MAX_NODES: usize = 125_000;
-/// The most bytes of keys in one document. The parser holds them to find duplicates.
-const MAX_KEY_BYTES: usize = 4 << 20;
-/// The most nodes and bytes that the anchors of one document may name.
-const MAX_ANCHORED_NODES: usize = 50_000;
-const MAX_ANCHORED_BYTES: usize = 4 << 20;
-/// The most that aliases may expand all documents to. A node counts as `NODE_BYTES` beside its
-/// text.
-const MAX_EXPANDED: usize = 2 * MAX_INPUT;
-const NODE_BYTES: usize = 32;
-
-const READING: &str = "read the document";
-
-thread_local! {
-    /// The parser has no way to pass an argument on to [`Document`], so the state is kept here.
-    static CONVERSION: RefCell<Option<Conversion>> = const { RefCell::new(None) };
-}
-
-struct Conversion {
-    /// Gets the first document only.
-    json: BoundedJson,
-    finished_documents: usize,
-    input_bytes: usize,
-    bytes_since_last_node: usize,
-    key_bytes: usize,
-    expanded_bytes: usize,
-    /// Why we stopped the parser. Its own error would lose the reason.
-    error: Option<Error>,
-}
-
-fn with_conversion<T>(work: impl FnOnce(&mut Conversion) -> T) -> T {
-    CONVERSION.with_borrow_mut(|state| work(state.as_mut().expect("a call of `to_json`")))
-}
+const MAX_DEPTH: usize = 64;
+/// The most keys of one mapping, together with those of the mappings around it.
+const MAX_OPEN_KEYS: usize = 400_000;
+/// The most JSON that the anchors and merge keys of one document may name.
+const MAX_HELD: usize = 8 << 20;
+/// About what an anchor takes beside its name and its JSON.
+const ANCHOR_BYTES: usize = 128;
+/// The most JSON that the aliases of all documents may expand to.
+const MAX_EXPANDED: usize = 128 << 20;
 
 /// Checks every document of `yaml`, and writes the first to `json`. Returns how many there were.
-pub fn to_json(yaml: impl Read, json: BoundedJson) -> Result<(usize, BoundedJson)> {
-    CONVERSION.set(Some(Conversion {
-        json,
-        finished_documents: 0,
-        input_bytes: 0,
-        bytes_since_last_node: 0,
-        key_bytes: 0,
+pub fn to_json(yaml: impl Read, json: &mut BoundedJson) -> Result<usize> {
+    let meter = Meter::default();
+    let options = granit_parser::options! { emit_anchor_events: true };
+    let mut converter = Converter {
+        events: &mut Parser::new_from_fallible_iter_with_options(chars(yaml, &meter), options),
+        meter: &meter,
+        output: Output {
+            json: Some(json),
+            captures: Vec::new(),
+            held_bytes: 0,
+        },
+        anchors: HashMap::new(),
+        hasher: RandomState::new(),
+        open_keys: 0,
         expanded_bytes: 0,
-        error: None,
-    }));
-    let parsed = parse(yaml);
-    let conversion = CONVERSION.take().expect("set above");
-    if let Some(error) = conversion.error {
-        return Err(error);
+    };
+    let mut documents = 0;
+    while let Some(event) = converter.next_node()? {
+        if !matches!(event, Event::Scalar { .. }) {
+            converter.node(event, 0)?;
+            converter.output.json = None;
+            documents += 1;
+        } else if !typed_scalar(&event).is_some_and(|value| value.is_null()) {
+            return Err(invalid("neither an object nor a patch"));
+        }
+        converter.anchors.clear();
+        converter.output.held_bytes = 0;
     }
-    parsed?;
-    if conversion.finished_documents == 0 {
+    if documents == 0 {
         return Err(invalid("empty"));
     }
-    Ok((conversion.finished_documents, conversion.json))
-}
-
-fn parse(yaml: impl Read) -> Result<()> {
-    // After a byte order mark the parser would replace invalid bytes, where it must refuse them.
-    let mut yaml = BufReader::new(yaml);
-    match yaml.fill_buf().context(READING)? {
-        [0xef, 0xbb, 0xbf, ..] => yaml.consume(3),
-        [0xfe | 0xff, ..] => return Err(invalid("not UTF-8")),
-        _ => {}
-    }
-    let options = serde_saphyr::options! {
-           // kubectl reads YAML 1.1, in which a mode such as 0644 is octal.
-           legacy_octal_numbers: true,
-           with_snippet: false,
-           budget: serde_saphyr::budget! {
-               max_nodes: MAX_NODES,
-    // A guess at an attack, which also refuses sound YAML. The limits make it needless.
-    enforce_alias_anchor_ratio: false,
-               max_recorded_anchor_events: MAX_ANCHORED_NODES,
-               max_recorded_anchor_bytes: MAX_ANCHORED_BYTES,
-           },
-       };
-    for document in serde_saphyr::read_with_options(&mut Metered(yaml), options) {
-        match document {
-            Ok(Document {
-                is_collection: true,
-            }) => {}
-            Ok(_) => return Err(invalid("neither an object nor a patch")),
-            Err(error) => return Err(typed(&error)),
-        }
-        with_conversion(|conversion| {
-            conversion.finished_documents += 1;
-            conversion.key_bytes = 0;
-        });
-    }
-    Ok(())
-}
-
-fn typed(error: &serde_saphyr::Error) -> Error {
-    match error.budget_breach() {
-        // Nesting that is too deep is invalid, as it is in JSON.
-        None | Some(BudgetBreach::Depth { .. }) => {
-            invalid(&format!("neither JSON nor YAML: {error}"))
-        }
-        Some(_) => too_large(&format!("over a limit: {error}")),
-    }
+    Ok(documents)
 }
 
 fn invalid(why: &str) -> Error {
     Error::new(Reason::Invalid, format!("the input is {why}"))
 }
 
+fn not_yaml(why: impl std::fmt::Display) -> Error {
+    invalid(&format!("neither JSON nor YAML: {why}"))
+}
+
 fn too_large(why: &str) -> Error {
-    let message = format!("the YAML is {why}. As JSON, a document may have 1 GiB");
+    let message = format!("the YAML is over a limit: {why}. As JSON, a document may have 1 GiB");
     Error::new(Reason::RequestEntityTooLarge, message)
 }
 
-impl Conversion {
-    fn write(&mut self, punctuation: &[u8]) {
-        if self.finished_documents == 0 {
-            self.json.push(punctuation);
-        }
-    }
-
-    fn write_scalar(&mut self, value: impl Serialize) {
-        if self.finished_documents == 0 {
-            serde_json::to_writer(&mut self.json, &value).expect("a writer that cannot fail");
-        }
-    }
-
-    /// Counts a node that has `text_bytes` of text.
-    fn count_node(&mut self, text_bytes: usize) {
-        self.bytes_since_last_node = 0;
-        self.expanded_bytes += NODE_BYTES + text_bytes;
-    }
-
-    /// Whether the parser must stop. `error` then says why.
-    fn must_stop(&mut self) -> bool {
-        let why = if self.input_bytes > MAX_INPUT {
-            "over 64 MiB, the most that is read"
-        } else if self.bytes_since_last_node > MAX_VALUE {
-            "over a limit: one value has more than 32 MiB"
-        } else if self.key_bytes > MAX_KEY_BYTES {
-            "over a limit: its keys have more than 4 MiB"
-        } else if self.expanded_bytes > MAX_EXPANDED {
-            "over a limit: it has too many nodes, or its aliases expand to too much"
-        } else {
-            return false;
-        };
-        self.error = Some(too_large(why));
-        true
-    }
+/// Where the JSON goes: into the innermost capture, or else to the caller.
+struct Output<'a> {
+    /// `None` after the first document.
+    json: Option<&'a mut BoundedJson>,
+    captures: Vec<Vec<u8>>,
+    /// All that this document has captured.
+    held_bytes: usize,
 }
 
-/// Counts what the parser reads, and stops it at a limit.
-struct Metered<R>(R);
-
-impl<R: Read> Read for Metered<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer).context(READING);
-        with_conversion(|conversion| {
-            match read {
-                Ok(count) => {
-                    conversion.input_bytes += count;
-                    conversion.bytes_since_last_node += count;
-                    if !conversion.must_stop() {
-                        return Ok(count);
-                    }
-                }
-                Err(error) => conversion.error = Some(error),
+impl Output<'_> {
+    fn push(&mut self, bytes: &[u8]) {
+        if let Some(capture) = self.captures.last_mut() {
+            self.held_bytes += bytes.len();
+            // Past the limit, the next event is an error.
+            if self.held_bytes <= MAX_HELD {
+                capture.extend_from_slice(bytes);
             }
-            Err(io::ErrorKind::Other.into())
-        })
-    }
-}
-
-/// Deserializing this converts one document.
-struct Document {
-    is_collection: bool,
-}
-
-impl<'de> Deserialize<'de> for Document {
-    fn deserialize<D: Deserializer<'de>>(yaml: D) -> Result<Document, D::Error> {
-        let is_collection = Node { prefix: b"" }.deserialize(yaml)?;
-        Ok(Document { is_collection })
-    }
-}
-
-/// Converts one node, and returns whether it is a list or a mapping.
-struct Node {
-    /// The punctuation before it.
-    prefix: &'static [u8],
-}
-
-impl Node {
-    fn scalar<E>(value: impl Serialize, text_bytes: usize) -> Result<bool, E> {
-        with_conversion(|conversion| {
-            conversion.count_node(text_bytes);
-            conversion.write_scalar(value);
-        });
-        Ok(false)
-    }
-
-    fn bracket(bracket: &[u8]) {
-        with_conversion(|conversion| {
-            conversion.count_node(0);
-            conversion.write(bracket);
-        });
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Node {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<bool, D::Error> {
-        // Aliases add nodes without any input, so `Metered` alone would not stop them.
-        if with_conversion(Conversion::must_stop) {
-            return Err(de::Error::custom("over a limit"));
+        } else if let Some(json) = &mut self.json {
+            json.push(bytes);
         }
-        with_conversion(|conversion| conversion.write(self.prefix));
-        yaml.deserialize_any(self)
+    }
+
+    fn push_value(&mut self, value: impl Serialize) {
+        serde_json::to_writer(self, &value).expect("a writer that cannot fail");
+    }
+
+    fn check_limit(&self) -> Result<()> {
+        if self.held_bytes > MAX_HELD {
+            return Err(too_large("its anchors and merge keys name more than 8 MiB"));
+        }
+        Ok(())
     }
 }
 
-impl<'de> Visitor<'de> for Node {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value that JSON can hold")
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.push(bytes);
+        Ok(bytes.len())
     }
 
-    fn visit_unit<E>(self) -> Result<bool, E> {
-        Node::scalar((), 0)
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
+}
 
-    fn visit_bool<E>(self, value: bool) -> Result<bool, E> {
-        Node::scalar(value, 0)
-    }
+type Node = Event<'static>;
 
-    fn visit_i64<E>(self, value: i64) -> Result<bool, E> {
-        Node::scalar(value, 0)
-    }
+struct Converter<'a> {
+    events: &'a mut dyn Iterator<Item = Result<(Node, Span), ScanError>>,
+    meter: &'a Meter,
+    output: Output<'a>,
+    anchors: HashMap<usize, Rc<[u8]>>,
+    /// It has a random seed, so no input can be made whose keys have the same hash.
+    hasher: RandomState,
+    open_keys: usize,
+    expanded_bytes: usize,
+}
 
-    fn visit_u64<E>(self, value: u64) -> Result<bool, E> {
-        Node::scalar(value, 0)
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<bool, E> {
-        Node::scalar(value, 0)
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<bool, E> {
-        Node::scalar(value, value.len())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<bool, A::Error> {
-        Node::bracket(b"[");
-        let mut prefix: &[u8] = b"";
-        while items.next_element_seed(Node { prefix })?.is_some() {
-            prefix = b",";
+impl Converter<'_> {
+    /// The first event of the next node. `None` at the end of the list, the mapping or the input.
+    fn next_node(&mut self) -> Result<Option<Node>> {
+        loop {
+            self.output.check_limit()?;
+            self.meter.value_bytes.set(self.output.held_bytes);
+            match self.events.next() {
+                Some(Ok((Event::Anchor { name, .. }, _))) => {
+                    self.output.held_bytes += ANCHOR_BYTES + name.len();
+                }
+                Some(Ok((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _))) | None => {
+                    return Ok(None);
+                }
+                Some(Ok((event, _))) if event.is_node() => return Ok(Some(event)),
+                Some(Ok(_)) => {}
+                Some(Err(error)) => return Err(self.meter.error.take().unwrap_or(not_yaml(error))),
+            }
         }
-        Node::bracket(b"]");
-        Ok(true)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<bool, A::Error> {
-        Node::bracket(b"{");
+    /// Writes the node that begins with `event`.
+    fn node(&mut self, event: Node, depth: usize) -> Result<()> {
+        if event.is_alias() || event.anchor_id().is_some() {
+            let json = self.capture(event, depth)?;
+            self.output.push(&json);
+            return Ok(());
+        }
+        self.content(event, depth)
+    }
+
+    /// Returns the JSON of a node in place of writing it, and keeps it if the node has an anchor.
+    fn capture(&mut self, event: Node, depth: usize) -> Result<Rc<[u8]>> {
+        if let Some(id) = event.alias_id() {
+            let json = self.anchors.get(&id);
+            let json = json.ok_or_else(|| not_yaml("an anchor contains its own alias"))?;
+            self.expanded_bytes += json.len();
+            if self.expanded_bytes > MAX_EXPANDED {
+                return Err(too_large("its aliases expand to more than 128 MiB"));
+            }
+            return Ok(json.clone());
+        }
+        let anchor = event.anchor_id();
+        self.output.captures.push(Vec::new());
+        self.content(event, depth)?;
+        self.output.check_limit()?;
+        let json: Rc<[u8]> = self.output.captures.pop().expect("pushed above").into();
+        if let Some(id) = anchor {
+            self.anchors.insert(id, json.clone());
+        }
+        Ok(json)
+    }
+
+    /// Writes a node that is no alias, and ignores its anchor.
+    fn content(&mut self, event: Node, depth: usize) -> Result<()> {
+        if depth > MAX_DEPTH {
+            return Err(invalid(&format!("nested more than {MAX_DEPTH} deep")));
+        }
+        match &event {
+            Event::SequenceStart { .. } => self.list(depth + 1)?,
+            Event::MappingStart { .. } => self.mapping(depth + 1)?,
+            _ => match typed_scalar(&event) {
+                Some(value) => self.output.push_value(value),
+                None => self.output.push_value(text_of(&event)?),
+            },
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, depth: usize) -> Result<()> {
+        self.output.push(b"[");
         let mut separator: &[u8] = b"";
-        while let Some(key) = entries.next_key::<String>()? {
-            with_conversion(|conversion| {
-                conversion.key_bytes += key.len();
-                conversion.count_node(key.len());
-                conversion.write(separator);
-                conversion.write_scalar(key);
-            });
-            entries.next_value_seed(Node { prefix: b":" })?;
+        while let Some(item) = self.next_node()? {
+            self.output.push(separator);
+            self.node(item, depth)?;
             separator = b",";
         }
-        Node::bracket(b"}");
+        self.output.push(b"]");
+        Ok(())
+    }
+
+    /// What a merge key brings comes last, because the mapping's own keys win over it.
+    fn mapping(&mut self, depth: usize) -> Result<()> {
+        self.output.push(b"{");
+        let mut keys = HashSet::new();
+        let mut merged = Vec::new();
+        while let Some(event) = self.next_node()? {
+            let is_merge = matches!(
+                event.scalar(),
+                Some(("<<", granit_parser::ScalarStyle::Plain { .. }))
+            );
+            let key = self.key(event, depth)?;
+            if !is_merge && !self.begin_entry(&key, &mut keys)? {
+                let key = display::name(String::from_iter(key.chars().take(100)));
+                return Err(not_yaml(format!("a mapping has the key {key} twice")));
+            }
+            drop(key);
+            let value = self.next_node()?.expect("a value for each key");
+            if is_merge {
+                self.capture_merged(value, depth, &mut merged)?;
+            } else {
+                self.node(value, depth)?;
+            }
+        }
+        for json in merged {
+            self.merge(&json, &mut keys)?;
+        }
+        self.open_keys -= keys.len();
+        self.output.push(b"}");
+        Ok(())
+    }
+
+    /// A key of JSON is a string, so `7` becomes `"7"`.
+    fn key(&mut self, event: Node, depth: usize) -> Result<Cow<'static, str>> {
+        if event.anchor_id().is_none()
+            && let Event::Scalar { value, .. } = event
+        {
+            return Ok(value);
+        }
+        let json = self.capture(event, depth)?;
+        if matches!(json[0], b'[' | b'{') {
+            return Err(not_yaml("a key is a mapping or a list"));
+        }
+        let as_written = |_| String::from_utf8_lossy(&json).into_owned();
+        let key: String = serde_json::from_slice(&json).unwrap_or_else(as_written);
+        Ok(key.into())
+    }
+
+    /// Writes a key, unless the mapping has it already. Returns whether it did.
+    fn begin_entry(&mut self, key: &str, keys: &mut HashSet<u64>) -> Result<bool> {
+        if !keys.insert(self.hasher.hash_one(key)) {
+            return Ok(false);
+        }
+        self.open_keys += 1;
+        if self.open_keys > MAX_OPEN_KEYS {
+            return Err(too_large("a mapping has more than 400,000 keys"));
+        }
+        if keys.len() > 1 {
+            self.output.push(b",");
+        }
+        self.output.push_value(key);
+        self.output.push(b":");
         Ok(true)
     }
+
+    /// Adds the value of a merge key to `merged`. It is one mapping, or a list of them.
+    fn capture_merged(
+        &mut self,
+        value: Node,
+        depth: usize,
+        merged: &mut Vec<Rc<[u8]>>,
+    ) -> Result<()> {
+        if matches!(value, Event::SequenceStart { .. }) && depth <= MAX_DEPTH {
+            while let Some(item) = self.next_node()? {
+                self.capture_merged(item, depth + 1, merged)?;
+            }
+            return Ok(());
+        }
+        self.output.held_bytes += 2 * size_of::<Rc<[u8]>>();
+        merged.push(self.capture(value, depth)?);
+        Ok(())
+    }
+
+    /// Writes those entries of the object `json` whose keys are new.
+    fn merge(&mut self, json: &[u8], keys: &mut HashSet<u64>) -> Result<()> {
+        match json {
+            b"{}" | b"null" => return Ok(()),
+            [b'{', ..] => {}
+            _ => return Err(not_yaml("the value of `<<` is not a mapping")),
+        }
+        let mut rest = json;
+        while rest != b"}" {
+            // A `{` or a `,` comes before each key, and a `:` before each value.
+            let (key, after_key) = split_value(&rest[1..])?;
+            let (value, after_value) = split_value(&after_key[1..])?;
+            let key: String = serde_json::from_slice(key).map_err(not_yaml)?;
+            if self.begin_entry(&key, keys)? {
+                self.output.push(value);
+            }
+            rest = after_value;
+        }
+        Ok(())
+    }
+}
+
+/// The first value of some JSON, and what follows it.
+fn split_value(json: &[u8]) -> Result<(&[u8], &[u8])> {
+    let mut values = serde_json::Deserializer::from_slice(json).into_iter::<IgnoredAny>();
+    values.next().transpose().map_err(not_yaml)?;
+    Ok(json.split_at(values.byte_offset()))
+}
+
+/// The text of a scalar. kubectl decodes one that is tagged `!!binary`.
+fn text_of<'a>(scalar: &'a Node) -> Result<Cow<'a, str>> {
+    let (text, _) = scalar.scalar().expect("a scalar");
+    if scalar.tag().is_none_or(|tag| tag.suffix() != "binary") {
+        return Ok(text.into());
+    }
+    if text.len() > MAX_HELD / 2 {
+        return Err(too_large("a `!!binary` has more than 4 MiB"));
+    }
+    let alone = format!("!!binary {}", serde_json::Value::from(text));
+    let decoded = serde_saphyr::from_str::<String>(&alone);
+    decoded
+        .map(Cow::from)
+        .map_err(|_| not_yaml("a `!!binary` is not UTF-8 text in base64"))
 }
