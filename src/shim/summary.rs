@@ -122,14 +122,13 @@ impl Summary {
             end = piece.len();
         }
         if end > 0 {
-            for part in [&unfinished[..], &piece[..end]] {
-                self.text.push(part);
-                if stream != STDOUT
-                    && let Some(stderr_only) = &mut self.stderr_only
-                {
-                    stderr_only.push(part);
-                }
+            unfinished.extend_from_slice(&piece[..end]);
+            if stream == STDOUT {
+                self.stdout.drop_tokens(unfinished);
+            } else if let Some(stderr_only) = &mut self.stderr_only {
+                stderr_only.push(unfinished);
             }
+            self.text.push(unfinished);
             unfinished.clear();
         }
         unfinished.extend_from_slice(&piece[end..]);
@@ -168,7 +167,8 @@ impl Summary {
             Some(stderr_only) if self.stdout.looks_like_data() => stderr_only.clone(),
             _ => {
                 let mut text = self.text.clone();
-                let end = [of_stdout, self.stdout.held_log()].concat();
+                let mut end = [of_stdout, self.stdout.held_log()].concat();
+                self.stdout.drop_tokens(&mut end);
                 text.push(&end);
                 if !of_stderr.is_empty() && end.last().is_some_and(|&last| last != b'\n') {
                     text.push(b"\n");

@@ -83,6 +83,25 @@ fn stdout_that_is_data_never_enters_it() {
 }
 
 #[test]
+fn a_bare_token_stays_out_alone_and_among_log_lines() {
+    let log = "Logging in as admin\nINFO creating a token\norg.example.S3Exception\n";
+    for token in [
+        "q83vEjRWeJq8/vASNFZ4mrze8BI+VniavN7wEjRWeJo=",
+        "f058cfb4df4df870cb4cc8c781b615b7",
+        "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhIn0.c2lnbmF0dXJl-_",
+    ] {
+        for end in ["", "\n", "\r\n"] {
+            let line = format!("{token}{end}");
+            assert_eq!(summary_of("", "cat", &line), "");
+            assert_eq!(summary_of("", "cat", &format!("{log}{line}")), log);
+        }
+        let around = format!("{log}{token}\n{token}\n{log}");
+        assert_eq!(summary_of("", "cat", &around), log.repeat(2));
+        assert_eq!(summary_of("--treat-as log", "cat", &around), around);
+    }
+}
+
+#[test]
 fn a_manifest_behind_a_log_stays_out_with_a_long_line_or_without_a_last_line_end() {
     let value = "aHVudGVy".repeat(50_000);
     for manifest in [
