@@ -21,6 +21,7 @@ pub const DERIVED: [&str; 5] = [PRESET, LISTEN, ROOT, HELM_ROOT, SHIMS];
 /// Values by the full name of their variable.
 pub type Variables = BTreeMap<String, String>;
 
+#[derive(Clone)]
 pub struct Request {
     pub image: String,
     pub shims: bool,

@@ -367,6 +367,29 @@ fn an_upgrade_changes_the_image_and_keeps_what_the_user_changed_on_the_sidecar()
 }
 
 #[test]
+fn an_upgrade_keeps_the_earlier_flags_and_a_run_with_the_same_image_replaces_them() {
+    let input = pod(&[server(json!({})), plugin("plugin")]);
+    let flags = "--set DRY_RUN=true --no-shims --openshift";
+    let trial = injected(&format!("{flags} --set MAX_BYTES=1Ki"), &input);
+    let scratch = Scratch::new();
+    let run = |flags: &str| {
+        let mut inject = scratch.tailbound(&format!("inject {flags}"));
+        let output = inject.feed(trial.to_string());
+        let pod: Value = serde_json::from_slice(&output.stdout).unwrap();
+        (pod, utf8(&output.stderr))
+    };
+    let new = "--image tailbound:2 --set MAX_BYTES=2Ki";
+    let (upgraded, kept) = run(new);
+    assert_eq!(upgraded, edited(&format!("{new} {flags}"), &input));
+    let (enabled, dropped) = run("--image tailbound:1");
+    assert_eq!(enabled, injected("", &input));
+    for flag in ["TAILBOUND_DRY_RUN", "--no-shims", "--openshift"] {
+        assert!(kept.contains(&format!("{flag} is kept")), "{kept}");
+        assert!(dropped.contains(&format!("{flag} is dropped")), "{dropped}");
+    }
+}
+
+#[test]
 fn remove_gives_back_empty_fields_and_a_label_of_the_users() {
     for empty in [Value::Null, json!([])] {
         let mut input = pod(&[server(json!({"env": empty, "command": empty}))]);
