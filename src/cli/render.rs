@@ -2,6 +2,8 @@
 //!
 //! The layout may change between releases. Scripts read the JSON.
 
+use std::path::Path;
+
 use crate::display;
 use crate::report::{ActionRecord, Directory, Finding, Status};
 
@@ -61,13 +63,17 @@ pub fn warnings(status: &Status) -> impl Iterator<Item = String> {
 
 /// `suffix` goes at the end of its first line. Its cache entries follow.
 pub fn directory(directory: &Directory, suffix: &str) -> String {
+    let (path, role) = (&directory.path, directory.role.name());
+    // Only a directory that could be opened has been measured.
+    if directory.volume_size_bytes == 0 && !Path::new(path).exists() {
+        return format!("{path} ({role}): absent");
+    }
     let sizes = [
         directory.bytes,
         directory.volume_free_bytes,
         directory.volume_size_bytes,
     ];
     let [allocated, free, size] = sizes.map(display::size);
-    let (path, role) = (&directory.path, directory.role.name());
     let mut lines = vec![format!(
         "{path} ({role}): {allocated} allocated; {free} of {size} free{suffix}"
     )];
