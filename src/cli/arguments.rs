@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, Subcommand, value_parser};
 
-use super::{bound, exec, inject, launch, runs};
+use super::{bound, exec, inject, install, launch, runs};
 use crate::config::{PREFIX, SPECS, Shape, Spec, Topic, units};
 
 #[derive(Debug, Subcommand)]
@@ -67,13 +67,7 @@ pub enum Command {
     /// Print manifests with tailbound added to each generator, or taken out
     Inject(inject::Options),
     /// Copy this binary into a directory, with shims
-    Install {
-        /// Created if missing
-        dir: PathBuf,
-        /// Called as NAME, it is `exec -- NAME`
-        #[arg(long = "shim", value_name = "NAME")]
-        shims: Vec<OsString>,
-    },
+    Install(install::Options),
     /// Pipe a bounded document to a program; shrink and retry if it is too large
     Submit {
         /// The document, or - for stdin
@@ -116,11 +110,7 @@ pub fn parse(name: &'static str, words: Vec<OsString>) -> Arguments {
         .args_override_self(true)
         .args(SPECS.iter().map(flag));
     // Each command has flags of its own: a global one would replace those before the command.
-    let top = Command::augment_subcommands(top).mut_subcommands(|command| {
-        let shown = |spec: &Spec| flag(spec).hide(!matters(command.get_name(), spec));
-        let flags = Vec::from_iter(SPECS.iter().map(shown));
-        command.args(flags)
-    });
+    let top = Command::augment_subcommands(top).mut_subcommands(|it| it.defer(with_settings));
     let matches = top
         .about("Bounds a manifest generator's output and repairs its volume")
         .after_help(format!(
@@ -128,17 +118,22 @@ pub fn parse(name: &'static str, words: Vec<OsString>) -> Arguments {
              variable."
         ))
         .get_matches_from(words);
-    let after = matches.subcommand().map(|(_, matches)| matches);
-    let levels = Vec::from_iter([&matches].into_iter().chain(after));
-    let command = after.map(|_| Command::from_arg_matches(&matches));
-    Arguments {
-        command: command.map_or(Command::Run, |parsed| {
-            parsed.unwrap_or_else(|error| error.exit())
-        }),
-        flags: (SPECS.iter())
-            .filter_map(|spec| Some((spec.name, value(spec, &levels)?)))
-            .collect(),
+    let mut command = Command::Run;
+    let mut levels = vec![&matches];
+    if let Some((_, after_command)) = matches.subcommand() {
+        command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        levels.push(after_command);
     }
+    let given = |spec: &Spec| Some((spec.name, value(spec, &levels)?));
+    let flags = SPECS.iter().filter_map(given).collect();
+    Arguments { command, flags }
+}
+
+/// clap calls this only for the command that is run, which saves most of the time of a start.
+fn with_settings(command: clap::Command) -> clap::Command {
+    let shown = |spec: &Spec| flag(spec).hide(!matters(command.get_name(), spec));
+    let flags = Vec::from_iter(SPECS.iter().map(shown));
+    command.args(flags)
 }
 
 fn flag(spec: &Spec) -> Arg {

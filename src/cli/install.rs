@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::print::say;
@@ -17,9 +17,37 @@ use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::shim::find::{OWN_NAME as NAME, is_own_name};
 use crate::sys::{OWN_PREFIX, Time};
 
-pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCode> {
+/// The shims of `--if-present` are below this directory, each in a directory of its own name. So
+/// `launch` can put any choice of them on `PATH`, although the volume is read-only and shared.
+pub const IF_PRESENT_DIR: &str = "if-present";
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Created if missing
+    dir: PathBuf,
+    /// Called as NAME, it is `exec -- NAME`
+    #[arg(long = "shim", value_name = "NAME")]
+    shims: Vec<OsString>,
+    /// Let `launch` put each of these shims on PATH only if it finds the real program
+    #[arg(long)]
+    if_present: bool,
+}
+
+impl Options {
+    /// The directory of a shim, and the target of its link.
+    fn link_of(&self, name: &OsStr) -> (PathBuf, PathBuf) {
+        if self.if_present {
+            let own_dir = self.dir.join(IF_PRESENT_DIR).join(name);
+            return (own_dir, Path::new("../..").join(NAME));
+        }
+        (self.dir.clone(), NAME.into())
+    }
+}
+
+pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
+    let Options { dir, shims, .. } = options;
     for name in shims {
-        check_shim(dir, name)?;
+        check_shim(options, name)?;
     }
     if settings.dry_run {
         say(format!(
@@ -42,7 +70,9 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
     }
     copied.context(format!("install into {}", display::name(dir)))?;
     for name in shims {
-        match symlink(NAME, dir.join(name)) {
+        let (dir, target) = options.link_of(name);
+        fs::create_dir_all(&dir).context(format!("create {}", display::name(&dir)))?;
+        match symlink(target, dir.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             linked => linked.context(format!("install the shim {}", display::name(name)))?,
         }
@@ -51,7 +81,7 @@ pub fn run(settings: &Settings, dir: &Path, shims: &[OsString]) -> Result<ExitCo
 }
 
 /// Refuses a name that cannot be a shim, or that another file already has.
-fn check_shim(dir: &Path, name: &OsStr) -> Result<()> {
+fn check_shim(options: &Options, name: &OsStr) -> Result<()> {
     if Path::new(name).file_name() != Some(name) || is_own_name(name) {
         let why = format!(
             "--shim=\"{}\": expected the bare name of another program, such as kapp",
@@ -59,8 +89,9 @@ fn check_shim(dir: &Path, name: &OsStr) -> Result<()> {
         );
         return Err(Error::new(Reason::InvalidSettings, why));
     }
+    let (dir, target) = options.link_of(name);
     let path = dir.join(name);
-    let is_shim = fs::read_link(&path).is_ok_and(|target| target == Path::new(NAME));
+    let is_shim = fs::read_link(&path).is_ok_and(|found| found == target);
     if path.symlink_metadata().is_ok() && !is_shim {
         let why = format!(
             "{} exists and is not a shim: install into a directory of its own",

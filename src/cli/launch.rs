@@ -6,12 +6,15 @@
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use super::install::IF_PRESENT_DIR;
 use super::print::say;
 use crate::config::{Origin, PREFIX, Settings};
 use crate::display;
 use crate::error::{ErrorContext, Result};
+use crate::shim::find;
 use crate::sys::child;
 
 /// What a container runtime gives to an image that has no `PATH`.
@@ -47,15 +50,33 @@ pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
 }
 
 fn path_with_shims() -> io::Result<OsString> {
-    let mut shims = env::current_exe()?;
-    shims.pop();
+    let mut own_dir = env::current_exe()?;
+    own_dir.pop();
+    let mut shims = shims_of_present_programs(&own_dir);
+    shims.insert(0, own_dir);
     let mut path = env::var_os("PATH").unwrap_or_default();
     if path.is_empty() {
         path = DEFAULT_PATH.into();
     }
     let mut directories = Vec::from_iter(env::split_paths(&path));
-    if directories.first() != Some(&shims) {
-        directories.insert(0, shims);
+    if !directories.starts_with(&shims) {
+        directories.splice(..0, shims);
     }
     env::join_paths(directories).map_err(io::Error::other)
+}
+
+/// The directories of those `--if-present` shims whose program is on `PATH`. Any other would make a
+/// script's `command -v` find a program that is not there.
+fn shims_of_present_programs(own_dir: &Path) -> Vec<PathBuf> {
+    let mut present = Vec::new();
+    let Ok(entries) = std::fs::read_dir(own_dir.join(IF_PRESENT_DIR)) else {
+        return present;
+    };
+    for entry in entries.flatten() {
+        if find::behind_shim(&entry.file_name()).is_some() {
+            present.push(entry.path());
+        }
+    }
+    present.sort();
+    present
 }

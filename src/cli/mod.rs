@@ -116,7 +116,7 @@ fn run(command: &Command, settings: Settings) -> Result<ExitCode> {
         Command::Runs(options) => runs::run(&settings, options),
         Command::Launch(options) => launch::run(&settings, options),
         Command::Inject(options) => inject::run(&settings, options),
-        Command::Install { dir, shims } => install::run(&settings, dir, shims),
+        Command::Install(options) => install::run(&settings, options),
         Command::Submit { file, words } => submit::run(&settings, file, words),
     }
 }

@@ -104,6 +104,10 @@ pub fn installer(mut base: Value, generator: Generator) -> Value {
     for shim in generator.shims() {
         arguments.push(format!("--shim={shim}"));
     }
+    // A plugin's image is the user's own, and may lack any of these programs.
+    if generator == Generator::Plugin {
+        arguments.push("--if-present".into());
+    }
     base["name"] = json!(volume.replace("-bin", "-install"));
     base["args"] = json!(arguments);
     base["volumeMounts"] = json!([{"name": volume, "mountPath": SHIM_DIR}]);

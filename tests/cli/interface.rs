@@ -14,7 +14,7 @@ const COMMANDS: &str = "run
     bound --json
     cat
     exec
-    install --shim
+    install --shim --if-present
     submit";
 
 /// Each setting with a value, and with its default if it has one.

@@ -14,10 +14,10 @@ fn plugin_server(argo: &Argo, generate: &str) -> Process {
     });
     scratch.write("cmp/plugin.yaml", plugin.to_string());
     scratch.mkdir("cmp-tmp");
-    let shims = "install cmp-shims --shim helm --shim kustomize --shim helmfile";
+    let shims = "install cmp-shims --shim helm --shim kustomize --shim helmfile --if-present";
     scratch.tailbound(shims).ok();
-    let script = r#"TMPDIR=$HOME/cmp-tmp PATH=$HOME/cmp-shims:$PATH \
-        exec "$0" --config-dir-path cmp > cmp.log 2>&1"#;
+    let script = r#"TMPDIR=$HOME/cmp-tmp \
+        exec $HOME/cmp-shims/tailbound launch -- "$0" --config-dir-path cmp > cmp.log 2>&1"#;
     let server = argo
         .in_container("/bin/sh".as_ref())
         .args(["-c", script])

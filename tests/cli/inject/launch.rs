@@ -35,6 +35,21 @@ fn its_flags_reach_the_shims_and_a_bad_variable_does_not_stop_it() {
 }
 
 #[test]
+fn a_script_finds_no_shim_of_a_program_that_is_absent() {
+    let scratch = Scratch::new();
+    for _again in 0..2 {
+        let install = "install shims --if-present --shim seq --shim absent";
+        scratch.tailbound(install).ok();
+    }
+    let launch = "shims/tailbound launch --max-bytes 40 --";
+    let script = format!("{launch} {launch} sh -c 'command -v absent || seq 1000'");
+    assert_eq!(
+        scratch.sh(&script).ok(),
+        "[output truncated]\n996\n997\n998\n999\n1000\n"
+    );
+}
+
+#[test]
 fn it_exits_as_a_shell_does_if_it_cannot_start_the_program() {
     let scratch = Scratch::new();
     scratch.write("plain", "");
