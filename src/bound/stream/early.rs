@@ -13,6 +13,9 @@ use super::{State, Stream};
 use crate::bound::measure::unfinished;
 use crate::bound::{Kind, TrailingManifests};
 
+/// The longest text that may be an answer to a caller.
+const MAX_ANSWER: usize = 4096;
+
 impl Stream {
     /// Passes as much of `held` as the live bytes still allow.
     pub(super) fn pass_live(&mut self, out: &mut impl Write) -> io::Result<()> {
@@ -53,6 +56,21 @@ impl Stream {
         let spent_before = self.spent;
         self.pass_held(out)?;
         self.excess += self.spent.saturating_sub(spent_before.max(half));
+        Ok(())
+    }
+
+    /// Passes `held` if it is short and, taken alone, no log. Call this when the writer has gone
+    /// quiet: it may have answered a caller, who now waits. The stream can still be cut later.
+    pub fn pass_answer(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let room = self.spare().min(self.budget.limit / 2);
+        let may_pass = matches!(self.state, State::Undecided)
+            && self.awaited.is_none()
+            && (1..=MAX_ANSWER).contains(&self.held.len())
+            && self.spent + self.budget.measure.cost(&self.held) <= room;
+        // What has passed is not judged again, or the answers 1, 2 and 3 would become a log.
+        if may_pass && Kind::of(self.name, &self.held) != Kind::Text {
+            return self.pass_held(out);
+        }
         Ok(())
     }
 
