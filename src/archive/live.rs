@@ -67,6 +67,12 @@ impl<'a> Live<'a> {
         Ok(Notice::leading(&self.read(0..START)?))
     }
 
+    /// Whether it was last changed by a rewrite, as far as its start and its times can tell. A
+    /// rewrite keeps the modification time. A writer that prints the notice itself does not.
+    pub(super) fn looks_rewritten(&self) -> io::Result<bool> {
+        Ok(self.stat.modified < self.stat.changed && self.notice()?.is_some())
+    }
+
     /// Whether there is a hole before `offset`, and text there. A truncation leaves no such hole.
     pub(super) fn is_freed_before(&self, offset: u64) -> bool {
         self.interrupted.is_none()

@@ -29,6 +29,8 @@ pub struct LogPrinter<W> {
     pub missing: u64,
     /// The log ended early: see [`LogPrinter::interrupt`].
     pub is_interrupted: bool,
+    /// The file was cut, and the archive has no record of that. The notice is the only mark.
+    pub lacks_start: bool,
 }
 
 /// The next part of a log, read from its live file.
@@ -44,6 +46,8 @@ pub struct LivePart {
     pub is_last: bool,
     /// It has no log, and its text is not where the last part was read.
     pub has_moved: bool,
+    /// See [`LogPrinter::lacks_start`].
+    lacks_start: bool,
 }
 
 impl Archive {
@@ -97,6 +101,7 @@ impl<W: Write> LogPrinter<W> {
             overlap: Vec::new(),
             missing: 0,
             is_interrupted: false,
+            lacks_start: false,
         }
     }
 
@@ -139,6 +144,7 @@ impl<W: Write> LogPrinter<W> {
             }
         }
         Ok(LivePart {
+            lacks_start: dir.is_none() && offset == 0 && live.looks_rewritten()?,
             dir,
             offset,
             has_moved,
@@ -156,6 +162,7 @@ impl<W: Write> LogPrinter<W> {
             self.segments(dir, part.offset)?;
         }
         self.skip_to(part.offset);
+        self.lacks_start |= part.lacks_start;
         self.overlap = part.text[part.text.len().saturating_sub(OVERLAP_BYTES)..].into();
         // The archive may have come further since the part was read.
         let written = (self.position - part.offset).min(part.text.len() as u64);

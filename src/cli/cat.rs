@@ -58,6 +58,13 @@ pub fn run(settings: &Settings, path: &Path) -> Result<ExitCode> {
         let missing = display::size(printer.missing);
         super::say(format!("tailbound: {missing} are missing{hint}"));
     }
+    // Without an archive, the user expects no more than the file.
+    let lacks_start = printer.lacks_start && settings.archive.is_some();
+    if lacks_start {
+        super::say(format!(
+            "tailbound: the start of {label} was cut off, and is not in the archive"
+        ));
+    }
     if let Some(last) = earlier.last() {
         super::say(format!(
             "tailbound: earlier files of this name in the archive: {}; the last is {}",
@@ -65,7 +72,7 @@ pub fn run(settings: &Settings, path: &Path) -> Result<ExitCode> {
             display::name(last)
         ));
     }
-    if printer.missing > 0 || printer.is_interrupted {
+    if printer.missing > 0 || printer.is_interrupted || lacks_start {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)

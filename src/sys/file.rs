@@ -107,6 +107,11 @@ impl File {
         Ok(bytes)
     }
 
+    /// Its first 64 bytes. They hold any notice with the byte behind it, or any marker.
+    pub fn start(&self) -> io::Result<Vec<u8>> {
+        self.read(0..64)
+    }
+
     /// Reads from the descriptor's own offset on.
     pub fn reader(&self) -> impl io::Read {
         &self.0

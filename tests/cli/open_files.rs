@@ -3,6 +3,7 @@
 mod compaction;
 mod followers;
 mod lost;
+mod manifests;
 mod offsets;
 mod quiet;
 mod slack;

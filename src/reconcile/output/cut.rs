@@ -37,7 +37,7 @@ impl PreparedCut {
         if job.policy.compact
             && let Some(mut compaction) = resume(file, budget, saved, dropper)?
         {
-            let gap = offsets::gap(file, size, &file.read(0..64)?, budget)?;
+            let gap = offsets::gap(file, size, &file.start()?, budget)?;
             let upto = size
                 .saturating_sub(budget.limit as u64)
                 .max(compaction.upto);
@@ -107,7 +107,7 @@ fn resume(
 ) -> io::Result<Option<Compaction>> {
     let known = match saved {
         Some(saved) if saved.is_of(file, budget)? => Some(saved.copy()),
-        _ if Notice::leads_a_hole(&file.read(0..64)?) => None,
+        _ if Notice::leads_a_hole(&file.start()?) => None,
         _ => Some(Compaction::new(budget)),
     };
     if let Some(archive) = dropper.archive()
@@ -156,7 +156,7 @@ struct Tail {
 
 impl Tail {
     fn read(file: &File, size: u64, budget: Budget) -> io::Result<Tail> {
-        let head = file.read(0..64)?;
+        let head = file.start()?;
         let gap = offsets::gap(file, size, &head, budget)?;
         let from = size.saturating_sub(budget.limit as u64);
         let text_start = match &gap {

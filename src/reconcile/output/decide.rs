@@ -17,7 +17,7 @@ use super::edit::Edit;
 use super::followers::{self, RetainedRange};
 use super::free::HeadPlan;
 use super::job::{LONG_READ, Place};
-use super::table::Excess;
+use super::room::Room;
 use crate::display;
 use crate::error::{Error, Reason};
 use crate::reconcile::{Act, Cost, Decision, Skip, Trigger, WRITE_DELAY};
@@ -29,6 +29,8 @@ use crate::sys::OpenState;
 pub const QUIET_TIME: Duration = Duration::from_millis(300);
 /// A reader that holds an oversized file for this long is a finding.
 const READER_FINDING_TIME: Duration = Duration::from_secs(2);
+/// A reader's progress causes no event. So while the writer is idle, we poll.
+const READER_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What one look found out about an oversized log.
 #[derive(Clone, Debug)]
@@ -63,19 +65,6 @@ pub struct LogFacts {
     pub can_hand_off: bool,
 }
 
-/// How much space the root has for oversized logs.
-#[derive(Clone, Copy, Debug)]
-pub struct Room {
-    /// The volume is below `MIN_FREE`, or nearly full.
-    pub is_short: bool,
-    /// How far the open logs may exceed their limits: `OPEN_SLACK`, or what a budget leaves.
-    pub slack: u64,
-    /// How far they do.
-    pub excess: Excess,
-    /// This log's part of that.
-    pub own_excess: u64,
-}
-
 /// What more must be known to make a hole. It costs a scan of `/proc`.
 #[derive(Clone, Debug)]
 pub struct HeadFacts {
@@ -90,23 +79,10 @@ pub struct HeadFacts {
     pub first_data: u64,
     /// NULs left by a writer that came back to its old offset.
     pub gap: Option<Range<u64>>,
-    /// The offset of the slowest visible reader, and how long to wait for it.
-    pub reader: Option<(u64, Duration)>,
+    /// The offset of the slowest visible reader.
+    pub reader: Option<u64>,
     /// The most that is kept for followers.
     pub ceiling: u64,
-}
-
-impl Room {
-    pub fn is_exceeded(&self) -> bool {
-        self.excess.bytes > self.slack
-    }
-
-    /// Whether this log must give space back. While the slack is exceeded, at least one log has
-    /// more than an even share of it. The smaller ones are spared.
-    fn needs_cut(&self, has_hole: bool) -> bool {
-        let share = self.slack / self.excess.logs.max(1);
-        self.is_short || (self.is_exceeded() && (has_hole || self.own_excess > share))
-    }
 }
 
 impl LogFacts {
@@ -228,7 +204,8 @@ fn spare_followers(
     end: u64,
 ) -> (u64, Option<Duration>, Option<Error>) {
     let retained = log.retained.map(|retained| (retained.from, retained.wait));
-    let slowest = head.reader.into_iter().chain(retained).min();
+    let reader = head.reader.map(|offset| (offset, READER_POLL_INTERVAL));
+    let slowest = reader.into_iter().chain(retained).min();
     let Some((unread, wait)) = slowest.filter(|(unread, _)| *unread < end + followers::MARGIN)
     else {
         return (end, None, None);
@@ -238,7 +215,7 @@ fn spare_followers(
     if end <= unread {
         return (end, Some(wait), None);
     }
-    let loss = if head.reader == slowest {
+    let loss = if reader == slowest {
         followers::reader_overrun(head.ceiling)
     } else {
         followers::keep_for_overrun(head.ceiling)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::edit::{self, Edit};
 use super::job::{End, Job, TICK};
-use super::{classify, decide, log};
+use super::{classify, decide, log, room};
 use crate::display;
 use crate::error::{Error, Reason, Result};
 use crate::reconcile::permissions::explain;
@@ -34,7 +34,7 @@ pub fn await_document(job: &mut Job, file: &File) -> Option<End> {
         return Some(end);
     }
     let (agenda, quiet_for) = (job.cx.agenda, log::observe_quiet(job));
-    let is_short = log::is_volume_short(job, job.stat.size);
+    let is_short = room::is_volume_short(job.cx, job.stat.size);
     let delay = decide::quiet_time_left(agenda.trigger, is_short, quiet_for);
     if !delay.is_zero() {
         job.cx.reporter.renew(job.entry.path);

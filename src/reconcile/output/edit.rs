@@ -11,8 +11,9 @@ use super::dropped::{Dropper, changed};
 use super::free::HeadPlan;
 use super::job::{Job, Place, unless_raced};
 use super::offsets::LastCut;
-use super::state::ChangeToken;
+use super::state::{ChangeToken, FileState};
 use super::{classify, recovery};
+use crate::bound::Notice;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::permissions::explain;
 use crate::reconcile::{self, Act, Applied, Change};
@@ -25,6 +26,8 @@ pub enum Edit {
     /// Takes the padding off a closed log whose text is within the limit.
     DropPadding,
     FreeHead(HeadPlan),
+    /// Makes a closed file the notice, and all of its text from this offset on.
+    CloseHole(u64),
     /// Gives a closed document this content.
     Replace(Vec<u8>),
     /// Finishes a rewrite that was killed.
@@ -65,7 +68,9 @@ impl Change<Target<'_, '_>> for Edit {
         let job = &target.job;
         let now = job.node.restat().context("look at it")?;
         let is_as_seen = match self {
-            Edit::Replace(_) | Edit::Remove => ChangeToken::of(&now) == ChangeToken::of(&job.stat),
+            Edit::CloseHole(_) | Edit::Replace(_) | Edit::Remove => {
+                ChangeToken::of(&now) == ChangeToken::of(&job.stat)
+            }
             // A log may grow meanwhile.
             _ => now.size >= job.stat.size,
         };
@@ -77,6 +82,7 @@ impl Change<Target<'_, '_>> for Edit {
             Edit::Rewrite => ("rewrite it", target.rewrite()),
             Edit::DropPadding => ("rewrite it", target.drop_padding()),
             Edit::FreeHead(plan) => ("free its head", target.free_head(plan)),
+            Edit::CloseHole(start) => ("rewrite it", target.close_hole(*start)),
             Edit::Replace(content) => ("rewrite it", target.replace(content)),
             Edit::FinishRewrite => ("finish its rewrite", target.finish_rewrite()),
             Edit::RestoreNotice(cut) => ("restore its notice", target.restore_notice(cut)),
@@ -143,7 +149,7 @@ impl<'a> Target<'_, 'a> {
     fn free_head(&mut self, plan: &HeadPlan) -> io::Result<u64> {
         let job = &mut *self.job;
         let file = job.node.open_to_write()?;
-        if Interrupted::is_marked(&file.read(0..64)?) {
+        if Interrupted::is_marked(&file.start()?) {
             if let Some(found) = recovery::find(job, &file)? {
                 self.dropper.store_interrupted(&file, &found)?;
             }
@@ -160,6 +166,19 @@ impl<'a> Target<'_, 'a> {
         if let Some(loss) = &plan.loss {
             job.finding(loss.clone());
         }
+        Ok(dropped)
+    }
+
+    fn close_hole(&mut self, start: u64) -> io::Result<u64> {
+        let file = self.job.node.open_to_read()?;
+        self.dropper.store(&file, start)?;
+        let leased = self.lease_unchanged(file)?;
+        let notice = Notice::leading(&leased.file.start()?).ok_or_else(changed)?;
+        let dropped = leased.file.stored(0..start);
+        let kept = leased.file.read(start..leased.stat.size)?;
+        self.dropper.keep_tail(&leased, notice, &kept)?;
+        *self.job.state = FileState::default();
+        self.job.cx.files.pins.unpin(leased.stat.id);
         Ok(dropped)
     }
 

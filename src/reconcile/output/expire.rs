@@ -85,7 +85,7 @@ fn why_it_stays(job: &Job, file: &File) -> std::io::Result<Option<&'static str>>
         Some("is younger than KEEP_FOR")
     } else if job.stat.links > 1 {
         Some("has hard links")
-    } else if Interrupted::is_marked(&file.read(0..64)?) || !classify::is_surely_log(job, file)? {
+    } else if Interrupted::is_marked(&file.start()?) || !classify::is_surely_log(job, file)? {
         Some("is not surely a log")
     } else if file.users_in(job.entry.dir) != OpenState::Closed {
         Some("may be open")

@@ -130,7 +130,7 @@ impl HeadPlan {
         dropper: &mut Dropper,
         range: Range<u64>,
     ) -> io::Result<()> {
-        let is_marked = Notice::leads_a_hole(&file.read(0..64)?);
+        let is_marked = Notice::leads_a_hole(&file.start()?);
         if !is_marked && !dropper.mark(file, job.budget.notice, true, self.size)? {
             return Err(changed());
         }

@@ -163,7 +163,7 @@ impl Compaction {
 impl SavedCompaction {
     /// Whether the file still holds the text that this has read the start of.
     pub fn is_of(&self, file: &File, budget: Budget) -> io::Result<bool> {
-        let is_cut = Notice::leading(&file.read(0..64)?).is_some();
+        let is_cut = Notice::leading(&file.start()?).is_some();
         Ok(self.budget == budget && is_cut && self.seam.holds(file)?)
     }
 

@@ -4,16 +4,12 @@
 //! only the archive can bring back the compaction of a freed head.
 
 use std::io;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::followers::{Growth, RetainedRange};
 use super::head::SavedCompaction;
 use super::offsets::{LastCut, Sample};
 use crate::sys::{File, Stat, Time};
-
-/// A reader's progress causes no event, so we poll: often at first, and less often if it stalls.
-const READER_POLL_INTERVAL: Range<Duration> = Duration::from_millis(25)..Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct LogHistory {
@@ -26,8 +22,6 @@ pub struct LogHistory {
     growth: Growth,
     /// Its end when `growth` was last updated.
     end: Option<Sample>,
-    /// The offset of its slowest reader, and since when the reader has been there.
-    reader: Option<(u64, Instant)>,
 }
 
 impl LogHistory {
@@ -55,16 +49,5 @@ impl LogHistory {
             was_freed: self.was_freed,
             ..LogHistory::default()
         };
-    }
-
-    /// How long to wait for the slowest reader, which is at `offset`.
-    pub fn reader_poll_delay(&mut self, offset: u64) -> Duration {
-        let since = match self.reader {
-            Some((known, since)) if known == offset => since,
-            _ => Instant::now(),
-        };
-        self.reader = Some((offset, since));
-        let stalled_for = since.elapsed();
-        stalled_for.clamp(READER_POLL_INTERVAL.start, READER_POLL_INTERVAL.end)
     }
 }

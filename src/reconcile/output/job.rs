@@ -5,6 +5,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +39,14 @@ pub struct Output<'a> {
     pub files: &'a FileStates,
     pub archive: Option<&'a Archive>,
     pub root: &'a Dir,
+}
+
+impl Output<'_> {
+    /// Whether `path` or a directory above it is excluded, or has a root of its own.
+    pub fn is_skipped(&self, path: &Path) -> bool {
+        let mut paths = path.ancestors();
+        paths.any(|path| path != "" && self.scope.is_skipped(path))
+    }
 }
 
 /// How a look at a file ended.

@@ -6,23 +6,23 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::decide::{self, HeadFacts, LogFacts, QUIET_TIME, Room};
+use super::decide::{self, HeadFacts, LogFacts, QUIET_TIME};
 use super::edit::{self, Edit};
 use super::job::{End, Job, LONG_READ, Place};
+use super::resting::RestingLog;
+use super::room::Room;
 use super::{classify, followers, offsets};
 use crate::bound::{HEAD, Name, Notice};
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::permissions::explain;
-use crate::reconcile::{Applied, Decision, Trigger};
-use crate::sys::{Abilities, Access, File, Holders, OpenState, Space, Time};
+use crate::reconcile::{Applied, Decision, Skip, Trigger};
+use crate::sys::{Abilities, Access, File, Holders, OpenState, Time};
 
 /// Without leases, a file that goes on growing for this long is taken to be open.
 const GROWTH_PROOF_TIME: Duration = Duration::from_secs(2);
-/// A volume is short if it has less free than this, plus twice the excess of its logs.
-const LEAST_FREE: u64 = 1 << 20;
 
 pub fn reconcile(job: &mut Job, file: File) -> Result<End> {
-    let has_hole = Notice::leads_a_hole(&file.read(0..64).context("read it")?);
+    let has_hole = Notice::leads_a_hole(&file.start().context("read it")?);
     // A log that has left the root is ours only for as long as it has our hole.
     if !has_hole
         && (job.place == Place::Moved || fits(job, &file, job.stat.size).context("read it")?)
@@ -67,6 +67,9 @@ pub fn bound(job: &mut Job, file: File, has_hole: bool) -> Result<End> {
     let decision = decide::decide(path, &log, head.as_ref());
     let is_within_slack = head.is_none() && log.room.own_excess > 0;
     let is_awaiting_quiet = log.users == OpenState::Closed && log.retained.is_none();
+    if matches!(decision, Decision::Skip(Skip::Because(_))) {
+        job.state.resting = RestingLog::of(job, &log, is_within_slack);
+    }
     let end_without_act = match &decision {
         Decision::HandOff(_) => End::HandedOff,
         _ if is_within_slack || is_awaiting_quiet => End::Deferred,
@@ -126,11 +129,7 @@ fn observe(job: &mut Job, file: &File, has_hole: bool) -> io::Result<LogFacts> {
     let allowed = if has_hole { 2 * limit } else { limit };
     let excess = file.stored(0..size).saturating_sub(allowed);
     let is_open_log = is_written || is_reopened || retained.is_some();
-    let counts = is_open_log && job.place == Place::AtItsPath;
-    let own_excess = if counts { excess } else { 0 };
-    let (total, slack) = cx
-        .files
-        .set_excess(stat.id, own_excess, settings.open_slack);
+    let uses_slack = is_open_log && job.place == Place::AtItsPath;
 
     let mut log = LogFacts {
         trigger: cx.agenda.trigger,
@@ -145,12 +144,7 @@ fn observe(job: &mut Job, file: &File, has_hole: bool) -> io::Result<LogFacts> {
         is_reopened,
         is_written,
         retained,
-        room: Room {
-            is_short: is_volume_short(job, total.bytes.max(excess)),
-            slack,
-            excess: total,
-            own_excess,
-        },
+        room: Room::observe(cx, stat.id, excess, uses_slack),
         back_off: job.state.back_off_left(),
         is_slow_to_rewrite: job.policy.compact
             || (cx.archive.is_some() && stat.allocated > LONG_READ),
@@ -181,17 +175,6 @@ pub fn observe_quiet(job: &mut Job) -> Duration {
     quiet_for
 }
 
-/// Whether the volume is below `MIN_FREE`, or has little room for logs that are `excess` too large.
-pub fn is_volume_short(job: &Job, excess: u64) -> bool {
-    let Some(space) = Space::of(job.cx.root).ok().filter(|space| space.size > 0) else {
-        return false;
-    };
-    let min_free = job.cx.scope.settings.min_free;
-    let least = min_free.map_or(0, |least| least.of(space.size));
-    let is_below_min_free = space.free < least && least < space.size;
-    is_below_min_free || space.free < LEAST_FREE + 2 * excess
-}
-
 /// A recent write is not proof enough: without leases, a hole in a finished log would stay for
 /// good.
 fn has_writer_without_lease(job: &mut Job) -> io::Result<bool> {
@@ -211,24 +194,22 @@ fn has_writer_without_lease(job: &mut Job) -> io::Result<bool> {
     Ok(descriptors.iter().any(|it| it.access != Access::Read))
 }
 
-fn observe_head(job: &mut Job, file: &File, log: &LogFacts) -> io::Result<HeadFacts> {
+fn observe_head(job: &Job, file: &File, log: &LogFacts) -> io::Result<HeadFacts> {
     let (settings, stat) = (job.cx.scope.settings, job.stat);
     let abilities = Abilities::of(job.entry.dir);
     let descriptors = Holders::recent(&stat)?.of(stat.id);
     let all_append = descriptors.iter().all(|it| it.access == Access::Append);
-    let history = job.state.log.get_or_insert_default();
-    let slowest_reader = followers::slowest(&descriptors);
     let kept_start = decide::kept_start(log, stat.block);
     Ok(HeadFacts {
         can_make_holes: abilities.holes,
         can_collapse: abilities.collapse && settings.append_writers && all_append,
         is_archived: job.cx.archive.is_some(),
         has_keep_for: settings.keep_for.is_some(),
-        was_freed: history.was_freed,
+        was_freed: job.state.log.as_ref().is_some_and(|log| log.was_freed),
         block: stat.block,
         first_data: file.data_from(kept_start).unwrap_or(log.size),
-        gap: offsets::gap(file, log.size, &file.read(0..64)?, job.budget)?,
-        reader: slowest_reader.map(|offset| (offset, history.reader_poll_delay(offset))),
+        gap: offsets::gap(file, log.size, &file.start()?, job.budget)?,
+        reader: followers::slowest(&descriptors),
         ceiling: followers::ceiling(file, &stat),
     })
 }

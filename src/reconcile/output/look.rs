@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::job::{End, Job, Output, TICK};
 use super::state::{CachedVerdict, ChangeToken, FileState, Outcomes, Phase};
-use super::{classify, log, recovery, structured};
+use super::{classify, hole, log, recovery, structured};
 use crate::bound::Kind;
 use crate::config::Policy;
 use crate::display;
@@ -104,6 +104,9 @@ fn by_kind(job: &mut Job, file: File) -> Result<End> {
     let kind = classify::kind(job, &file).context("read it")?;
     if kind != Kind::Text {
         job.cx.files.clear_excess(job.stat.id);
+        if hole::is_due(job, &file).context("read it")? {
+            return hole::close(job, file);
+        }
     }
     match kind {
         Kind::Text => log::reconcile(job, file),
@@ -163,7 +166,7 @@ pub fn conclude(job: Job, end: End) -> Result<Looked> {
 
 /// A writer has the file open. If the event that brought us here was its close, the kernel may need
 /// a moment more to finish that. So look again after 1, 8, 64 and 512 ms.
-fn poll_for_close(cx: &Output, path: &Path, state: &mut FileState) {
+pub fn poll_for_close(cx: &Output, path: &Path, state: &mut FileState) {
     if cx.agenda.trigger != Trigger::Event {
         return;
     }

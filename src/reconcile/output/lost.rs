@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::job::{Job, Output, Place, unless_raced};
 use super::pins::{Pin, Rank, has_log_name};
-use super::{classify, log, look};
+use super::{classify, hole, log, look};
 use crate::bound::{Kind, Notice};
 use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
@@ -38,14 +38,17 @@ impl Root {
             && !settings.is_excluded(&self.spec, path)
             && let Some(open) = self.current()
         {
-            // If it is gone already, only `/proc` can lead to it.
-            let _ = open.dir.reach(path, |entry| {
-                if let Ok(stat) = entry.dir.stat(entry.name)
-                    && stat.kind == Type::File
-                {
+            let pinned = open.dir.reach(path, |entry| {
+                let stat = entry.dir.stat(entry.name)?;
+                if stat.kind == Type::File {
                     self.files.pins.pin_small(settings, entry, &stat, &policy);
                 }
+                io::Result::Ok(())
             });
+            if !matches!(pinned, Ok(Ok(()))) {
+                // It is gone already, so only `/proc` can lead to it.
+                self.files.unpinned.note_miss();
+            }
         }
     }
 }
@@ -74,9 +77,9 @@ pub fn follow_lost_logs(cx: &Output, path: &Path) {
 
 /// A sweep's part of the work.
 pub fn sweep(cx: &Output) {
-    // A barrier must be quick, so it scans `/proc` only for a reason.
-    let has_reason = cx.files.unpinned.take_news();
-    if (has_reason || cx.agenda.trigger != Trigger::Barrier)
+    // A barrier must be quick, so it scans `/proc` only if a new log could not be pinned.
+    let has_missed = cx.files.unpinned.take_miss();
+    if (has_missed || cx.agenda.trigger != Trigger::Barrier)
         && let Ok(holders) = Holders::scan()
     {
         for (id, process, fd) in holders.deleted() {
@@ -107,10 +110,7 @@ fn former_path(cx: &Output, process: Process, fd: u32) -> Option<PathBuf> {
     let path = theirs
         .strip_prefix(theirs.ancestors().skip(1).find(is_root)?)
         .ok()?;
-    let is_skipped = path
-        .ancestors()
-        .any(|above| above != "" && cx.scope.is_skipped(above));
-    if is_skipped || !has_log_name(path, &cx.scope.policy(path, false)) {
+    if cx.is_skipped(path) || !has_log_name(path, &cx.scope.policy(path, false)) {
         return None;
     }
     Some(path.into())
@@ -161,7 +161,7 @@ fn unfinished_place(cx: &Output, pin: &Pin) -> io::Result<Option<Place>> {
         if is_written {
             return Ok(Some(Place::Deleted));
         }
-    } else if Notice::leads_a_hole(&file.read(0..64)?) {
+    } else if Notice::leads_a_hole(&file.start()?) {
         return Ok(Some(Place::Moved));
     }
     Ok(None)
@@ -190,9 +190,12 @@ fn bound(cx: &Output, pin: &Pin, place: Place) -> Result<()> {
         return Ok(());
     };
     job.place = place;
-    if classify::kind(&mut job, &file).context("read it")? == Kind::Text {
-        let end = log::reconcile(&mut job, file)?;
-        look::conclude(job, end)?;
-    }
-    Ok(())
+    let end = if classify::kind(&mut job, &file).context("read it")? == Kind::Text {
+        log::reconcile(&mut job, file)?
+    } else if hole::is_due(&job, &file).context("read it")? {
+        hole::close(&mut job, file)?
+    } else {
+        return Ok(());
+    };
+    look::conclude(job, end).map(drop)
 }

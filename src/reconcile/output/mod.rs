@@ -17,6 +17,7 @@ mod followers;
 mod free;
 mod head;
 mod history;
+mod hole;
 mod job;
 mod log;
 mod look;
@@ -24,6 +25,8 @@ mod lost;
 mod offsets;
 mod pins;
 mod recovery;
+mod resting;
+mod room;
 mod state;
 mod structured;
 mod table;
@@ -81,6 +84,19 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
     }
     if can_wait(cx, entry, stat, &state) {
         return Looked::Unchanged;
+    }
+    if let Some(resting) = &state.resting
+        && resting.still_rests(cx, entry, stat)
+    {
+        let looked = if resting.is_to_be_cut {
+            Looked::ToBeCut
+        } else {
+            Looked::Unchanged
+        };
+        cx.reporter
+            .left_alone(entry.path, "is open, and has not changed");
+        look::poll_for_close(cx, entry.path, &mut state);
+        return looked;
     }
     look::examine(cx, entry, stat, policy, &mut state)
 }

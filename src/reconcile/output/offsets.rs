@@ -66,7 +66,7 @@ impl LastCut {
     /// Whether a writer has gone back and written over the notice. One that truncated the file and
     /// wrote the same text again is told apart by the hole that is gone, or by what follows.
     pub fn is_overwritten(&self, file: &File) -> io::Result<bool> {
-        let head = file.read(0..64)?;
+        let head = file.start()?;
         if Notice::leading(&head).is_some() || head.first().is_none_or(|&first| first == 0) {
             return Ok(false);
         }

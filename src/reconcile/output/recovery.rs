@@ -67,7 +67,7 @@ fn search<T>(
 /// Whether a file starts with a marker. `None` if it cannot be read.
 pub fn is_marked(entry: Entry, stat: &Stat) -> Option<bool> {
     let node = entry.dir.pin(entry.name, stat);
-    let start = node.and_then(|node| node.open_to_read()?.read(0..64));
+    let start = node.and_then(|node| node.open_to_read()?.start());
     start.ok().map(|start| Interrupted::is_marked(&start))
 }
 
@@ -155,12 +155,9 @@ fn find_file(cx: &Output, journal: Entry, seen: &Stat) -> io::Result<Option<Path
 
 /// Returns whether the file at `path` is known to have no marker afterwards.
 fn finish_file(cx: &Output, path: &Path) -> bool {
-    let is_ours = !path
-        .ancestors()
-        .any(|above| above != "" && cx.scope.is_skipped(above));
     let finished = cx.root.reach(path, |entry| {
         let stat = entry.dir.stat(entry.name).ok()?;
-        if is_ours
+        if !cx.is_skipped(path)
             && is_marked(entry, &stat) != Some(false)
             && let Some(mut state) = cx.files.take(&stat)
         {

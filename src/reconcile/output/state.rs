@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::history::LogHistory;
+use super::resting::RestingLog;
 use crate::bound::Name;
 use crate::config::Policy;
 use crate::reconcile::WRITE_DELAY;
@@ -76,6 +77,8 @@ pub struct FileState {
     pub close_poll: Option<(Instant, Duration)>,
     /// Only for a log that was oversized.
     pub log: Option<Box<LogHistory>>,
+    /// Set if a look has left it as it is, while a writer had it open.
+    pub resting: Option<RestingLog>,
     /// The file as it was when its quiet moment began, and when that was.
     quiet: Option<(ChangeToken, Instant)>,
     /// Its size when it was first seen oversized and without a writer.

@@ -22,17 +22,19 @@ const MAX_PATHS: usize = 64;
 pub struct UnpinnedLogs {
     /// For each path: how many looks found it gone, and when the last one did.
     looks: Mutex<HashMap<PathBuf, (u32, Instant)>>,
-    has_news: AtomicBool,
+    has_missed: AtomicBool,
 }
 
 impl UnpinnedLogs {
     /// An event named a log that is gone, and that has no pin.
     pub fn note_look(&self, path: &Path) {
-        self.has_news.store(true, Relaxed);
         let mut looks = self.looks.locked();
         if looks.len() < MAX_PATHS || looks.contains_key(path) {
             let count = looks.get(path).map_or(0, |(count, _)| *count);
-            looks.insert(path.into(), (count.saturating_add(1), Instant::now()));
+            looks.insert(path.into(), (PROOF_LOOKS.min(count + 1), Instant::now()));
+            if count + 1 >= PROOF_LOOKS {
+                self.note_miss();
+            }
         }
     }
 
@@ -43,9 +45,14 @@ impl UnpinnedLogs {
         looks.retain(|_, (count, _)| *count >= PROOF_LOOKS);
     }
 
-    /// Whether a look was noted since the last call.
-    pub fn take_news(&self) -> bool {
-        self.has_news.swap(false, Relaxed)
+    /// A new log was gone before it could be pinned, or such a log is surely still written.
+    pub fn note_miss(&self) {
+        self.has_missed.store(true, Relaxed);
+    }
+
+    /// Whether a miss was noted since the last call.
+    pub fn take_miss(&self) -> bool {
+        self.has_missed.swap(false, Relaxed)
     }
 
     /// The finding, if such a log is still written and `is_pinned` says that it was not found.

@@ -29,6 +29,22 @@ fn missing_from(seen: &str, all: &str) -> usize {
     missing
 }
 
+/// Its cut cannot fall into the same tick of the clock as its last write.
+fn write_old_log(scratch: &Scratch, path: &str) {
+    scratch.write(path, lines(0..9000));
+    scratch.sh(&format!("touch -d '1 minute ago' {path}")).ok();
+}
+
+#[track_caller]
+fn assert_lacks_start(scratch: &Scratch, path: &str) {
+    let output = scratch
+        .tailbound(&format!("cat --archive-dir archive {path}"))
+        .feed("");
+    assert!(text(&output.stdout) == bounded_lines(9000, LIMIT));
+    assert!(text(&output.stderr).contains("was cut off"));
+    assert_eq!(output.status.code(), Some(1));
+}
+
 #[test]
 fn the_oldest_segments_go_to_keep_its_size() {
     let (scratch, all) = (Scratch::new(), noisy_lines(150_000));
@@ -52,7 +68,7 @@ fn the_oldest_segments_go_to_keep_its_size() {
 #[test]
 fn segments_go_at_their_age_with_nothing_left_behind() {
     let scratch = Scratch::new();
-    scratch.write("out/old.log", lines(0..9000));
+    write_old_log(&scratch, "out/old.log");
     scratch.once(OUT).clean();
     let log = &logs(&scratch)[0];
     for name in scratch.list(log) {
@@ -63,7 +79,7 @@ fn segments_go_at_their_age_with_nothing_left_behind() {
     scratch.write("out/new.log", lines(0..9000));
     (0..2).for_each(|_| _ = scratch.once(&format!("{OUT} --archive-max-age 1h")).clean());
     assert_eq!(scratch.list("archive").len(), 2, "one log and its link");
-    assert!(cat(&scratch, "out/old.log") == bounded_lines(9000, LIMIT));
+    assert_lacks_start(&scratch, "out/old.log");
     assert!(cat(&scratch, "out/new.log") == lines(0..9000));
 }
 
@@ -121,10 +137,10 @@ fn while_it_cannot_be_written_the_gap_is_marked_counted_and_a_finding() {
 fn a_closed_file_is_bounded_without_it() {
     let scratch = Scratch::new();
     scratch.write("archive", "a file is in its place");
-    scratch.write("out/a.log", lines(0..9000));
+    write_old_log(&scratch, "out/a.log");
     assert!(!scratch.once(OUT).findings("ArchiveGap").is_empty());
     assert!(scratch.read("out/a.log") == bounded_lines(9000, LIMIT));
-    assert!(cat(&scratch, "out/a.log") == bounded_lines(9000, LIMIT));
+    assert_lacks_start(&scratch, "out/a.log");
 }
 
 #[test]

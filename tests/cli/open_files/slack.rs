@@ -104,3 +104,22 @@ fn a_budget_overrides_it_before_any_log_is_removed() {
         allocated(&file) <= most_after_hole(LIMIT)
     });
 }
+
+/// The second barrier finds the log as the first left it, and does not look at it again.
+#[test]
+fn an_idle_log_is_handled_once_it_is_closed_or_others_use_up_the_slack() {
+    let scratch = Scratch::new();
+    let large = writer(&scratch, "out/large.log", 55_000);
+    let closing = writer(&scratch, "out/closing.log", 2000);
+    let daemon = scratch.daemon(OUT);
+    daemon.settle();
+    daemon.settle();
+    assert!(is_whole(&scratch, "out/large.log"));
+    drop(closing);
+    daemon.settle();
+    assert!(scratch.read("out/closing.log") == bounded_lines(2000, LIMIT));
+    let _other = writer(&scratch, "out/other.log", 15_000);
+    until("the large one is freed", || {
+        allocated(&large) <= most_after_hole(LIMIT)
+    });
+}

@@ -1,5 +1,6 @@
 //! The decisions about a log, as tables. Each row changes a few facts of one plain case.
 
+use super::super::table::Excess;
 use super::*;
 
 const MIB: u64 = 1 << 20;
@@ -173,9 +174,9 @@ fn followers_keep_their_unread_text_and_their_offsets() {
     check(open, &[
         ("appenders", |_, head| head.can_collapse = true, "collapse 1024..39928 KiB"),
         ("appenders, archived", |_, head| (head.can_collapse, head.is_archived) = (true, true), "hole 1024..39928 KiB"),
-        ("a reader", |_, head| (head.can_collapse, head.reader) = (true, Some((8 * MIB, millis(25)))), "hole 1024..8184 KiB"),
-        ("a reader at the start", |_, head| head.reader = Some((0, millis(25))), "retry 25ms"),
-        ("a stalled reader", |_, head| (head.reader, head.ceiling) = (Some((0, millis(25))), MIB), "hole 1024..38904 KiB, loss"),
+        ("a reader", |_, head| (head.can_collapse, head.reader) = (true, Some(8 * MIB)), "hole 1024..8184 KiB"),
+        ("a reader at the start", |_, head| head.reader = Some(0), "retry 1s"),
+        ("a stalled reader", |_, head| (head.reader, head.ceiling) = (Some(0), MIB), "hole 1024..38904 KiB, loss"),
         ("half is young", |log, _| keep_for(log, 20 * MIB), "hole 1024..20472 KiB"),
         ("all is young", |log, _| keep_for(log, 0), "retry 5s"),
     ]);
