@@ -62,7 +62,7 @@ pub enum Command {
     Exec(exec::Options),
     /// Print the shims' recent runs
     Runs(runs::Options),
-    /// Put the shims first on PATH, and become a program
+    /// Put the shims first on PATH, and run a program
     Launch(launch::Options),
     /// Print manifests with tailbound added to each generator, or taken out
     Inject(inject::Options),

@@ -5,9 +5,9 @@
 
 use serde_json::{Value, json};
 
-use super::fields::{containers, is_empty, items, list_mut, name, named, take_field};
+use super::fields::{containers, is_empty, items, list_mut, name, named, take_field, take_items};
 use super::generator::Generator;
-use super::request::{PRESET, Request, Variables};
+use super::request::{DRY_RUN, PRESET, Request, Variables};
 use super::resources::is_guaranteed;
 use super::service::{Service, mount_path, security};
 
@@ -117,6 +117,11 @@ pub fn installer(mut base: Value, generator: Generator) -> Value {
 /// Gives a new container what the user or the API server added to the one that it replaces.
 /// `old` has lost the variables that `inject` had set.
 pub fn inherit(new: &mut Value, mut old: Value, pod: &Value) {
+    let is_installer = new["args"][0] == "install";
+    if is_installer {
+        // `kubectl set env` gives a variable to every container. See `installer` for this one.
+        take_items(&mut old, "env", |entry| name(entry) == DRY_RUN);
+    }
     for entry in items(&old["env"]) {
         if named(&new["env"], name(entry)).is_none() {
             list_mut(new, "env").push(entry.clone());
@@ -142,7 +147,7 @@ pub fn inherit(new: &mut Value, mut old: Value, pod: &Value) {
         old["resources"] = json!({"requests": limits, "limits": limits});
     }
     let mut replaced = vec!["image", "env", "volumeMounts", "securityContext"];
-    if new.get("args").is_some() {
+    if is_installer {
         replaced.push("args");
     }
     if old["ports"][0]["containerPort"] != new["ports"][0]["containerPort"] {

@@ -9,11 +9,13 @@ use serde_json::ser::PrettyFormatter;
 
 use super::{Editing, splice, yaml};
 
+const BOM: char = '\u{feff}';
+
 type Edit<'a> = &'a mut dyn FnMut(&mut Value) -> Editing;
 
 pub fn edit(input: &str, edit: Edit) -> Editing<String> {
-    let body = input.trim_start_matches('\u{feff}');
-    let mut output = input[..input.len() - body.len()].to_owned();
+    let (bom, body) = split_bom(input);
+    let mut output = bom.to_owned();
     let is_json = |values: &Vec<(&str, Value)>| values.iter().all(|(_, it)| it.is_object());
     if let Some(values) = json_values(body).filter(is_json) {
         let mut end = 0;
@@ -26,12 +28,18 @@ pub fn edit(input: &str, edit: Edit) -> Editing<String> {
 
     let mut lines_before = 0;
     for text in yaml_documents(body) {
+        let (bom, text) = split_bom(text);
+        output += bom;
         // Read again after blank lines, an error has the line's number in the whole input.
         let old = yaml::read(text).or_else(|_| yaml::read(&("\n".repeat(lines_before) + text)))?;
         output += &edit_document(text, &old, edit, &write_yaml)?;
         lines_before += text.lines().count();
     }
     Ok(output)
+}
+
+fn split_bom(text: &str) -> (&str, &str) {
+    text.split_at(text.len() - text.trim_start_matches(BOM).len())
 }
 
 /// `write` gets the old text with LF line ends, the old value and the new one.
@@ -80,14 +88,15 @@ fn write_json(text: &str, _: &Value, new: &Value) -> Editing<String> {
     Ok(String::from_utf8(bytes).expect("JSON, which is UTF-8"))
 }
 
-/// Splits before each `---` that begins a line, which YAML allows nowhere inside a document.
+/// Splits before each line that begins with `---`, or with the byte order mark of a file that was
+/// joined to another. YAML allows neither inside a document.
 fn yaml_documents(input: &str) -> Vec<&str> {
     let mut documents = Vec::new();
     let (mut start, mut end) = (0, 0);
     let mut follows_directive = false;
     for line in input.split_inclusive('\n') {
         let is_marker = line.starts_with("---") && line.split_whitespace().next() == Some("---");
-        if is_marker && !follows_directive {
+        if line.starts_with(BOM) || (is_marker && !follows_directive) {
             documents.push(&input[start..end]);
             start = end;
         }

@@ -360,10 +360,10 @@ fn an_upgrade_changes_the_image_and_keeps_what_the_user_changed_on_the_sidecar()
     sidecar["env"].as_array_mut().unwrap().push(variable);
     let mounts = sidecar["volumeMounts"].as_array_mut().unwrap();
     mounts.push(mount("archive", "/archive"));
-    assert_eq!(
-        edited("--image tailbound:2", &old).to_string(),
-        old.to_string().replace("tailbound:1", "tailbound:2")
-    );
+    let expected = old.to_string().replace("tailbound:1", "tailbound:2");
+    // With this the installer would install nothing, and the generator could not start.
+    old["spec"]["initContainers"][1]["env"] = json!([{"name": "TAILBOUND_DRY_RUN", "value": "1"}]);
+    assert_eq!(edited("--image tailbound:2", &old).to_string(), expected);
 }
 
 #[test]
