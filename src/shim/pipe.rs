@@ -98,6 +98,11 @@ impl<'a> Pipe<'a> {
         self.try_write(|stream, to| stream.map_or(Ok(()), |stream| stream.release(to)));
     }
 
+    /// Gives the caller what we hold, if that is short and no log.
+    pub fn pass_answer(&mut self) {
+        self.try_write(|stream, to| stream.map_or(Ok(()), |stream| stream.pass_answer(to)));
+    }
+
     pub fn fail(&mut self, error: io::Error) {
         self.from = None;
         self.failure = Some(error);

@@ -27,6 +27,8 @@ const LINGER_TIMEOUT: Duration = Duration::from_millis(250);
 /// How long a program has to end after a request to stop. Then what is held is written out, since
 /// a SIGKILL for the whole container may follow.
 const STOP_TIMEOUT: Duration = Duration::from_millis(50);
+/// A program that writes nothing for this long may have answered, and its caller may be waiting.
+const QUIET_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Relay<'a> {
     pub program: Running,
@@ -37,6 +39,8 @@ pub struct Relay<'a> {
     replaced: usize,
     /// When to write out what is held, after a request to stop.
     release_at: Option<Instant>,
+    /// When stdout counts as quiet, unless more comes.
+    quiet_at: Option<Instant>,
     buffer: Vec<u8>,
 }
 
@@ -62,6 +66,7 @@ impl<'a> Relay<'a> {
             null: null.ok(),
             replaced: 0,
             release_at: None,
+            quiet_at: None,
             buffer: vec![0; BUFFER_BYTES],
         };
         relay.close_finished_outputs();
@@ -176,10 +181,11 @@ impl<'a> Relay<'a> {
         if let Some(summary) = &mut self.routes.summary {
             summary.push(index, piece);
         }
-        if index == STDOUT
-            && let Some(watch) = &mut self.routes.path_watch
-        {
-            watch.push(piece);
+        if index == STDOUT {
+            self.quiet_at = Some(Instant::now() + QUIET_TIMEOUT);
+            if let Some(watch) = &mut self.routes.path_watch {
+                watch.push(piece);
+            }
         }
         count
     }
@@ -202,7 +208,7 @@ impl<'a> Relay<'a> {
             self.release_at.get_or_insert(Instant::now() + STOP_TIMEOUT);
         }
         let summary_due = self.routes.summary.as_ref().and_then(Summary::due);
-        let deadlines = [deadline, self.release_at, summary_due];
+        let deadlines = [deadline, self.release_at, self.quiet_at, summary_due];
         let (was_signalled, events) = self.poll(deadlines.into_iter().flatten().min())?;
         for (index, event) in events.into_iter().enumerate() {
             if event == PipeEvent::Readable {
@@ -221,6 +227,12 @@ impl<'a> Relay<'a> {
             && summary.due().is_some_and(|due| due <= now)
         {
             summary.write();
+        }
+        if self.quiet_at.take_if(|at| *at <= now).is_some()
+            && let Some(stdout) = &mut self.routes.pipes[STDOUT]
+            && stdout.backlog() == 0
+        {
+            stdout.pass_answer();
         }
         if self.release_at.take_if(|at| *at <= now).is_some() {
             self.drain();

@@ -120,6 +120,20 @@ fn a_kill_leaves_the_bounded_output_with_the_caller_and_all_of_it_in_the_archive
 }
 
 #[test]
+fn a_caller_that_waits_for_a_short_answer_gets_it() {
+    let scratch = Scratch::new();
+    let script = r#"mkfifo questions answers
+        ./tailbound exec -- cat < questions > answers &
+        exec 3> questions 4< answers
+        for question in 42 43 44 yes 'Paris, of course'; do
+            echo "$question" >&3; read answer <&4; echo "$answer" >> got
+        done"#;
+    let mut caller = scratch.sh(script).start();
+    assert!(caller.ended().success());
+    assert_eq!(scratch.read("got"), "42\n43\n44\nyes\nParis, of course\n");
+}
+
+#[test]
 fn treat_as_overrules_what_stdout_looks_like() {
     let scratch = Scratch::new();
     let run = |kind: &str, input: &str| {

@@ -350,6 +350,7 @@ fn aliases_and_merges_are_expanded_and_bad_yaml_is_invalid() {
         b"a: 1\n---\nb: [\n",
         b"a: &a [*a]\n",
         b"a: {<<: 1}\n",
+        b"a: -.inf\n",
         b"a: {[b]: 1}\n",
         b"a: \xc3",
         b"\xef\xbb\xbfa: \xff\n",

@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 use serde::de::IgnoredAny;
-use serde_saphyr::granit_parser::{self, Event, Parser, ScanError, Span};
+use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError, Span};
 
 use super::bounded_json::BoundedJson;
 use crate::display;
@@ -27,8 +27,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_OPEN_KEYS: usize = 400_000;
 /// The most JSON that the anchors and merge keys of one document may name.
 const MAX_HELD: usize = 8 << 20;
-/// About what an anchor takes beside its name and its JSON.
-const ANCHOR_BYTES: usize = 128;
+/// About what an anchor or a merge key takes beside its name and its JSON.
+const OVERHEAD_BYTES: usize = 128;
 /// The most JSON that the aliases of all documents may expand to.
 const MAX_EXPANDED: usize = 128 << 20;
 
@@ -85,7 +85,7 @@ struct Output<'a> {
     /// `None` after the first document.
     json: Option<&'a mut BoundedJson>,
     captures: Vec<Vec<u8>>,
-    /// All that this document has captured.
+    /// What this document has captured, and still holds.
     held_bytes: usize,
 }
 
@@ -146,7 +146,7 @@ impl Converter<'_> {
             self.meter.value_bytes.set(self.output.held_bytes);
             match self.events.next() {
                 Some(Ok((Event::Anchor { name, .. }, _))) => {
-                    self.output.held_bytes += ANCHOR_BYTES + name.len();
+                    self.output.held_bytes += OVERHEAD_BYTES + name.len();
                 }
                 Some(Ok((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _))) | None => {
                     return Ok(None);
@@ -198,6 +198,9 @@ impl Converter<'_> {
         match &event {
             Event::SequenceStart { .. } => self.list(depth + 1)?,
             Event::MappingStart { .. } => self.mapping(depth + 1)?,
+            _ if unquoted(&event).is_some_and(is_not_finite) => {
+                return Err(not_yaml("JSON has no `.inf` and no `.nan`"));
+            }
             _ => match typed_scalar(&event) {
                 Some(value) => self.output.push_value(value),
                 None => self.output.push_value(text_of(&event)?),
@@ -224,10 +227,7 @@ impl Converter<'_> {
         let mut keys = HashSet::new();
         let mut merged = Vec::new();
         while let Some(event) = self.next_node()? {
-            let is_merge = matches!(
-                event.scalar(),
-                Some(("<<", granit_parser::ScalarStyle::Plain { .. }))
-            );
+            let is_merge = unquoted(&event) == Some("<<");
             let key = self.key(event, depth)?;
             if !is_merge && !self.begin_entry(&key, &mut keys)? {
                 let key = display::name(String::from_iter(key.chars().take(100)));
@@ -236,13 +236,17 @@ impl Converter<'_> {
             drop(key);
             let value = self.next_node()?.expect("a value for each key");
             if is_merge {
-                self.capture_merged(value, depth, &mut merged)?;
+                self.output.held_bytes += OVERHEAD_BYTES;
+                merged.push(self.capture(value, depth)?);
             } else {
                 self.node(value, depth)?;
             }
         }
         for json in merged {
             self.merge(&json, &mut keys)?;
+            // What no anchor holds is freed here.
+            let is_freed = Rc::strong_count(&json) == 1;
+            self.output.held_bytes -= OVERHEAD_BYTES + if is_freed { json.len() } else { 0 };
         }
         self.open_keys -= keys.len();
         self.output.push(b"}");
@@ -282,33 +286,27 @@ impl Converter<'_> {
         Ok(true)
     }
 
-    /// Adds the value of a merge key to `merged`. It is one mapping, or a list of them.
-    fn capture_merged(
-        &mut self,
-        value: Node,
-        depth: usize,
-        merged: &mut Vec<Rc<[u8]>>,
-    ) -> Result<()> {
-        if matches!(value, Event::SequenceStart { .. }) && depth <= MAX_DEPTH {
-            while let Some(item) = self.next_node()? {
-                self.capture_merged(item, depth + 1, merged)?;
-            }
-            return Ok(());
+    /// Writes the entries with new keys from the value of a merge key: a mapping, or a list of them.
+    fn merge(&mut self, json: &[u8], keys: &mut HashSet<u64>) -> Result<()> {
+        if !json.starts_with(b"[") {
+            return self.merge_one(json, keys);
         }
-        self.output.held_bytes += 2 * size_of::<Rc<[u8]>>();
-        merged.push(self.capture(value, depth)?);
+        let mut rest = json;
+        while !matches!(rest, b"[]" | b"]") {
+            // A `[` or a `,` comes before each item.
+            let (item, after_item) = split_value(&rest[1..])?;
+            self.merge_one(item, keys)?;
+            rest = after_item;
+        }
         Ok(())
     }
 
-    /// Writes those entries of the object `json` whose keys are new.
-    fn merge(&mut self, json: &[u8], keys: &mut HashSet<u64>) -> Result<()> {
-        match json {
-            b"{}" | b"null" => return Ok(()),
-            [b'{', ..] => {}
-            _ => return Err(not_yaml("the value of `<<` is not a mapping")),
+    fn merge_one(&mut self, json: &[u8], keys: &mut HashSet<u64>) -> Result<()> {
+        if !json.starts_with(b"{") && json != b"null" {
+            return Err(not_yaml("the value of `<<` is not a mapping"));
         }
         let mut rest = json;
-        while rest != b"}" {
+        while !matches!(rest, b"null" | b"{}" | b"}") {
             // A `{` or a `,` comes before each key, and a `:` before each value.
             let (key, after_key) = split_value(&rest[1..])?;
             let (value, after_value) = split_value(&after_key[1..])?;
@@ -327,6 +325,19 @@ fn split_value(json: &[u8]) -> Result<(&[u8], &[u8])> {
     let mut values = serde_json::Deserializer::from_slice(json).into_iter::<IgnoredAny>();
     values.next().transpose().map_err(not_yaml)?;
     Ok(json.split_at(values.byte_offset()))
+}
+
+/// The text of a scalar that has neither quotes nor a tag.
+fn unquoted<'a>(node: &'a Node) -> Option<&'a str> {
+    match node.scalar()? {
+        (text, ScalarStyle::Plain { .. }) if node.tag().is_none() => Some(text),
+        _ => None,
+    }
+}
+
+fn is_not_finite(text: &str) -> bool {
+    let unsigned = text.trim_start_matches(['+', '-']);
+    [".inf", ".Inf", ".INF", ".nan", ".NaN", ".NAN"].contains(&unsigned)
 }
 
 /// The text of a scalar. kubectl decodes one that is tagged `!!binary`.

@@ -55,6 +55,10 @@ fn every_line_stays_and_remove_gives_back_every_byte() {
         input.clone(),
         input.replace('\n', "\r\n"),
         format!("\u{feff}{input}"),
+        format!(
+            "\u{feff}{SERVER}\u{feff}{SERVER}---\n\u{feff}{}",
+            &SERVER[4..]
+        ),
         format!("%YAML 1.1\n{SERVER}"),
         input.trim_end().to_owned(),
     ] {
