@@ -168,11 +168,12 @@ fn reports_of_the_worst_shape_leave_the_daemon_small() {
             .unwrap();
         // The socket's queue holds only a few of them.
         if number % 3 == 2 {
-            until("they are taken", || daemon.get("/readyz").0 == 200);
+            let counted = format!("shim_runs_total{{program=\"other\"}} {}\n", number + 1);
+            until("they are taken", || {
+                daemon.get("/metrics").1.contains(&counted)
+            });
         }
     }
-    await_reports(&scratch, &daemon);
-    assert!(runs(&daemon, "other") > 1000.0);
     assert_eq!((daemon.get("/status").0, daemon.get("/runs").0), (200, 200));
     let peak_kib = daemon.process.figure("status", "VmHWM");
     assert!(peak_kib < 48 << 10, "{peak_kib} KiB");
