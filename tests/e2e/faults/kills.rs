@@ -321,7 +321,11 @@ fn in_a_document_whose_volume_is_then_copied() {
         Killer(&scratch, &settings).at_each_step(
             false,
             prepare,
-            || _ = scratch.sh(&copy).ok(),
+            || {
+                // A copy shows by a birth after its last write, and file times have coarse ticks.
+                scratch.age(20);
+                scratch.sh(&copy).ok();
+            },
             || {
                 scratch.once(&settings).clean();
                 let mut cat = scratch.tailbound("cat --archive-dir archive out/new/status.json");
