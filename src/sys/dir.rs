@@ -15,6 +15,7 @@ use nix::sys::stat::{Mode, futimens};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{AccessFlags, UnlinkatFlags, Whence, faccessat, lseek, unlinkat};
 
+use super::names::Names;
 use super::{Id, PathFd, Stat, Time, own_uid};
 use crate::Locked;
 
@@ -163,12 +164,12 @@ impl Dir {
         )?)
     }
 
-    /// Adds the names that follow `cursor` to `names`, each with its NUL. False at the end.
+    /// Replaces `names` with those that follow `cursor`. False at the end.
     /// They take at most `most` bytes, which must leave room for one name.
     pub(super) fn read(
         &self,
         cursor: &mut i64,
-        names: &mut Vec<u8>,
+        names: &mut Names,
         most: usize,
     ) -> io::Result<bool> {
         let mut position = self.position.locked();
@@ -185,27 +186,9 @@ impl Dir {
                 buffer.len().min(most),
             )
         })?;
-        // Each record is a `linux_dirent64`: inode, next offset, length, type, name.
-        let (mut records, mut entries) = (&buffer[..filled as usize], Vec::new());
-        while !records.is_empty() {
-            *cursor = i64::from_ne_bytes(records[8..16].try_into().expect("eight bytes"));
-            let (record, rest) =
-                records.split_at(u16::from_ne_bytes([records[16], records[17]]).into());
-            let name = CStr::from_bytes_until_nul(&record[19..]).map_err(io::Error::other)?;
-            if name != c"." && name != c".." {
-                entries.push((
-                    u64::from_ne_bytes(record[..8].try_into().expect("eight bytes")),
-                    name,
-                ));
-            }
-            records = rest;
+        if let Some(offset) = names.refill(&buffer[..filled as usize])? {
+            *cursor = offset;
         }
-        // Neighbours by number are neighbours in memory and on disk, so they are quicker to look
-        // at.
-        entries.sort_unstable_by_key(|(inode, _)| *inode);
-        entries
-            .iter()
-            .for_each(|(_, name)| names.extend_from_slice(name.to_bytes_with_nul()));
         // At the end, some filesystems move the descriptor on by themselves.
         *position = if filled > 0 { *cursor } else { -1 };
         Ok(filled > 0)

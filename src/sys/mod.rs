@@ -13,6 +13,7 @@ mod holes;
 mod inode_lock;
 mod journal;
 mod marker;
+mod names;
 mod path_fd;
 pub mod pipe;
 mod procs;

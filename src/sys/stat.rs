@@ -178,8 +178,7 @@ fn statx_with(dir: BorrowedFd, name: &CStr, flags: i32) -> io::Result<Stat> {
     let mask = libc::STATX_BASIC_STATS | libc::STATX_BTIME;
     // Not libc's function: the standard library refers to it weakly, LTO makes every reference
     // weak, and a static binary then calls a null pointer.
-    // SAFETY: `statx` is plain data, `name`
-    // ends in NUL, and both outlive the call.
+    // SAFETY: `statx` is plain data, `name` ends in NUL, and both outlive the call.
     let raw = unsafe {
         let mut filled: libc::statx = std::mem::zeroed();
         Errno::result(libc::syscall(

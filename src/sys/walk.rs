@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::names::Names;
 use super::{Dir, Id, Stat};
 
 /// Levels near the top stay open. Deeper ones are closed, and found again through `..`.
@@ -36,10 +37,9 @@ pub enum Step {
 
 #[derive(Default)]
 struct Listing {
-    /// Names that were read and not yet passed, each with its NUL.
-    names: Vec<u8>,
-    current: usize,
-    next: usize,
+    names: Names,
+    /// How many of the names have been passed, with the current one.
+    passed: usize,
     cursor: i64,
     ended: bool,
     path_length: usize,
@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
     /// Over one entry.
     pub fn from(entry: Entry<'a>) -> Walk<'a> {
         let top = Listing {
-            names: entry.name.to_bytes_with_nul().into(),
+            names: Names::only(entry.name),
             ended: true,
             ..Listing::default()
         };
@@ -95,6 +95,7 @@ impl<'a> Walk<'a> {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
+    #[inline]
     pub fn entry(&self) -> Entry<'_> {
         let (dir, listing) = match self.levels.last() {
             Some(level) => (
@@ -103,8 +104,7 @@ impl<'a> Walk<'a> {
             ),
             None => (self.base, &self.top),
         };
-        let name = CStr::from_bytes_with_nul(&listing.names[listing.current..listing.next])
-            .expect("one name");
+        let name = listing.names.get(listing.passed - 1).expect("a step");
         Entry {
             dir,
             name,
@@ -160,9 +160,8 @@ impl<'a> Walk<'a> {
                 None => (self.base, &mut self.top, self.alias.as_deref()),
             };
             self.path.truncate(listing.path_length);
-            if let Ok(name) = CStr::from_bytes_until_nul(&listing.names[listing.next..]) {
-                listing.current = listing.next;
-                listing.next += name.count_bytes() + 1;
+            if let Some(name) = listing.names.get(listing.passed) {
+                listing.passed += 1;
                 if !self.path.is_empty() {
                     self.path.push(b'/');
                 }
@@ -173,7 +172,8 @@ impl<'a> Walk<'a> {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                     Err(error) => {
                         // What stops one name stops them all: the directory cannot be searched.
-                        (listing.next, listing.ended) = (listing.names.len(), true);
+                        listing.ended = true;
+                        listing.names = Names::default();
                         self.path.truncate(listing.path_length);
                         return Some(Step::Failed(error));
                     }
@@ -182,15 +182,14 @@ impl<'a> Walk<'a> {
             if listing.ended {
                 return self.leave();
             }
-            listing.names.clear();
-            listing.next = 0;
+            listing.passed = 0;
             let more = dir.read(&mut listing.cursor, &mut listing.names, most);
             listing.ended = !matches!(more, Ok(true));
-            match more {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            if let Err(error) = more {
+                listing.names = Names::default();
+                if error.kind() != io::ErrorKind::NotFound {
                     return Some(Step::Failed(error));
                 }
-                _ => {}
             }
         }
     }
