@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::libc::{EBADF, ENOLCK, ENOSYS, EOPNOTSUPP};
 use nix::sys::stat::{Mode, mkdirat};
 
+use crate::argocd::clone_root;
 use crate::config::{RootSpec, Settings};
 use crate::error::{Error, Reason};
 use crate::git;
@@ -51,7 +53,7 @@ pub struct GitClone<'a> {
 }
 
 impl<'a> GitClone<'a> {
-    /// The repository whose working tree is `dir`, if that is a child of a root.
+    /// The repository whose working tree is `dir`, if that is a child of a root of clones.
     pub fn find(settings: &'a Settings, dir: &Path) -> Option<GitClone<'a>> {
         let is_set = |name: &&str| std::env::var_os(name).is_some();
         if REDIRECTIONS.iter().any(is_set) {
@@ -61,10 +63,7 @@ impl<'a> GitClone<'a> {
         if !dir.as_os_str().is_empty() {
             path = dir.canonicalize().ok()?;
         }
-        let id = |path: &Path| Stat::of_path(path).ok().map(|stat| stat.id);
-        let parent = id(path.parent()?)?;
-        let mut roots = settings.roots.iter();
-        let root = roots.find(|root| id(&root.path) == Some(parent))?;
+        let root = clone_root(settings, path.parent()?)?;
         let dir = PathFd::at(&path).ok()?.open_dir().ok()?;
         dir.stat(c".git").ok().filter(Stat::is_dir)?;
         Some(GitClone {
@@ -160,11 +159,12 @@ impl<'a> GitClone<'a> {
         content.unwrap_or_default()
     }
 
-    /// The same for the first 4 KiB of a file of any size.
-    pub fn read_start(&self, path: impl AsRef<Path>) -> Vec<u8> {
+    /// The same for a part of a file of any size. `part` is given that size.
+    pub fn read_part(&self, path: impl AsRef<Path>, part: fn(u64) -> Range<u64>) -> Vec<u8> {
         let read = |entry: Entry| {
-            let file = entry.dir.pin(entry.name, &entry.dir.stat(entry.name)?)?;
-            file.open_to_read()?.read(0..4096)
+            let stat = entry.dir.stat(entry.name)?;
+            let file = entry.dir.pin(entry.name, &stat)?.open_to_read()?;
+            file.read(part(stat.size))
         };
         let content = self.dir.reach(path.as_ref(), read).flatten();
         content.unwrap_or_default()

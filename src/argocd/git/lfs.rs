@@ -15,7 +15,7 @@ pub fn fetch(git: &Git) -> Result<bool, Abort> {
         return Ok(false);
     }
     // Only the line of a revision that was asked for has an empty second column.
-    let fetched = git.clone.read_start(".git/FETCH_HEAD");
+    let fetched = git.clone.read_part(".git/FETCH_HEAD", |_| 0..4096);
     let fetched = String::from_utf8_lossy(&fetched);
     if let Some((commit, _)) = fetched.split_once("\t\t")
         && is_object_id(commit.as_bytes())

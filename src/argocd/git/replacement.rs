@@ -25,6 +25,8 @@ const URL_VARIABLE: &str = "ORIGIN_URL_FOR_REPLACEMENT";
 const REFSPEC: &str = "+refs/heads/*:refs/remotes/origin/*";
 /// So many of the last commits that were checked out are copied from the old clone.
 const RECENT_COMMITS: usize = 20;
+/// They are looked for in so much of the end of the reflog, which is about 4,000 checkouts.
+const REFLOG_BYTES: u64 = 1 << 20;
 
 /// Whether the remote accepts the caller's credentials. The clone has no part in the answer.
 pub fn remote_answers(git: &Git, url: &str) -> Result<bool, Abort> {
@@ -227,7 +229,9 @@ fn exchange(clone: &GitClone) -> io::Result<()> {
 
 /// The commits that were last checked out. Some may have left the remote, or came by no branch.
 fn recent_commits(clone: &GitClone) -> Vec<String> {
-    let reflog = clone.read(in_git("logs/HEAD"));
+    // The reflog grows with each checkout of another commit.
+    let end = |size: u64| size.saturating_sub(REFLOG_BYTES)..size;
+    let reflog = clone.read_part(in_git("logs/HEAD"), end);
     let reflog = String::from_utf8_lossy(&reflog);
     let mut commits = Vec::from_iter(clone.head());
     for line in reflog.lines().rev() {

@@ -43,6 +43,8 @@ fn a_replacement_keeps_the_origin_the_depth_submodules_and_large_files() {
 #[test]
 fn a_replacement_serves_the_commits_in_use_although_they_have_left_the_remote() {
     let mut site = Site::new(Needs::Nothing);
+    // As after weeks of requests for two revisions.
+    site.sh(r#"yes "$(tail -n 1 .git/logs/HEAD)" | head -n 10000 >>.git/logs/HEAD"#);
     let gone = ["a", "b"].map(|name| {
         let commit = site.commit(&format!("echo {name} >gone"));
         site.ask_for(&commit).unwrap();
