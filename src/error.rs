@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 macro_rules! reasons {
-    ($($name:ident = $code:literal,)*) => {
+    ($($name:ident = ($code:literal, $of_findings:literal),)*) => {
         /// Why something failed. Where Kubernetes has a name for it, this is that name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Reason { $($name,)* }
@@ -28,91 +28,63 @@ macro_rules! reasons {
             pub fn code(self) -> u16 {
                 match self { $(Reason::$name => $code,)* }
             }
+
+            /// Those that a finding can have. The rest come from API replies, HTTP requests and notes.
+            pub fn of_findings() -> impl Iterator<Item = Reason> {
+                let is_of_findings = |reason: &Reason| match reason { $(Reason::$name => $of_findings,)* };
+                Reason::ALL.iter().copied().filter(is_of_findings)
+            }
         }
     };
 }
 
+// Each with its code, and whether a finding can have it.
 reasons! {
-    BadRequest = 400,
-    Unauthorized = 401,
-    Forbidden = 403,
-    NotFound = 404,
-    MethodNotAllowed = 405,
-    NotAcceptable = 406,
-    Conflict = 409,
-    AlreadyExists = 409,
-    Gone = 410,
-    Expired = 410,
-    RequestEntityTooLarge = 413,
-    UnsupportedMediaType = 415,
-    Invalid = 422,
-    TooManyRequests = 429,
-    InternalError = 500,
-    ServerTimeout = 500,
-    ServiceUnavailable = 503,
-    Timeout = 504,
-    Unknown = 500,
+    BadRequest = (400, true),
+    Unauthorized = (401, false),
+    Forbidden = (403, true),
+    NotFound = (404, true),
+    MethodNotAllowed = (405, false),
+    NotAcceptable = (406, false),
+    Conflict = (409, true),
+    AlreadyExists = (409, true),
+    Gone = (410, false),
+    Expired = (410, false),
+    RequestEntityTooLarge = (413, true),
+    UnsupportedMediaType = (415, false),
+    Invalid = (422, true),
+    TooManyRequests = (429, false),
+    InternalError = (500, true),
+    ServerTimeout = (500, false),
+    ServiceUnavailable = (503, true),
+    Timeout = (504, true),
+    Unknown = (500, false),
     // The rest are tailbound's own.
-    InvalidSettings = 400,
-    ReadOnlyFilesystem = 403,
-    HardLinked = 409,
-    Busy = 409,
-    Pinned = 409,
-    ClockSkew = 409,
-    DeletedCwd = 410,
-    Oversized = 413,
-    AnnotationTooLarge = 413,
-    DataLoss = 500,
-    ArchiveGap = 500,
-    Sparse = 409,
-    UnsafeWriter = 409,
-    BrokenRepository = 409,
-    ShimBypassed = 424,
-    Unsupported = 501,
-    ProcessesHidden = 501,
-    SizeUnknown = 501,
-    TooManyOpenFiles = 503,
-    WatchLimit = 503,
-    InsufficientStorage = 507,
-    OverBudget = 507,
+    InvalidSettings = (400, false),
+    ReadOnlyFilesystem = (403, true),
+    HardLinked = (409, true),
+    Busy = (409, true),
+    Pinned = (409, true),
+    ClockSkew = (409, true),
+    DeletedCwd = (410, true),
+    Oversized = (413, true),
+    AnnotationTooLarge = (413, false),
+    DataLoss = (500, true),
+    ArchiveGap = (500, true),
+    Sparse = (409, true),
+    UnsafeWriter = (409, true),
+    BrokenRepository = (409, true),
+    ShimBypassed = (424, true),
+    Unsupported = (501, true),
+    ProcessesHidden = (501, false),
+    SizeUnknown = (501, false),
+    TooManyOpenFiles = (503, true),
+    WatchLimit = (503, true),
+    InsufficientStorage = (507, true),
+    OverBudget = (507, true),
 }
 
 impl Reason {
-    /// Those that a finding can have. The rest come from API replies, HTTP requests and notes.
-    pub const OF_FINDINGS: [Reason; 28] = {
-        use Reason::*;
-        [
-            BadRequest,
-            Forbidden,
-            NotFound,
-            Conflict,
-            AlreadyExists,
-            RequestEntityTooLarge,
-            Invalid,
-            InternalError,
-            ServiceUnavailable,
-            Timeout,
-            ReadOnlyFilesystem,
-            HardLinked,
-            Busy,
-            Pinned,
-            ClockSkew,
-            DeletedCwd,
-            Oversized,
-            DataLoss,
-            Unsupported,
-            TooManyOpenFiles,
-            WatchLimit,
-            InsufficientStorage,
-            OverBudget,
-            ArchiveGap,
-            Sparse,
-            UnsafeWriter,
-            BrokenRepository,
-            ShimBypassed,
-        ]
-    };
-
     pub fn named(name: &str) -> Option<Reason> {
         Reason::ALL
             .iter()

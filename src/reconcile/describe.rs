@@ -45,7 +45,7 @@ fn what(pass: &Pass, entry: Entry, stat: &Stat, policy: Policy) -> Result<String
         _ if policy.bound && is_file => {
             return output::describe(&pass.output(), entry, stat, policy);
         }
-        _ if policy.clone => "a clone of Argo CD's",
+        _ if policy.clone => "a clone, which its generator seals while it is idle",
         Unit::Child | Unit::Entry if role == Role::Cache => "an entry of the cache",
         Unit::Child | Unit::Entry => "one unit of work, which goes whole once stale",
         Unit::Kept => "kept by a rule, and never removed",

@@ -20,7 +20,7 @@ use crate::report::{Action, ActionKind, OutcomeKind};
 use crate::sys::Process;
 use crate::{Locked, display};
 
-const FOR_RESTARTS: &str = "set shareProcessNamespace on the pod, and run tailbound with the \
+const CURE_HIDDEN: &str = "set shareProcessNamespace on the pod, and run tailbound with the \
     generator's uid and gid; or unset TAILBOUND_RESTART_PROCESSES";
 
 /// How much of the pod's other processes can be seen.
@@ -95,7 +95,7 @@ pub fn reconcile(scope: Scope, reporter: &Reporter, mut restarts: &Restarts) {
             let why = format!("RESTART_PROCESSES is off: {}", visibility.describe());
             reporter.note(
                 here,
-                Error::new(Reason::ProcessesHidden, why).with_cure(FOR_RESTARTS),
+                Error::new(Reason::ProcessesHidden, why).with_cure(CURE_HIDDEN),
             );
         }
     }

@@ -18,7 +18,7 @@ use super::room::{self, Credits, Pressure, Volumes};
 use super::root::Root;
 use super::scheduler::{Scheduler, Trigger};
 use super::scope::Scope;
-use super::{event, setup, sweep};
+use super::{event, setup, sweep, units};
 use crate::archive::Archive;
 use crate::config::{Role, RootSpec, Settings};
 use crate::error::{Error, Reason, Result};
@@ -99,7 +99,12 @@ impl Reconciler {
     }
 
     fn volumes(&self) -> Volumes<'_> {
-        Volumes::new(&self.settings, &self.roots, &self.report, &self.credits)
+        Volumes {
+            settings: &self.settings,
+            roots: &self.roots,
+            report: &self.report,
+            credits: &self.credits,
+        }
     }
 
     /// A full pass over one root. On a short volume, the roots whose losses cost less go first.
@@ -168,9 +173,9 @@ impl Reconciler {
         if root.reads.is_own(path) {
             return;
         }
-        let above = path.ancestors().filter(|it| !it.as_os_str().is_empty());
-        for (height, unit) in above.enumerate() {
-            if self.settings.policy(&root.spec, unit, height > 0).is_unit() {
+        for unit in units::parents(path).chain([path]) {
+            let is_dir = unit != path;
+            if self.settings.policy(&root.spec, unit, is_dir).is_unit() {
                 root.reads.record(unit, Time::now());
             }
         }

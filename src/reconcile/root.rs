@@ -15,12 +15,12 @@ use crate::config::RootSpec;
 use crate::sys::{Dir, Id, PathFd, Space, Time, if_visible};
 
 /// A generator that removes its directory to make it anew must not find ours in its way.
-pub(super) const LEAVE_MISSING: Duration = Duration::from_secs(2);
+pub(super) const CREATE_DELAY: Duration = Duration::from_secs(2);
 /// A root that had to make room is expected to fill again for so long.
-const CHURN: Duration = Duration::from_secs(10);
+const CHURN_WINDOW: Duration = Duration::from_secs(10);
 
 /// A sealed tree that had to be renamed back is left alone for so long.
-const RETRY_REMOVAL: Duration = Duration::from_secs(60);
+const REMOVAL_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 pub(super) struct Open {
     pub dir: Dir,
@@ -100,14 +100,14 @@ impl Root {
     pub fn has_changed(&self) -> bool {
         let id = self.id_now();
         let state = self.state.locked();
-        let is_due = |since: Instant| since.elapsed() >= LEAVE_MISSING;
+        let is_due = |since: Instant| since.elapsed() >= CREATE_DELAY;
         id != state.seen || state.missing_since.is_some_and(is_due)
     }
 
     /// Whether it has lately had to make room.
     pub fn is_churning(&self) -> bool {
         let evicted_at = self.state.locked().evicted_at;
-        evicted_at.is_some_and(|at| at.elapsed() < CHURN)
+        evicted_at.is_some_and(|at| at.elapsed() < CHURN_WINDOW)
     }
 
     /// When the generator's container last started, where that can be told. No process that
@@ -123,12 +123,12 @@ impl Root {
     /// A sealed tree was renamed to trash, and had to be renamed back.
     pub(super) fn note_put_back(&self, id: Id) {
         let put_back = &mut self.state.locked().put_back;
-        put_back.retain(|_, at| at.elapsed() < RETRY_REMOVAL);
+        put_back.retain(|_, at| at.elapsed() < REMOVAL_RETRY_DELAY);
         put_back.insert(id, Instant::now());
     }
 
     pub(super) fn was_put_back(&self, id: Id) -> bool {
         let at = self.state.locked().put_back.get(&id).copied();
-        at.is_some_and(|at| at.elapsed() < RETRY_REMOVAL)
+        at.is_some_and(|at| at.elapsed() < REMOVAL_RETRY_DELAY)
     }
 }

@@ -24,7 +24,7 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    /// Whether a brief hindrance is waited out, instead of coming back later.
+    /// Whether someone may be waiting for this pass. It then retries a busy path itself.
     pub(super) fn is_patient(self) -> bool {
         matches!(self, Trigger::Start | Trigger::Barrier | Trigger::Handoff)
     }

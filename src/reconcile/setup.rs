@@ -14,7 +14,7 @@ use super::agenda::Agenda;
 use super::apply::{Act, Applied, Change, apply};
 use super::permissions::{self, explain};
 use super::reporter::Reporter;
-use super::root::{LEAVE_MISSING, Open, Root};
+use super::root::{CREATE_DELAY, Open, Root};
 use super::scheduler::Trigger;
 use super::scope::Scope;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -24,8 +24,8 @@ use crate::{Locked, display};
 
 /// Added to a sealed root for the moment that it takes to open it. The sticky bit tells a later
 /// start that a kill fell into that moment, and that the read bit is ours.
-const PEEK: u32 = 0o1400;
-const FS_GROUP: &str = "set the pod's securityContext.fsGroup, so that its containers may write to \
+const PEEK_BITS: u32 = 0o1400;
+const CURE_FS_GROUP: &str = "set the pod's securityContext.fsGroup, so that its containers may write to \
     the volume; for a hostPath or NFS volume, change the directory's owner instead";
 
 fn here() -> &'static Path {
@@ -42,14 +42,21 @@ pub fn open(scope: Scope, reporter: &Reporter, agenda: &Agenda) -> Option<Arc<Op
         }
     }
     let report = |error| reporter.finding(here(), error);
-    let node = find(root, reporter).map_err(report).ok().flatten();
+    let node = find_or_create(root, reporter)
+        .map_err(report)
+        .ok()
+        .flatten();
     root.state.locked().seen = node.as_ref().map(|node| node.stat.id);
-    let open = node.and_then(|node| hold(scope, reporter, agenda, node).map_err(report).ok());
+    let open = node.and_then(|node| {
+        repair_and_open(scope, reporter, agenda, node)
+            .map_err(report)
+            .ok()
+    });
     root.state.locked().open.clone_from(&open);
     open
 }
 
-fn find(mut root: &Root, reporter: &Reporter) -> Result<Option<PathFd>> {
+fn find_or_create(mut root: &Root, reporter: &Reporter) -> Result<Option<PathFd>> {
     let mut state = root.state.locked();
     let mut missing_since = state.missing_since.take();
     match root.locate() {
@@ -62,12 +69,12 @@ fn find(mut root: &Root, reporter: &Reporter) -> Result<Option<PathFd>> {
     if state.open.is_some() {
         missing_since.get_or_insert_with(Instant::now);
     }
-    if missing_since.is_some_and(|since| since.elapsed() < LEAVE_MISSING) {
+    if missing_since.is_some_and(|since| since.elapsed() < CREATE_DELAY) {
         state.missing_since = missing_since;
         return Ok(None);
     }
     drop(state);
-    check_above(&root.spec.path, reporter);
+    report_unwritable_volume(&root.spec.path, reporter);
     let action = Action::new(ActionKind::Create, 0, "the directory is missing");
     match apply(&Act::new(here(), action, Create), &mut root, reporter) {
         Applied::Done | Applied::Outdated => root.locate().map(Some).context("open the directory"),
@@ -111,7 +118,7 @@ impl Change<&Root> for Create {
 
 /// Reports the volume that keeps a missing root from being made. Directly below `/`, it is the
 /// mount that is missing.
-fn check_above(root: &Path, reporter: &Reporter) {
+fn report_unwritable_volume(root: &Path, reporter: &Reporter) {
     let above = root.ancestors().skip(1);
     let mut existing = above.filter_map(|path| Some((path, PathFd::at(path).ok()?)));
     if let Some((path, node)) = existing.next().filter(|(path, _)| path.parent().is_some()) {
@@ -130,28 +137,29 @@ fn unwritable(dir: &Dir, stat: &Stat, path: &Path) -> Option<Error> {
         // That is a matter of its mode, which is repaired.
         Reason::Forbidden if stat.is_ours() => None,
         // A new volume belongs to root. Any other owner is a generator, which made the directory.
-        Reason::Forbidden if stat.uid == 0 => Some(explain(error, stat).with_cure(FS_GROUP)),
+        Reason::Forbidden if stat.uid == 0 => Some(explain(error, stat).with_cure(CURE_FS_GROUP)),
         Reason::Forbidden | Reason::ReadOnlyFilesystem => Some(explain(error, stat)),
         _ => None,
     }
 }
 
-fn hold(scope: Scope, reporter: &Reporter, agenda: &Agenda, node: PathFd) -> Result<Arc<Open>> {
+fn repair_and_open(
+    scope: Scope,
+    reporter: &Reporter,
+    agenda: &Agenda,
+    node: PathFd,
+) -> Result<Arc<Open>> {
     let (spec, stat) = (scope.spec, node.stat);
     refuse_unfit(scope, &stat)?;
-    permissions::repair(
-        reporter,
-        here(),
-        &node,
-        spec.mode.unwrap_or(scope.settings.dir_mode),
-    );
+    let wanted = spec.mode.unwrap_or(scope.settings.dir_mode);
+    permissions::repair(reporter, here(), &node, wanted);
     let held = scope.root().current();
     let open = match held.filter(|open| open.dir.id == stat.id && open.listable) {
         Some(open) => {
             agenda.watch(here(), stat.id);
             open
         }
-        None => Arc::new(take(spec.is_sealed(), reporter, agenda, node)?),
+        None => Arc::new(open_and_watch(spec.is_sealed(), reporter, agenda, node)?),
     };
     if let Some(error) = unwritable(&open.dir, &stat, &spec.path) {
         reporter.finding(here(), error);
@@ -160,7 +168,7 @@ fn hold(scope: Scope, reporter: &Reporter, agenda: &Agenda, node: PathFd) -> Res
 }
 
 fn refuse_unfit(scope: Scope, stat: &Stat) -> Result<()> {
-    // Neither role can be trusted with a directory that has both.
+    // If two roots are one directory, the first serves it. If their roles differ, neither does.
     let root = scope.root();
     let twin = scope.roots().iter().find(|other| {
         let yields = other.index < root.index || other.spec.role != root.spec.role;
@@ -208,17 +216,23 @@ impl Change<Opening<'_>> for Peek {
 
     fn perform(&self, opening: &mut Opening) -> Result<Option<u64>> {
         let (node, mode) = (opening.node, self.0);
-        node.chmod(mode | PEEK).context("list the directory")?;
+        node.chmod(mode | PEEK_BITS).context("list the directory")?;
         opening.opened = Some(opening.open());
         // If the generator set a mode of its own meanwhile, that one stands.
-        if opening.mode()? == mode | PEEK {
-            node.chmod(mode & !PEEK).context("seal the directory")?;
+        if opening.mode()? == mode | PEEK_BITS {
+            node.chmod(mode & !PEEK_BITS)
+                .context("seal the directory")?;
         }
         Ok(Some(0))
     }
 }
 
-fn take(may_be_sealed: bool, reporter: &Reporter, agenda: &Agenda, node: PathFd) -> Result<Open> {
+fn open_and_watch(
+    may_be_sealed: bool,
+    reporter: &Reporter,
+    agenda: &Agenda,
+    node: PathFd,
+) -> Result<Open> {
     let stat = node.stat;
     let mut opening = Opening {
         node: &node,
@@ -226,7 +240,7 @@ fn take(may_be_sealed: bool, reporter: &Reporter, agenda: &Agenda, node: PathFd)
         opened: None,
     };
     let mode = opening.mode()?;
-    let is_sealed = may_be_sealed && (mode & 0o400 == 0 || mode & PEEK == PEEK);
+    let is_sealed = may_be_sealed && (mode & 0o400 == 0 || mode & PEEK_BITS == PEEK_BITS);
     if is_sealed && stat.would_lose_setgid() {
         let why = permissions::setgid_loss(&stat);
         let why = format!("cannot list the sealed directory: {why}");
@@ -234,11 +248,8 @@ fn take(may_be_sealed: bool, reporter: &Reporter, agenda: &Agenda, node: PathFd)
     }
     if is_sealed && stat.is_ours() {
         let action = Action::new(ActionKind::Open, 0, "it is sealed, and must be listed");
-        apply(
-            &Act::new(here(), action, Peek(mode)),
-            &mut opening,
-            reporter,
-        );
+        let peek = Act::new(here(), action, Peek(mode));
+        apply(&peek, &mut opening, reporter);
     }
     let (dir, listable) = match opening.opened.take().unwrap_or_else(|| opening.open()) {
         Ok(dir) => (dir, true),
@@ -249,7 +260,7 @@ fn take(may_be_sealed: bool, reporter: &Reporter, agenda: &Agenda, node: PathFd)
             (node.into_unlisted_dir(), false)
         }
         Err(error) if error.reason == Reason::Forbidden && stat.uid == 0 => {
-            return Err(explain(error, &stat).with_cure(FS_GROUP));
+            return Err(explain(error, &stat).with_cure(CURE_FS_GROUP));
         }
         Err(error) => return Err(explain(error, &stat)),
     };

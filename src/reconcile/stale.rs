@@ -43,11 +43,8 @@ pub fn if_unchanged(
     policy: &Policy,
     longest_run: Option<Duration>,
 ) -> Option<Act<Removal>> {
-    let (age, why) = age_of_work(
-        policy.max_age?,
-        pass.scope.settings.stale_after,
-        longest_run,
-    );
+    let stale_after = pass.scope.settings.stale_after;
+    let (age, why) = age_of_work(policy.max_age?, stale_after, longest_run);
     let idle = IdleCriteria::aged(pass.scope, policy, age, age);
     if stat.changed > idle.since && stat.changed <= Time::now() {
         pass.reporter.left_alone(entry.path, "was used too lately");

@@ -62,12 +62,13 @@ fn usual_cure(reason: Reason) -> &'static str {
             "give TAILBOUND_ARCHIVE_DIR a writable volume with room for \
              TAILBOUND_ARCHIVE_MAX_BYTES, and tailbound enough processor time"
         }
-        Reason::Sparse => "read it with tailbound bound, or have its follower close it",
+        Reason::Sparse => "read it with tailbound bound, or have the log shipper close it",
         Reason::UnsafeWriter => {
             "have the writer append, or give the file a rule with treatAs: data"
         }
         Reason::BrokenRepository => {
-            "check that its remote and credentials work; tailbound evict has it cloned again"
+            "check that its remote and credentials work; if it is damaged, remove it so that it \
+             is cloned again"
         }
         Reason::ShimBypassed => "install the shim, and put its directory first on PATH",
         _ => "see the message; tailbound tries again at each sweep",

@@ -189,7 +189,7 @@ impl Metrics {
         for kind in ActionKind::REPAIRS {
             metrics.repairs.with_label_values(&[kind.name()]);
         }
-        for reason in Reason::OF_FINDINGS {
+        for reason in Reason::of_findings() {
             metrics.errors.with_label_values(&[reason.name()]);
         }
         metrics

@@ -106,34 +106,23 @@ impl Report {
         let path = &record.path;
         let repository = record.repository.as_deref();
         match &record.kind {
-            OutcomeKind::Done(Action {
-                kind,
-                reason,
-                bytes,
-            }) => {
-                if kind.is_cut() {
+            OutcomeKind::Done(done) => {
+                let (action, reason, bytes) = (done.kind.name(), &done.reason, done.bytes);
+                if done.kind.is_cut() {
                     metrics.truncations.inc();
-                    metrics.dropped_bytes.inc_by(*bytes);
-                    if !self.cuts.locked().admits(path, *bytes, Instant::now()) {
-                        debug!(
-                            action = kind.name(),
-                            path, repository, reason, bytes, "done"
-                        );
+                    metrics.dropped_bytes.inc_by(bytes);
+                    if !self.cuts.locked().admits(path, bytes, Instant::now()) {
+                        debug!(action, path, repository, reason, bytes, "done");
                         return;
                     }
-                } else if !kind.is_setup() {
-                    metrics.repairs.with_label_values(&[kind.name()]).inc();
-                    metrics.reclaimed_bytes.inc_by(*bytes);
+                } else if !done.kind.is_setup() {
+                    metrics.repairs.with_label_values(&[action]).inc();
+                    metrics.reclaimed_bytes.inc_by(bytes);
                 }
-                let action = kind.name();
                 info!(action, path, repository, reason, bytes, "done");
             }
-            OutcomeKind::Planned(Action {
-                kind,
-                reason,
-                bytes,
-            }) => {
-                let action = kind.name();
+            OutcomeKind::Planned(plan) => {
+                let (action, reason, bytes) = (plan.kind.name(), &plan.reason, plan.bytes);
                 info!(action, path, repository, reason, bytes, "dry run");
             }
             OutcomeKind::Finding(error) => {
@@ -229,7 +218,7 @@ impl Report {
     pub fn exposition(&self) -> String {
         self.metrics.log_lines_dropped.inc_by(log::take_dropped());
         let ledger = self.ledger.locked();
-        for reason in Reason::OF_FINDINGS {
+        for reason in Reason::of_findings() {
             let findings = self.metrics.findings.with_label_values(&[reason.name()]);
             findings.set(ledger.count(reason) as i64);
         }

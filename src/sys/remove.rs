@@ -39,7 +39,7 @@ impl Trash {
 }
 
 impl Dir {
-    /// Fails if the new name is taken.
+    /// Fails if the new name is taken. It needs no permission on the entry itself.
     pub fn rename(&self, from: &CStr, to: &CStr) -> io::Result<()> {
         rename(self, from, self, to)
     }
@@ -77,21 +77,9 @@ pub fn delete(entry: Entry, mut is_cancelled: impl FnMut() -> bool) -> io::Resul
             if is_cancelled() {
                 return Err(io::ErrorKind::Interrupted.into());
             }
-            let result = match step {
-                Step::Entry(stat) if stat.is_dir() => open_up(walk.entry(), &stat)
-                    .and_then(|()| walk.enter(&stat))
-                    .map(|_| freed += stat.allocated),
-                Step::Entry(stat) => walk.entry().dir.unlink(walk.entry().name).map(|()| {
-                    progress = true;
-                    freed += if stat.links == 1 { stat.allocated } else { 0 };
-                }),
-                Step::Left => walk
-                    .entry()
-                    .dir
-                    .remove_dir(walk.entry().name)
-                    .map(|()| progress = true),
-                Step::Failed(error) => Err(error),
-            };
+            let is_entering = matches!(step, Step::Entry(stat) if stat.is_dir());
+            let result = delete_step(&mut walk, step).map(|bytes| freed += bytes);
+            progress |= result.is_ok() && !is_entering;
             if let Err(error) = result
                 && error.kind() != io::ErrorKind::NotFound
             {
@@ -101,7 +89,7 @@ pub fn delete(entry: Entry, mut is_cancelled: impl FnMut() -> bool) -> io::Resul
         match failure {
             // Some filesystems skip entries of a directory that shrinks while it is read.
             Some(error) if progress && error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
-            // A starting repo-server seals every directory that it finds.
+            // A generator that starts may seal every directory that it finds.
             Some(_) if progress && entry.dir.stat(entry.name).is_ok_and(|it| it.mode == 0) => {}
             Some(error) => return Err(error),
             None => return Ok(freed),
@@ -109,10 +97,22 @@ pub fn delete(entry: Entry, mut is_cancelled: impl FnMut() -> bool) -> io::Resul
     }
 }
 
-/// Makes a read-only or sealed directory deletable.
-fn open_up(entry: Entry, stat: &Stat) -> io::Result<()> {
-    if stat.mode & 0o700 == 0o700 || !stat.is_ours() {
-        return Ok(());
+/// Enters a directory, or deletes a file or a directory that is done. Returns the bytes to count.
+fn delete_step(walk: &mut Walk, step: Step) -> io::Result<u64> {
+    match step {
+        Step::Entry(stat) if stat.is_dir() => {
+            if stat.mode & 0o700 != 0o700 && stat.is_ours() {
+                let Entry { dir, name, .. } = walk.entry();
+                dir.pin(name, &stat)?.chmod(stat.mode | 0o700)?;
+            }
+            walk.enter(&stat)?;
+            Ok(stat.allocated)
+        }
+        Step::Entry(stat) => {
+            walk.entry().dir.unlink(walk.entry().name)?;
+            Ok(if stat.links == 1 { stat.allocated } else { 0 })
+        }
+        Step::Left => walk.entry().dir.remove_dir(walk.entry().name).map(|()| 0),
+        Step::Failed(error) => Err(error),
     }
-    entry.dir.pin(entry.name, stat)?.chmod(stat.mode | 0o700)
 }

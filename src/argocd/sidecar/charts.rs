@@ -25,7 +25,7 @@ use crate::sys::{Dir, Entry, File, OpenState, Stat, Time};
 const MAX_UNPACKED: u64 = 1 << 30;
 const TAR_BLOCK: u64 = 512;
 /// A damaged file goes once it has been unchanged for so long.
-const SETTLE: Duration = Duration::from_secs(1);
+const SETTLE_TIME: Duration = Duration::from_secs(1);
 /// Further charts are not checked, so that memory has a ceiling.
 const MAX_CHARTS: usize = 32_768;
 
@@ -69,14 +69,14 @@ impl Charts {
             let Some((fault, users)) = reporter.check(entry.path, observed) else {
                 return false;
             };
-            let ages = [SETTLE, pass.scope.settings.lock_stale_after];
+            let ages = [SETTLE_TIME, pass.scope.settings.lock_stale_after];
             let [settled, stale] = ages.map(|age| stat.modified <= pass.scope.cutoff(age));
             decide(entry.path, stat, fault, users, settled, stale)
         };
         // A pass that someone waits for does not end before the file has settled.
-        if decision == Decision::Retry(SETTLE)
+        if decision == Decision::Retry(SETTLE_TIME)
             && agenda.trigger != Trigger::Handoff
-            && agenda.retry(entry.path, SETTLE / 4, SETTLE * 2)
+            && agenda.retry(entry.path, SETTLE_TIME / 4, SETTLE_TIME * 2)
         {
             return false;
         }
@@ -126,7 +126,7 @@ impl Charts {
     }
 }
 
-/// `is_settled` and `is_stale` say that it is unchanged for [`SETTLE`] and for `LOCK_STALE_AFTER`.
+/// `is_settled` and `is_stale` say that it is unchanged for [`SETTLE_TIME`] and for `LOCK_STALE_AFTER`.
 fn decide(
     path: &Path,
     stat: &Stat,
@@ -140,9 +140,11 @@ fn decide(
     };
     // Argo CD does not close a chart that it has read, so readers do not count.
     match users {
-        OpenState::Closed | OpenState::Readers if !is_settled => return Decision::Retry(SETTLE),
-        OpenState::Writers => return Decision::Retry(SETTLE / 2),
-        OpenState::Unknown(_) if !is_stale => return Decision::Retry(SETTLE * 2),
+        OpenState::Closed | OpenState::Readers if !is_settled => {
+            return Decision::Retry(SETTLE_TIME);
+        }
+        OpenState::Writers => return Decision::Retry(SETTLE_TIME / 2),
+        OpenState::Unknown(_) if !is_stale => return Decision::Retry(SETTLE_TIME * 2),
         _ => {}
     }
     let idle = IdleCriteria {

@@ -59,9 +59,8 @@ fn finding(failure: &Failure, is_volume_full: bool) -> Error {
 pub fn report_root(pass: &Pass, clones: &Clones) {
     let (settings, root) = (pass.scope.settings, Path::new(""));
     let states = clones.states.locked();
-    let is_unmeasured =
-        |it: &&super::memory::State| it.sealed_at > Time(0) && it.allocated.is_none();
-    let unmeasured = states.values().filter(is_unmeasured).count();
+    let sealed = states.values().filter(|it| it.sealed_at > Time(0));
+    let unmeasured = sealed.filter(|it| it.allocated.is_none()).count();
     drop(states);
     if unmeasured > 0 {
         let why = format!("the size of {unmeasured} sealed clones is not known, and not counted");
@@ -87,7 +86,7 @@ pub fn report_root(pass: &Pass, clones: &Clones) {
     let visibility = ProcVisibility::now();
     if visibility != ProcVisibility::Shared {
         let why = format!(
-            "the repair of a cwd in a sealed clone is off: {}",
+            "tailbound cannot reopen a sealed clone that is a process's working directory: {}",
             visibility.describe()
         );
         let cure = "nothing from Argo CD 2.10.1 on; only if an older one fails with \"unable to \

@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use super::memory::{Clones, Failure, is_opened};
+use super::memory::{Clones, Failure, is_gone, is_opened};
 use crate::git::Lack;
 use crate::reconcile::{Pass, Trigger, permissions, reach};
 use crate::sys::{Dir, Entry, Stat, Time, Type};
@@ -110,10 +110,8 @@ fn written(git_dir: &std::io::Result<Dir>, name: &CStr) -> Option<Time> {
 
 pub fn observe(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat, dir: &Dir) -> OpenClone {
     let git_dir = dir.child(c".git");
-    let (index, fetch_head) = (
-        written(&git_dir, c"index"),
-        written(&git_dir, c"FETCH_HEAD"),
-    );
+    let index = written(&git_dir, c"index");
+    let fetch_head = written(&git_dir, c"FETCH_HEAD");
     clones.note_git_run(index.max(fetch_head).unwrap_or_default());
     // Our own read of a clone that we are removing would look like someone's use of it.
     let is_being_removed = pass.agenda.trigger == Trigger::Event
@@ -125,15 +123,19 @@ pub fn observe(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat, dir: &Di
                 .summary(&root.reads, clone.path, &git_path, git_dir)
                 .lack
         }
-        Err(_) if super::memory::is_gone(dir, c".git") => Some(Lack::GitDir),
+        Err(_) if is_gone(dir, c".git") => Some(Lack::GitDir),
         _ => None,
     };
     let is_empty = lack == Some(Lack::GitDir) && dir.is_empty();
-    let precedes = |time: Time| index.is_some_and(|index| index < time);
+    let has_no_checkout_since = |time: Time| index.is_some_and(|index| index < time);
     clones.with(clone.name, stat, |state| {
-        let is_waiting =
-            is_opened(stat) && stat.changed != state.lifted_at && precedes(stat.changed);
-        let earlier = state.waiting_since.take().filter(|&since| precedes(since));
+        let is_waiting = is_opened(stat)
+            && stat.changed != state.lifted_at
+            && has_no_checkout_since(stat.changed);
+        let earlier = state
+            .waiting_since
+            .take()
+            .filter(|&since| has_no_checkout_since(since));
         if is_waiting {
             state.waiting_since = earlier.or(Some(stat.changed));
         }

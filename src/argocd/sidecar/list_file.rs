@@ -15,6 +15,8 @@ use crate::sys::{Time, read_sealed, write_sealed};
 
 const NAME: &CStr = c".tailbound-clones";
 const MAX_BYTES: u64 = 16 << 20;
+/// We write no longer line, so a longer one is not parsed.
+const MAX_LINE: usize = 4096;
 
 /// One line of JSON. Times are nanoseconds since 1970.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +47,7 @@ pub fn load(pass: &Pass, clones: &Clones) {
     let content = read_sealed(pass.dir, NAME, MAX_BYTES).unwrap_or_default();
     *stored = Some(hash(&content));
     let lines = content.split(|&byte| byte == b'\n');
+    let lines = lines.filter(|line| line.len() <= MAX_LINE);
     for line in lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok()) {
         if line.name.contains('/') || !pass.scope.policy(line.name.as_ref(), true).clone {
             continue;
@@ -75,11 +78,8 @@ pub fn save(pass: &Pass, clones: &Clones) {
         return;
     };
     let states = clones.states.locked();
-    let content = String::from_iter(
-        states
-            .iter()
-            .filter_map(|(name, state)| line(pass, name, state)),
-    );
+    let lines = states.iter().map(|(name, state)| line(pass, name, state));
+    let content = String::from_iter(lines.flatten());
     drop(states);
     let content = content.as_bytes();
     if hash(content) == *stored && (content.is_empty() || pass.dir.stat(NAME).is_ok()) {

@@ -17,7 +17,7 @@ use crate::{Locked, display};
 
 pub const MAX_CLONES: usize = 16_384;
 /// The repo-server seals all clones at most this long before it makes its socket.
-const STARTUP: Duration = Duration::from_secs(10);
+const STARTUP_WINDOW: Duration = Duration::from_secs(10);
 
 pub struct Clones {
     pub states: Mutex<BTreeMap<CString, State>>,
@@ -185,7 +185,7 @@ impl State {
             self.sealed_at = stat.changed;
             self.used_before = std::mem::replace(&mut self.used, stat.changed);
         }
-        let startup = server_started.minus(STARTUP)..=server_started;
+        let startup = server_started.minus(STARTUP_WINDOW)..=server_started;
         if self.used == self.sealed_at && startup.contains(&self.used) && self.used_before > Time(0)
         {
             self.used = self.used_before;

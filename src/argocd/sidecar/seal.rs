@@ -3,86 +3,60 @@
 //! The seal keeps one repository's build from reading another, so no other clone is opened. A seal
 //! is never put back: that would race the repo-server's next use of the clone.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::memory::Clones;
 use crate::Locked;
-use crate::error::{ErrorContext, Result};
+use crate::error::ErrorContext;
 use crate::reconcile::{Pass, permissions};
 use crate::report::ActionKind;
 use crate::sys::{Entry, Id, Process, Stat, Trash};
 
+/// This clone has just been sealed, or a sweep has found it sealed.
 pub fn open_if_needed(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat) {
     if pass.scope.settings.open_clones {
         return open(pass, clones, clone, stat, "OPEN_CLONES is set");
     }
-    let occupant = occupant(clones, clone.name, stat);
-    if let Some(Some(process)) = pass.reporter.check(clone.path, occupant) {
-        open(
-            pass,
-            clones,
-            clone,
-            stat,
-            &format!("{process} has its cwd in it"),
-        );
+    let last = *clones.occupant.locked();
+    if !last.is_some_and(|process| open_cwd_of(pass, clones, process) == Some(stat.id)) {
+        open_occupied(pass, clones);
     }
 }
 
 /// Opens each sealed clone that a process stands in. This needs no listing of the root.
 pub fn open_occupied(pass: &Pass, clones: &Clones) {
     let others = Process::others().context("list processes");
-    for process in pass
-        .reporter
-        .check(Path::new(""), others)
-        .unwrap_or_default()
-    {
-        let cwd = process.cwd().unwrap_or_default();
-        for part in cwd
-            .iter()
-            .filter(|it| pass.scope.policy(it.as_ref(), true).clone)
-        {
-            let name = CString::new(part.as_bytes()).unwrap_or_default();
-            let clone = Entry {
-                dir: pass.dir,
-                name: &name,
-                path: Path::new(part),
-            };
-            if let Ok(stat) = pass.dir.stat(&name)
-                && stat.is_sealed()
-                && pass.scope.skip_reason(clone, &stat).is_none()
-                && stands_in(process, &name, stat.id)
-            {
-                open(
-                    pass,
-                    clones,
-                    clone,
-                    &stat,
-                    &format!("{process} has its cwd in it"),
-                );
-            }
+    let others = pass.reporter.check(Path::new(""), others);
+    for process in others.unwrap_or_default() {
+        if open_cwd_of(pass, clones, process).is_some() {
+            *clones.occupant.locked() = Some(process);
         }
     }
 }
 
-fn occupant(clones: &Clones, name: &CStr, stat: &Stat) -> Result<Option<Process>> {
-    let mut last = clones.occupant.locked();
-    if last.is_some_and(|process| stands_in(process, name, stat.id)) {
-        return Ok(*last);
+/// Opens the sealed clone that holds the working directory of `process`, and says which that was.
+fn open_cwd_of(pass: &Pass, clones: &Clones, process: Process) -> Option<Id> {
+    let cwd = process.cwd().ok()?;
+    for path in cwd.iter().map(Path::new) {
+        if !pass.scope.policy(path, true).clone {
+            continue;
+        }
+        let name = &CString::new(path.as_os_str().as_bytes()).ok()?;
+        let dir = pass.dir;
+        let clone = Entry { dir, name, path };
+        if let Ok(stat) = dir.stat(name)
+            && stat.is_sealed()
+            && pass.scope.skip_reason(clone, &stat).is_none()
+            && process.is_within(&cwd, stat.id).unwrap_or(false)
+        {
+            let why = format!("{process} has its cwd in it");
+            open(pass, clones, clone, &stat, &why);
+            return Some(stat.id);
+        }
     }
-    let mut others = Process::others().context("list processes")?.into_iter();
-    let found = others.find(|&process| stands_in(process, name, stat.id));
-    *last = found.or(*last);
-    Ok(found)
-}
-
-fn stands_in(process: Process, name: &CStr, clone: Id) -> bool {
-    let (name, cwd) = (
-        OsStr::from_bytes(name.to_bytes()),
-        process.cwd().unwrap_or_default(),
-    );
-    cwd.iter().any(|part| part == name) && process.finds_within(&cwd, clone)
+    None
 }
 
 fn open(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat, why: &str) {

@@ -46,34 +46,29 @@ pub fn clear(pass: &Pass, entry: Entry, stat: &Stat) -> bool {
     let Some((git_dir, kind)) = owner(pass.dir, entry.path, stat) else {
         return false;
     };
-    let (stale_after, started) = (
-        pass.scope.settings.lock_stale_after,
-        pass.root.generator_started(),
-    );
+    let stale_after = pass.scope.settings.lock_stale_after;
+    let started = pass.root.generator_started();
     let cutoff = pass.scope.cutoff(stale_after);
     let Some(age) = age(stat.touched(), started, cutoff) else {
         let why = "is young enough to be a running git's";
         pass.reporter.left_alone(entry.path, why);
         return false;
     };
-    // A random name is known only to its author, which is older than it.
+    // A temporary file has a random name, so only a git that is older than it can own it.
     let any_git = matches!(kind, Debris::Lock | Debris::EmptyIndex) && age == Age::Stale;
     let mut git = running_git(pass.dir, git_dir, stat, any_git);
     if git == Ok(None) && any_git && kind == Debris::Lock {
         git = running_fetch(pass.dir, git_dir, cutoff).context("see whether a pack is arriving");
     }
-    match pass
-        .reporter
-        .check(entry.path, git.map_err(|it| explain(it, stat)))
-    {
-        Some(None) => {}
-        Some(Some(who)) => {
-            let why = format!("it is old, but stays: {who} may still be working");
-            pass.reporter
-                .note(entry.path, Error::new(Reason::Busy, why));
-            return false;
-        }
-        None => return false,
+    let git = git.map_err(|error| explain(error, stat));
+    let Some(git) = pass.reporter.check(entry.path, git) else {
+        return false;
+    };
+    if let Some(who) = git {
+        let why = format!("it is old, but stays: {who} may still be working");
+        pass.reporter
+            .note(entry.path, Error::new(Reason::Busy, why));
+        return false;
     }
     let what = kind.description();
     let why = match age {

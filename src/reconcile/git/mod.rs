@@ -4,13 +4,13 @@
 //! and only reports a repository that is damaged.
 
 mod debris;
+mod inspect;
 mod layout;
-mod repositories;
 mod users;
 
 pub use debris::clear_top;
+pub use inspect::check_owner;
 pub use layout::may_be_repository;
-pub use repositories::check_owner;
 
 use super::pass::Pass;
 use super::scheduler::Trigger;
@@ -22,8 +22,8 @@ pub(super) fn reconcile(pass: &Pass, entry: Entry, stat: &Stat) -> bool {
         return false;
     }
     // A generator judges its own clones.
-    if repositories::may_mark_one(entry, stat) && !pass.scope.spec.has_clones() {
-        repositories::inspect(pass, entry, stat);
+    if inspect::may_mark_repository(entry, stat) && !pass.scope.spec.has_clones() {
+        inspect::check_marked(pass, entry, stat);
     }
     debris::clear(pass, entry, stat)
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use crate::sys::{Id, Process, Time, Type, if_visible};
 
 /// Start times come in clock ticks, and file times are coarse too.
-const SLACK: Duration = Duration::from_secs(1);
+const START_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// A git that may own a file of `repository` which last changed at `changed`. With `any_age`,
 /// every git in the repository counts, however young.
@@ -38,7 +38,7 @@ pub fn at_work(repository: Id, changed: Time, any_age: bool) -> io::Result<Optio
             places.push(cwd.join(OsStr::from_bytes(path)));
         }
         let started = process.started()?;
-        let is_older = started.is_none_or(|started| started <= changed.plus(SLACK));
+        let is_older = started.is_none_or(|started| started <= changed.plus(START_TOLERANCE));
         let is_server = arguments
             .iter()
             .any(|it| it.as_bytes().ends_with(b"daemon"));

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::sys::{Entry, Process, Stat, Time, Users};
 
 /// Start times come in clock ticks. Any process is hidden for a moment while it changes its user.
-const SLACK: Duration = Duration::from_secs(1);
+const START_TOLERANCE: Duration = Duration::from_secs(1);
 const SEE_PROCESSES: &str = "see what other processes hold";
 
 /// One scan of the processes, which serves a whole batch.
@@ -38,9 +38,9 @@ enum Suspicion {
 }
 
 fn suspicion(started: Time, born: Option<Time>, now: Time) -> Suspicion {
-    if now.since(started) < SLACK {
+    if now.since(started) < START_TOLERANCE {
         Suspicion::None
-    } else if born.is_none_or(|born| started.plus(SLACK) >= born) {
+    } else if born.is_none_or(|born| started.plus(START_TOLERANCE) >= born) {
         Suspicion::Keeps
     } else {
         Suspicion::Noted

@@ -118,7 +118,7 @@ impl<'a> Budget<'a> {
                 && !self.pass.agenda.is_cancelled()
                 && let Some(candidate) = candidates.next()
             {
-                self.take(&candidate, &mut batch);
+                self.evict(&candidate, &mut batch);
             }
             for (act, applied) in batch.remove(self.pass) {
                 self.count(applied, act.action.bytes);
@@ -130,12 +130,11 @@ impl<'a> Budget<'a> {
     }
 
     /// A log goes at once, and an entry of a cache joins the batch.
-    fn take(&mut self, candidate: &Candidate, batch: &mut Batch) {
+    fn evict(&mut self, candidate: &Candidate, batch: &mut Batch) {
         let (pass, Candidate { path, bytes, .. }) = (self.pass, candidate);
         if self.is_working_set(candidate) {
-            return pass
-                .reporter
-                .left_alone(path, "is the clone that was used last");
+            let why = "is the clone that was used last";
+            return pass.reporter.left_alone(path, why);
         }
         let action = Action::new(ActionKind::Eviction, *bytes, self.why());
         let _ = tree::reach(pass, path, |entry, stat, policy| {

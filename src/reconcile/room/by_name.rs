@@ -39,10 +39,8 @@ pub fn evict_by_name(
 /// `path` from `root`, if it is made of plain names.
 fn below_root(root: &Path, path: &Path) -> Option<PathBuf> {
     let parts = path.strip_prefix(root).unwrap_or(path).components();
-    if parts
-        .clone()
-        .any(|part| !matches!(part, Component::Normal(_)))
-    {
+    let is_plain = |part| matches!(part, Component::Normal(_));
+    if !parts.clone().all(is_plain) {
         return None;
     }
     Some(parts.collect())

@@ -76,10 +76,9 @@ impl Page {
         }
         while self.oldest.len() > PAGE || self.path_bytes > PAGE_BYTES && self.oldest.len() > 1 {
             self.dropped = self.oldest.pop();
-            self.path_bytes -= self
-                .dropped
-                .as_ref()
-                .map_or(0, |it| it.path.as_os_str().len());
+            if let Some(dropped) = &self.dropped {
+                self.path_bytes -= dropped.path.as_os_str().len();
+            }
         }
     }
 

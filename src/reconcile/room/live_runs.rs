@@ -15,7 +15,7 @@ use crate::reconcile::root::Root;
 use crate::sys::{Step, Time, Walk, if_visible, is_flocked};
 
 /// A directory that is newer than this is not tried, since its maker may be about to lock it.
-const LOCKING: Duration = Duration::from_secs(1);
+const LOCK_DELAY: Duration = Duration::from_secs(1);
 
 /// The generator's timeout, plus the age of the oldest run that still lives. The sum also covers
 /// the files that an earlier command of that run's request made. `None` if it is not known.
@@ -52,7 +52,7 @@ fn oldest_lock(root: &Root) -> io::Result<Duration> {
         let name = walk.entry().name;
         // Without a time of birth, it may be of any age.
         let age = Time::now().since(stat.born.unwrap_or(Time(0)));
-        if !stat.is_dir() || age < oldest.max(LOCKING) || dir.is_mount(name, &stat) {
+        if !stat.is_dir() || age < oldest.max(LOCK_DELAY) || dir.is_mount(name, &stat) {
             continue;
         }
         if if_visible(dir.open_dir(name, &stat).and_then(is_flocked))? == Some(true) {

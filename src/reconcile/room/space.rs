@@ -19,7 +19,7 @@ use crate::{Locked, display};
 
 /// Twice the usual time between two commits of btrfs.
 const CREDIT_TIMEOUT: Duration = Duration::from_secs(60);
-const LOWER: &str = "make the volume larger, or lower TAILBOUND_MIN_FREE";
+const CURE_MIN_FREE: &str = "make the volume larger, or lower TAILBOUND_MIN_FREE";
 
 /// Whether the state of a volume calls for a sweep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,27 +56,13 @@ impl Credit {
 }
 
 pub struct Volumes<'a> {
-    settings: &'a Settings,
-    roots: &'a [Root],
-    report: &'a Report,
-    credits: &'a Credits,
+    pub settings: &'a Settings,
+    pub roots: &'a [Root],
+    pub report: &'a Report,
+    pub credits: &'a Credits,
 }
 
 impl<'a> Volumes<'a> {
-    pub fn new(
-        settings: &'a Settings,
-        roots: &'a [Root],
-        report: &'a Report,
-        credits: &'a Credits,
-    ) -> Volumes<'a> {
-        Volumes {
-            settings,
-            roots,
-            report,
-            credits,
-        }
-    }
-
     fn measure_at(&self, root: &Root, dir: &Dir) -> Option<Space> {
         let mut space = Space::of(dir).ok()?;
         self.report
@@ -189,12 +175,8 @@ impl<'a> Volumes<'a> {
         let Some(space) = space else { return };
         let least_free = self.least_free(&space);
         let mut own_bytes = None;
-        if self.lack(&space) > 0
-            && self
-                .turns(root)
-                .pop()
-                .is_none_or(|it| it.index == root.index)
-        {
+        let is_last = |turns: Vec<&Root>| turns.last().is_none_or(|it| it.index == root.index);
+        if self.lack(&space) > 0 && is_last(self.turns(root)) {
             let roots = self.on_same_volume(root).into_iter();
             own_bytes = Some(roots.map(|it| it.state.locked().own_bytes).sum());
         }
@@ -209,7 +191,7 @@ impl<'a> Volumes<'a> {
     }
 }
 
-/// Nothing is removed for a `MIN_FREE` that is larger than the volume.
+/// The bytes that are missing for `least_free`. Nothing is removed for a `MIN_FREE` that is larger than the volume.
 fn lack(space: &Space, least_free: Option<u64>) -> u64 {
     match least_free {
         Some(least) if least < space.size => least.saturating_sub(space.free),
@@ -232,7 +214,7 @@ fn shortage(space: &Space, least_free: Option<u64>, own_bytes: Option<u64>) -> O
     }
     if least_free? >= space.size {
         let why = format!("MIN_FREE is ignored, since its whole volume is only {size}");
-        return Some(Skip::Finding(short(why).with_cure(LOWER)));
+        return Some(Skip::Finding(short(why).with_cure(CURE_MIN_FREE)));
     }
     let (lack, own_bytes) = (lack(space, least_free), own_bytes?);
     let below = format!("its volume is below MIN_FREE with {free} of {size} free");
@@ -243,7 +225,7 @@ fn shortage(space: &Space, least_free: Option<u64>, own_bytes: Option<u64>) -> O
         Some(Skip::Note(short(why).with_cure("nothing, unless it fills")))
     } else {
         let why = format!("{below}, and no more may go: what is left is in use or was used last");
-        Some(Skip::Finding(short(why).with_cure(LOWER)))
+        Some(Skip::Finding(short(why).with_cure(CURE_MIN_FREE)))
     }
 }
 

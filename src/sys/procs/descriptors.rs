@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use nix::libc;
 
-use super::{Process, field, if_visible, numbers_in};
+use super::process::{Process, field, if_visible, numbers_in};
 
 /// How a process has a file open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::io;
 
 use nix::libc;
 
-use super::{Process, if_visible, numbers_in};
+use super::process::{Process, if_visible, numbers_in};
 use crate::sys::{Id, Stat, Time};
 
 /// Every file and directory that a visible process holds or has mapped.

@@ -12,13 +12,13 @@ use crate::reconcile::pass::Pass;
 use crate::reconcile::reporter::Reporter;
 use crate::sys::{Dir, Entry, Stat};
 
-const REMOVE: &str = "remove the repository, with tailbound evict if it is a cache entry, so that \
+const CURE_DAMAGE: &str = "remove the repository, with tailbound evict if it is a cache entry, so that \
     its generator clones it again";
-const CHANGE_OWNER: &str = "run the generator and tailbound as its owner, or chown or remove it \
+const CURE_OWNER: &str = "run the generator and tailbound as its owner, or chown or remove it \
     as root; fsGroup changes only its group, which git does not go by";
 
 /// Whether this entry can be the mark of a repository, by its name alone.
-pub fn may_mark_one(entry: Entry, stat: &Stat) -> bool {
+pub fn may_mark_repository(entry: Entry, stat: &Stat) -> bool {
     if stat.is_dir() {
         entry.name.to_bytes().ends_with(b".git")
     } else {
@@ -27,7 +27,7 @@ pub fn may_mark_one(entry: Entry, stat: &Stat) -> bool {
 }
 
 /// If this entry marks a git repository, checks it.
-pub fn inspect(pass: &Pass, entry: Entry, stat: &Stat) {
+pub fn check_marked(pass: &Pass, entry: Entry, stat: &Stat) {
     let parent = entry.path.parent().unwrap_or(Path::new(""));
     if !stat.is_dir() {
         // A git directory with a name such as `cache` or `modules/lib` shows only by its `config`.
@@ -72,7 +72,7 @@ fn check(pass: &Pass, path: &Path, git_path: &Path, git_dir: &Dir, is_sure: bool
         return pass.reporter.left_alone(path, why);
     }
     let why = format!("it is {}, which git cannot use", lack.description());
-    let error = Error::new(Reason::BrokenRepository, why).with_cure(REMOVE);
+    let error = Error::new(Reason::BrokenRepository, why).with_cure(CURE_DAMAGE);
     pass.reporter.finding(path, error);
 }
 
@@ -80,6 +80,6 @@ fn check(pass: &Pass, path: &Path, git_path: &Path, git_dir: &Dir, is_sure: bool
 pub fn check_owner(reporter: &Reporter, path: &Path, stat: &Stat) {
     if !stat.is_ours() {
         let error = Error::new(Reason::Forbidden, "git refuses another user's repository");
-        reporter.finding(path, explain(error, stat).with_cure(CHANGE_OWNER));
+        reporter.finding(path, explain(error, stat).with_cure(CURE_OWNER));
     }
 }
