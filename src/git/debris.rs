@@ -107,26 +107,26 @@ pub fn debris(path: &Path, stat: &Stat) -> Option<Debris> {
     classify(path.as_os_str().as_bytes(), stat.kind, stat.size)
 }
 
-/// Rules out nearly every path by its first two bytes, because a sweep asks about every entry.
-fn has_known_start(path: &[u8]) -> bool {
-    /// For each first byte of a glob, a bit for each second byte.
-    static STARTS: LazyLock<[u128; 128]> = LazyLock::new(|| {
-        let mut starts = [0; 128];
-        for glob in [LOCKS, TEMPORARY, TEMPORARY_DIRS].concat() {
-            starts[usize::from(glob.as_bytes()[0])] |= 1 << glob.as_bytes()[1];
-        }
-        starts
-    });
-    // `*HEAD.lock` is the only glob with a wildcard in its first two bytes.
-    path.ends_with(b"HEAD.lock")
-        || matches!(path, [a @ ..128, b @ ..128, ..] if STARTS[usize::from(*a)] >> b & 1 == 1)
+/// For each first byte of a glob, a bit for each second byte.
+static STARTS: LazyLock<[u128; 128]> = LazyLock::new(|| {
+    let mut starts = [0; 128];
+    for glob in [LOCKS, TEMPORARY, TEMPORARY_DIRS].concat() {
+        starts[usize::from(glob.as_bytes()[0])] |= 1 << glob.as_bytes()[1];
+    }
+    starts
+});
+
+/// Rules out nearly every path by its first two bytes, because a sweep asks about every entry. It
+/// says nothing of a path that ends in `.lock`, since `*HEAD.lock` starts with a wildcard.
+fn has_known_start(starts: &[u128; 128], path: &[u8]) -> bool {
+    matches!(path, [a @ ..128, b @ ..128, ..] if starts[usize::from(*a)] >> b & 1 == 1)
 }
 
 fn classify(path: &[u8], kind: Type, size: u64) -> Option<Debris> {
     if let Some(locked) = path.strip_suffix(b"~pid.lock") {
         return classify(&[locked, b".lock"].concat(), kind, size);
     }
-    if !has_known_start(path) {
+    if !path.ends_with(b".lock") && !has_known_start(&STARTS, path) {
         return None;
     }
     let is_in = |table: &[&str]| table.iter().any(|glob| matches(glob.as_bytes(), path));
@@ -142,10 +142,20 @@ fn classify(path: &[u8], kind: Type, size: u64) -> Option<Debris> {
 /// Whether `path`, relative to anything, is debris if one of the directories above it is a git
 /// directory. It makes no system call, so a sweep can ask it of every entry.
 pub fn may_be_debris(path: &Path, stat: &Stat) -> bool {
-    let path = path.as_os_str().as_bytes();
-    std::iter::once(0)
-        .chain(memchr::memchr_iter(b'/', path).map(|slash| slash + 1))
-        .any(|start| classify(&path[start..], stat.kind, stat.size).is_some())
+    let (mut rest, starts) = (path.as_os_str().as_bytes(), &*STARTS);
+    let is_lock = rest.ends_with(b".lock");
+    loop {
+        if (is_lock || has_known_start(starts, rest))
+            && classify(rest, stat.kind, stat.size).is_some()
+        {
+            return true;
+        }
+        // Names are short, so a plain loop is quicker than `memchr`.
+        let Some(slash) = rest.iter().position(|&byte| byte == b'/') else {
+            return false;
+        };
+        rest = &rest[slash + 1..];
+    }
 }
 
 /// Compiling the table with `globset` would cost a shim more than all the rest of its work.

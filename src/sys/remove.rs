@@ -8,7 +8,7 @@ use std::io;
 use nix::errno::Errno;
 use nix::fcntl::{RenameFlags, renameat, renameat2};
 
-use super::{Dir, Entry, Id, Stat, Step, Walk, own_name, own_number};
+use super::{Dir, Entry, Id, OWN_PREFIX, Stat, Step, Walk, own_name, own_number};
 
 /// The names of a tree that is being deleted. Each holds the tree's own inode number, so a
 /// stranger's file of that form is not taken for trash.
@@ -23,7 +23,9 @@ impl Trash {
     /// Whether this entry was renamed to trash, and not yet deleted.
     pub fn is(name: &CStr, stat: &Stat) -> bool {
         let has = |kind: Trash| own_number(name.to_bytes(), kind.purpose()) == Some(stat.id.ino);
-        has(Trash::Whole) || has(Trash::Gutted)
+        // A sweep asks this of every entry, and the first test is the cheap one.
+        name.to_bytes().starts_with(OWN_PREFIX.as_bytes())
+            && (has(Trash::Whole) || has(Trash::Gutted))
     }
 
     pub fn name(self, id: Id) -> CString {
