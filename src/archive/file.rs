@@ -32,7 +32,12 @@ impl Archive {
         self.fit_limit_to_volume(Some(&live.stat));
         let path = cursor::path_text(&live.file.path()?);
         // An archive that cannot be read cannot be written either, and that will be reported.
-        let found = self.find(live, Purpose::Write).unwrap_or_default();
+        let mut found = self.find(live, Purpose::Write).unwrap_or_default();
+        if let Some(found) = &mut found
+            && found.is_shared
+        {
+            self.fork(found, &path);
+        }
         let is_new = found.is_none();
         let is_linked = found.as_ref().is_some_and(|found| found.is_linked);
         let (dir, mut cursor) = match found {

@@ -5,13 +5,13 @@
 //! compare its samples with the file, which is slow, but happens once for each such file.
 
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
+use std::fs::{self, DirBuilder, Metadata};
 use std::io;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::cursor::{self, Cursor};
-use super::{Archive, Live, log, retention};
+use super::{Archive, Live, log, retention, segment};
 use crate::sys::Stat;
 
 const LINK_PREFIX: &str = ".tailbound-inode-";
@@ -19,7 +19,7 @@ const LINK_PREFIX: &str = ".tailbound-inode-";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Read,
-    /// To add to the log. Only one file may do that.
+    /// To add to the log.
     Write,
 }
 
@@ -29,6 +29,8 @@ pub struct Found {
     pub cursor: Cursor,
     /// The link of the file's inode leads to it.
     pub is_linked: bool,
+    /// The file is a copy, and its original goes on with this log. See [`Archive::fork`].
+    pub is_shared: bool,
 }
 
 impl Archive {
@@ -52,6 +54,7 @@ impl Archive {
                 dir,
                 cursor,
                 is_linked: true,
+                is_shared: false,
             }));
         }
         // A log without a notice has lost nothing. A document has no notice, but is only read,
@@ -59,15 +62,16 @@ impl Archive {
         if purpose == Purpose::Write && live.notice()?.is_none() && live.interrupted.is_none() {
             return Ok(None);
         }
-        self.find_by_content(live, purpose)
+        self.find_by_content(live)
     }
 
-    fn find_by_content(&self, live: &Live, purpose: Purpose) -> io::Result<Option<Found>> {
+    fn find_by_content(&self, live: &Live) -> io::Result<Option<Found>> {
         let path = cursor::path_text(&live.file.path()?);
         let mut best: Option<(_, Found)> = None;
         self.for_each_cursor(|dir, mut cursor| {
             let is_same_file = cursor.born.is_some() && cursor.born == live.born();
-            if !Archive::may_be_same_log(live, &path, &dir, &cursor, purpose)
+            let original = original(live, &dir, &cursor);
+            if !may_be_same_log(live, &path, &cursor, original.as_ref())
                 || !cursor.matches_copy(live).unwrap_or(false)
                 || !cursor.follow(live).unwrap_or(false)
             {
@@ -80,6 +84,7 @@ impl Archive {
                     dir,
                     cursor,
                     is_linked: false,
+                    is_shared: original.is_some(),
                 };
                 best = Some((rank, found));
             }
@@ -87,35 +92,28 @@ impl Archive {
         Ok(best.map(|(_, found)| found))
     }
 
-    /// Whether the file at `path` may be the cursor's own file, or a copy of it. Two jobs can end
-    /// in the same text, so matching samples are not enough.
-    fn may_be_same_log(
-        live: &Live,
-        path: &str,
-        dir: &Path,
-        cursor: &Cursor,
-        purpose: Purpose,
-    ) -> bool {
-        let Some(old_path) = cursor.paths.last().map(Path::new) else {
-            return false;
-        };
-        let has_copied_time = is_copy(&live.stat);
-        if let Ok(original) = Stat::of_path(old_path)
-            && original.id != live.stat.id
-            && original.born.map(|time| time.0) == cursor.born
-            && !Stat::of_path(&dir.join(cursor::NAME)).is_ok_and(|stat| is_copy(&stat))
+    /// Gives a copy a log of its own, which starts as its original's. Segments are never changed in
+    /// place, so both logs can share them. One that cannot be linked is a gap.
+    pub(super) fn fork(&self, found: &mut Found, path: &str) {
+        let (dir, extent) = (
+            self.settings.dir.join(log::new_name(path, "")),
+            found.cursor.extent,
+        );
+        let _ = DirBuilder::new().mode(0o700).create(&dir);
+        let offsets = log::segments(&found.dir).unwrap_or_default();
+        for offset in offsets
+            .into_iter()
+            .take_while(|&offset| offset < extent.end)
         {
-            // The original is still in its place and this is its archive, so only it may add to it.
-            return purpose == Purpose::Read
-                && has_copied_time
-                && original.modified == live.stat.modified;
+            let name = segment::name(offset);
+            let _ = fs::hard_link(found.dir.join(&name), dir.join(name));
         }
-        let has_same_name = old_path.file_name() == Path::new(path).file_name();
-        // A write since the copy, or just before it, hides that it is one.
-        let was_written = live.size() > cursor.size || live.interrupted.is_some();
-        // On a filesystem without birth times, both are `None`, and the name must do.
-        let is_same_file = cursor.born == live.born() && (cursor.born.is_some() || has_same_name);
-        is_same_file || has_copied_time || (has_same_name && was_written)
+        if extent.clone().catch_up(&dir) > 0 {
+            // The original has extended it just now, with text that the copy may not have.
+            let _ = fs::remove_file(dir.join(segment::name(extent.last)));
+        }
+        found.cursor.paths.clear();
+        found.dir = dir;
     }
 
     /// Calls `visit` with the directory and the cursor of each log that has a readable one.
@@ -130,6 +128,35 @@ impl Archive {
         }
         Ok(())
     }
+}
+
+/// The cursor's own file, if that is not `live`, is still in its place, and uses this archive.
+fn original(live: &Live, dir: &Path, cursor: &Cursor) -> Option<Stat> {
+    let file = Stat::of_path(cursor.paths.last()?.as_ref()).ok()?;
+    let is_original = file.id != live.stat.id && file.born.map(|time| time.0) == cursor.born;
+    if !is_original || Stat::of_path(&dir.join(cursor::NAME)).is_ok_and(|stat| is_copy(&stat)) {
+        return None;
+    }
+    Some(file)
+}
+
+/// Whether the file at `path` may be the cursor's own file, or a copy of it. Two jobs can end in
+/// the same text, so matching samples are not enough.
+fn may_be_same_log(live: &Live, path: &str, cursor: &Cursor, original: Option<&Stat>) -> bool {
+    let Some(old_path) = cursor.paths.last().map(Path::new) else {
+        return false;
+    };
+    let has_same_name = old_path.file_name() == Path::new(path).file_name();
+    // A write since the copy, or just before it, hides that it is one.
+    if has_same_name && (live.size() > cursor.size || live.interrupted.is_some()) {
+        return true;
+    }
+    if let Some(original) = original {
+        return is_copy(&live.stat) && original.modified == live.stat.modified;
+    }
+    // On a filesystem without birth times, both are `None`, and the name must do.
+    let is_same_file = cursor.born == live.born() && (cursor.born.is_some() || has_same_name);
+    is_same_file || is_copy(&live.stat)
 }
 
 /// `cp -a` gives a new file an old modification time.

@@ -6,7 +6,7 @@
 //!
 //! Every change is one rename or one small write. So a kill leaves nothing to repair, and no
 //! process waits for another. The price is that processes share no counter, and can briefly pass
-//! the size limit. This is a stored format, described in `docs/archive.md`.
+//! the size limit. This is a stored format, described in `docs/formats.md`.
 
 mod cursor;
 mod file;

@@ -7,7 +7,7 @@
 //! dead bytes, the rest of the body, and whatever a writer appended after a kill. The marker does
 //! not say where the gap is. We find it by the checksum: only the right place gives the right body.
 //!
-//! This is a stored format, described in `docs/safety.md`. Later releases must read it.
+//! This is a stored format, described in `docs/formats.md`. Later releases must read it.
 
 use std::io;
 use std::ops::Range;

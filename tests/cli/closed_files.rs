@@ -238,3 +238,18 @@ fn excluded_paths_and_caches_are_never_cut() {
     kept.iter()
         .for_each(|path| assert_eq!(scratch.read(path), lines(0..1000)));
 }
+
+#[test]
+fn an_old_log_stays_while_it_is_open_or_its_directory_is_locked() {
+    let scratch = Scratch::new();
+    let names = ["free/a.log", "locked/deep/a.log", "open/a.log"];
+    let paths = names.map(|name| scratch.write(format!("out/{name}"), lines(0..10)));
+    let _reader = std::fs::File::open(&paths[2]).unwrap();
+    let directory = std::fs::File::open(scratch.path("out/locked")).unwrap();
+    directory.lock_shared().unwrap();
+    scratch.age(40);
+    scratch
+        .once("--output-dirs out --output-max-age 20ms")
+        .clean();
+    assert_eq!(paths.map(|path| path.exists()), [false, true, true]);
+}

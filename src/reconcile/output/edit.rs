@@ -4,19 +4,21 @@
 //! check is a cheap one, the slow work follows, and the final check comes last, under the lease.
 
 use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::cut::PreparedCut;
 use super::dropped::{Dropper, changed};
 use super::free::HeadPlan;
-use super::job::{Job, Place, unless_raced};
+use super::job::{Job, Output, Place, unless_raced};
 use super::offsets::LastCut;
 use super::state::{ChangeToken, FileState};
-use super::{classify, recovery};
+use super::{classify, interrupted};
 use crate::bound::Notice;
 use crate::error::{Error, ErrorContext, Reason, Result};
+use crate::reconcile::apply::{self, Act, Applied, Change};
+use crate::reconcile::in_use;
 use crate::reconcile::permissions::explain;
-use crate::reconcile::{self, Act, Applied, Change};
 use crate::sys::{File, Interrupted, Leased};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ pub fn apply_unleased(job: &mut Job, act: &Act<Edit>) -> Applied {
     let cx = job.cx;
     let dropper = Dropper::new(cx.archive, cx.agenda);
     let mut target = Target { job, dropper };
-    let applied = reconcile::apply(act, &mut target, cx.reporter);
+    let applied = apply::apply(act, &mut target, cx.reporter);
     let tally = target.dropper.finish();
     cx.reporter.archived(tally.archived, tally.gap);
     if let Some(error) = tally.error {
@@ -63,10 +65,19 @@ pub fn apply_unleased(job: &mut Job, act: &Act<Edit>) -> Applied {
     applied
 }
 
+/// The part of the removal check that a lease on the file cannot answer.
+pub fn is_in_locked_directory(cx: &Output, path: &Path) -> Result<bool> {
+    let locked = in_use::locked_parent(cx.root, path).context("tell whether it is in use")?;
+    Ok(locked.is_some())
+}
+
 impl Change<Target<'_, '_>> for Edit {
     fn recheck(&self, target: &mut Target) -> Result<bool> {
         let job = &target.job;
         let now = job.node.restat().context("look at it")?;
+        if *self == Edit::Remove && is_in_locked_directory(job.cx, job.entry.path)? {
+            return Ok(false);
+        }
         let is_as_seen = match self {
             Edit::CloseHole(_) | Edit::Replace(_) | Edit::Remove => {
                 ChangeToken::of(&now) == ChangeToken::of(&job.stat)
@@ -98,7 +109,7 @@ impl<'a> Target<'_, 'a> {
     fn rewrite(&mut self) -> io::Result<u64> {
         let file = self.job.node.open_to_read()?;
         // Its writer closed it just now, and the killed rewrite must be finished first.
-        if recovery::find(self.job, &file)?.is_some() {
+        if interrupted::find(self.job, &file)?.is_some() {
             return Err(changed());
         }
         let prepared = PreparedCut::new(self.job, &file, &mut self.dropper)?;
@@ -150,7 +161,7 @@ impl<'a> Target<'_, 'a> {
         let job = &mut *self.job;
         let file = job.node.open_to_write()?;
         if Interrupted::is_marked(&file.start()?) {
-            if let Some(found) = recovery::find(job, &file)? {
+            if let Some(found) = interrupted::find(job, &file)? {
                 self.dropper.store_interrupted(&file, &found)?;
             }
         } else if !classify::is_still_log(job, &file)? {
@@ -194,7 +205,7 @@ impl<'a> Target<'_, 'a> {
     fn finish_rewrite(&mut self) -> io::Result<u64> {
         let (job, file) = (&*self.job, self.job.node.open_to_read()?);
         let leased = job.lease(file)?;
-        let found = recovery::find(job, &leased.file)?.ok_or_else(changed)?;
+        let found = interrupted::find(job, &leased.file)?.ok_or_else(changed)?;
         let limit = job.budget.limit as u64;
         self.dropper.resume(&leased, found, limit)?;
         Ok(0)

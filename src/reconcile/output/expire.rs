@@ -2,6 +2,10 @@
 //!
 //! A removal loses more than a cut, so it needs more proof that the file is a log. In doubt the
 //! file stays, even if that leaves the root over its budget.
+//!
+//! The removal check is the one of [`in_use`](crate::reconcile::in_use), made stricter: a log goes
+//! only while we hold its write lease. That proves that no process has it open, mapped or locked,
+//! so no scan of `/proc` is needed. Where there are no leases, the log stays.
 
 use super::classify;
 use super::edit::{self, Edit};
@@ -63,6 +67,11 @@ fn remove(
     state: &mut FileState,
     action: Action,
 ) -> Result<Applied> {
+    if edit::is_in_locked_directory(cx, entry.path)? {
+        cx.reporter
+            .left_alone(entry.path, "lies in a directory that is locked");
+        return Ok(Applied::Outdated);
+    }
     let Some(_lock) = InodeLock::to_change(entry.dir, stat.id).context("claim it")? else {
         return Ok(Applied::Outdated);
     };

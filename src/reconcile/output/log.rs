@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 use super::decide::{self, HeadFacts, LogFacts, QUIET_TIME};
 use super::edit::{self, Edit};
 use super::job::{End, Job, LONG_READ, Place};
-use super::resting::RestingLog;
 use super::room::Room;
-use super::{classify, followers, offsets};
+use super::{classify, followers, offsets, resting};
 use crate::bound::{HEAD, Name, Notice};
 use crate::error::{ErrorContext, Result};
 use crate::reconcile::permissions::explain;
@@ -68,7 +67,7 @@ pub fn bound(job: &mut Job, file: File, has_hole: bool) -> Result<End> {
     let is_within_slack = head.is_none() && log.room.own_excess > 0;
     let is_awaiting_quiet = log.users == OpenState::Closed && log.retained.is_none();
     if matches!(decision, Decision::Skip(Skip::Because(_))) {
-        job.state.resting = RestingLog::of(job, &log, is_within_slack);
+        job.state.resting = resting::remember(job, &log, is_within_slack);
     }
     let end_without_act = match &decision {
         Decision::HandOff(_) => End::HandedOff,

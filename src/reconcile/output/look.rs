@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::job::{End, Job, Output, TICK};
 use super::state::{CachedVerdict, ChangeToken, FileState, Outcomes, Phase};
-use super::{classify, hole, log, recovery, structured};
+use super::{classify, hole, interrupted, log, recovery, structured};
 use crate::bound::Kind;
 use crate::config::Policy;
 use crate::display;
@@ -95,7 +95,7 @@ pub fn report(cx: &Output, entry: Entry, outcomes: &Outcomes) {
 }
 
 fn by_kind(job: &mut Job, file: File) -> Result<End> {
-    if let Some(found) = recovery::find(job, &file).context("read it")? {
+    if let Some(found) = interrupted::find(job, &file).context("read it")? {
         return recovery::finish_rewrite(job, file, &found);
     }
     if let Some(end) = recovery::restore_notice(job, &file)? {

@@ -18,7 +18,9 @@ mod free;
 mod head;
 mod history;
 mod hole;
+mod interrupted;
 mod job;
+mod journal;
 mod log;
 mod look;
 mod lost;
@@ -33,9 +35,9 @@ mod table;
 mod unpinned;
 
 pub use expire::{expire, expire_if_old, may_expire};
+pub use journal::settle_journal;
 pub use look::{Looked, describe};
 pub use lost::{LOST_LOGS, follow_lost_logs};
-pub use recovery::settle_journal;
 pub use table::FileStates;
 
 pub use job::Output;
@@ -61,7 +63,7 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
     }
     let may_be_marked = cx.agenda.trigger == Trigger::Start && stat.size >= MAY_BE_MARKED;
     if is_harmless(cx, stat.size, &policy, name)
-        && !(may_be_marked && recovery::is_marked(entry, stat) == Some(true))
+        && !(may_be_marked && interrupted::is_marked(entry, stat) == Some(true))
     {
         if cx.agenda.trigger == Trigger::Event {
             // Its writer may have truncated it.
@@ -85,10 +87,10 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
     if can_wait(cx, entry, stat, &state) {
         return Looked::Unchanged;
     }
-    if let Some(resting) = &state.resting
-        && resting.still_rests(cx, entry, stat)
+    if let Some(rest) = &state.resting
+        && resting::still_holds(rest, cx, entry, stat)
     {
-        let looked = if resting.is_to_be_cut {
+        let looked = if rest.is_to_be_cut {
             Looked::ToBeCut
         } else {
             Looked::Unchanged

@@ -6,7 +6,6 @@
 use std::time::{Duration, Instant};
 
 use super::history::LogHistory;
-use super::resting::RestingLog;
 use crate::bound::Name;
 use crate::config::Policy;
 use crate::reconcile::WRITE_DELAY;
@@ -56,6 +55,19 @@ impl CachedVerdict {
     pub fn is_of(&self, stat: &Stat, name: Name, policy: &Policy) -> bool {
         self.key == (ChangeToken::of(stat), name, policy.max_bytes)
     }
+}
+
+/// All that the decision to leave an open log as it is depended on.
+pub struct RestingLog {
+    pub token: ChangeToken,
+    /// Its path gives it its limit, and its pin must know where it is.
+    pub path_hash: u64,
+    pub has_hole: bool,
+    pub excess: u64,
+    pub is_volume_short: bool,
+    pub needs_cut: bool,
+    /// A later cut will free its excess.
+    pub is_to_be_cut: bool,
 }
 
 /// Others had the file open at each look since some time.

@@ -18,6 +18,8 @@ fn a_new_run_is_a_new_log_even_if_it_starts_with_the_notice() {
         scratch.write("out/a.log", lines(0..9000));
         scratch.once(OUT).clean();
         if is_new_file {
+            // The new file may get the same inode number, but must get another birth time.
+            scratch.age(20);
             scratch.sh("rm out/a.log").ok();
         }
         scratch.write("out/a.log", &new_run);
@@ -73,6 +75,26 @@ fn a_copy_beside_its_original_reads_whole_and_does_not_take_its_log() {
         .unwrap();
     scratch.once(OUT).clean();
     assert!(cat(&scratch, "out/a.log") == lines(0..9000));
+}
+
+#[test]
+fn a_copy_and_its_original_can_both_go_on_in_one_archive() {
+    let scratch = Scratch::new();
+    scratch.write("out/old/a.log", lines(0..9000));
+    scratch.once(OUT).clean();
+    scratch.sh("cp -a out/old out/new").ok();
+    let ends = [
+        ("out/new/a.log", lines(50_000..60_000)),
+        ("out/old/a.log", lines(9000..12_000)),
+    ];
+    for (path, end) in &ends {
+        appender(&scratch, path).write_all(end.as_bytes()).unwrap();
+        assert!(cat(&scratch, path) == lines(0..9000) + end, "{path}");
+        scratch.once(OUT).clean();
+    }
+    for (path, end) in &ends {
+        assert!(cat(&scratch, path) == lines(0..9000) + end, "{path}");
+    }
 }
 
 /// The copy has an archive of its own, which no other file adds to.
