@@ -46,12 +46,8 @@ impl Supervisor {
         name: &'static str,
         work: impl FnOnce(&Heartbeat) + Send + 'static,
     ) -> io::Result<JoinHandle<()>> {
-        let state = Arc::new(AtomicU64::new(IDLE));
-        let heartbeat = self.heartbeat(&state);
         let builder = std::thread::Builder::new().name(name.into());
-        let thread = builder.spawn(move || work(&heartbeat))?;
-        self.threads.locked().push((name, state));
-        Ok(thread)
+        self.adopt(name, |heartbeat| builder.spawn(move || work(&heartbeat)))
     }
 
     /// Supervises a thread that a library starts. `start` must hand the heartbeat to that thread.
@@ -61,16 +57,12 @@ impl Supervisor {
         start: impl FnOnce(Heartbeat) -> Result<T, E>,
     ) -> Result<T, E> {
         let state = Arc::new(AtomicU64::new(IDLE));
-        let started = start(self.heartbeat(&state))?;
-        self.threads.locked().push((name, state));
-        Ok(started)
-    }
-
-    fn heartbeat(&self, state: &Arc<AtomicU64>) -> Heartbeat {
-        Heartbeat {
+        let started = start(Heartbeat {
             started: self.started,
             state: state.clone(),
-        }
+        })?;
+        self.threads.locked().push((name, state));
+        Ok(started)
     }
 
     /// Describes the first thread that has ended or is stuck, if there is one.

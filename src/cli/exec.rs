@@ -4,12 +4,12 @@
 //! of a shell.
 
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::bound::TreatAs;
-use super::print::say;
+use super::print::{say, warn};
 use crate::config::{Settings, Treatment};
 use crate::display;
 use crate::shim::{self, Failure, Flags, find};
@@ -51,25 +51,36 @@ fn start(
     program: &OsStr,
     arguments: &[OsString],
 ) -> ExitCode {
-    let result = real.map(|real| shim::run(settings, flags, real, program, arguments));
-    let (code, why) = match result {
-        Some(Ok(code)) => return code,
-        None => (127, "it is not on PATH, other than as a shim".into()),
-        Some(Err(Failure::Start(error))) if error.kind() == ErrorKind::NotFound => {
-            (127, error.to_string())
-        }
-        Some(Err(Failure::Start(error))) => (126, error.to_string()),
-        Some(Err(Failure::Relay(error))) => {
-            let program = display::name(program);
-            say(format!("tailbound: output of {program} was lost: {error}"));
-            return ExitCode::FAILURE;
-        }
+    let Some(real) = real else {
+        let why = "it is not on PATH, other than as a shim";
+        let error = io::Error::new(ErrorKind::NotFound, why);
+        return cannot_run(settings, flags.summary, program, error);
     };
-    let program = display::name(program);
-    let message = format!("tailbound: cannot run {program}: {why}");
-    if let Some(path) = flags.summary {
+    match shim::run(settings, flags, real, program, arguments) {
+        Ok(code) => code,
+        Err(Failure::Start(error)) => cannot_run(settings, flags.summary, program, error),
+        Err(Failure::Relay(error)) => {
+            let program = display::name(program);
+            warn(format!("output of {program} was lost: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Says why a program did not start, also in the `summary`, and returns a shell's exit code for it.
+pub fn cannot_run(
+    settings: &Settings,
+    summary: Option<&Path>,
+    program: &OsStr,
+    error: io::Error,
+) -> ExitCode {
+    let message = format!("tailbound: cannot run {}: {error}", display::name(program));
+    if let Some(path) = summary {
         shim::summarize_failure(settings, path, &message);
     }
     say(message);
-    ExitCode::from(code)
+    match error.kind() {
+        ErrorKind::NotFound => ExitCode::from(127),
+        _ => ExitCode::from(126),
+    }
 }

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::print::{print, say};
+use super::print::{print, warn};
 use crate::config::{Origin, PREFIX, Settings};
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -69,9 +69,7 @@ pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
     };
     request.check()?;
     let (output, notes) = inject::add(&read(file)?, &request)?;
-    for note in notes {
-        say(format!("tailbound: {note}"));
-    }
+    notes.iter().for_each(warn);
     print(output)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -10,7 +10,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::print::say;
+use super::print::warn;
 use crate::config::Settings;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -50,10 +50,8 @@ pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
         check_shim(options, name)?;
     }
     if settings.dry_run {
-        say(format!(
-            "{NAME}: dry run: nothing was installed in {}",
-            display::name(dir)
-        ));
+        let dir = display::name(dir);
+        warn(format!("dry run: nothing was installed in {dir}"));
         return Ok(ExitCode::SUCCESS);
     }
     fs::create_dir_all(dir).context(format!("create {}", display::name(dir)))?;

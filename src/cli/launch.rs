@@ -5,14 +5,13 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use super::exec::cannot_run;
 use super::install::IF_PRESENT_DIR;
-use super::print::say;
 use crate::config::{Origin, PREFIX, Settings};
-use crate::display;
 use crate::error::{ErrorContext, Result};
 use crate::shim::find;
 use crate::sys::child;
@@ -40,13 +39,7 @@ pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
     }
 
     let error = child::replace_with(&mut command);
-    let program = display::name(program);
-    say(format!("tailbound: cannot run {program}: {error}"));
-    // These are a shell's exit codes.
-    if error.kind() == ErrorKind::NotFound {
-        return Ok(ExitCode::from(127));
-    }
-    Ok(ExitCode::from(126))
+    Ok(cannot_run(settings, None, program, error))
 }
 
 fn path_with_shims() -> io::Result<OsString> {

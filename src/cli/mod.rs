@@ -26,7 +26,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use print::{print, print_json, say};
+use print::{print, print_json, say, warn};
 
 use crate::config::{Input, Origin, PREFIX, Settings};
 use crate::error::{Error, Reason, Result};
@@ -57,7 +57,7 @@ pub fn main() -> ExitCode {
             Command::Submit { .. } | Command::Bound(bound::Options { json: true, .. }) => {
                 say(error.status())
             }
-            _ => (error.message.lines()).for_each(|line| say(format!("{NAME}: {line}"))),
+            _ => error.message.lines().for_each(warn),
         }
         ExitCode::from(error.reason.exit_code())
     })
@@ -81,8 +81,8 @@ fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
         ));
     }
     // A bad variable in a generator's environment must not stop a deploy.
-    let is_forgiven = matches!(command, Command::Exec(_) | Command::Launch(_))
-        && (settings.problems.iter()).all(|problem| problem.origin != Origin::Flag);
+    let has_bad_flag = settings.problems.iter().any(|it| it.origin == Origin::Flag);
+    let is_forgiven = matches!(command, Command::Exec(_) | Command::Launch(_)) && !has_bad_flag;
     if !problems.is_empty() && !is_forgiven {
         let message = [problems, settings.warnings].concat().join("\n");
         return Err(Error::new(Reason::InvalidSettings, message));
@@ -90,8 +90,7 @@ fn settings_for(command: &Command, input: &Input) -> Result<Settings> {
     if has_roots && !settings.is_borrowed {
         settings.warnings.extend(settings.volume_warnings());
     } else if !has_roots {
-        let lines = problems.iter().chain(&settings.warnings);
-        lines.for_each(|line| say(format!("{NAME}: {line}")));
+        problems.iter().chain(&settings.warnings).for_each(warn);
     }
     Ok(settings)
 }

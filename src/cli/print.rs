@@ -12,7 +12,8 @@ use crate::error::{ErrorContext, Result};
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout();
     let written = stdout.write_all(bytes.as_ref());
-    (written.and_then(|()| stdout.flush())).context("write to stdout")
+    let flushed = written.and_then(|()| stdout.flush());
+    flushed.context("write to stdout")
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
@@ -22,4 +23,9 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// Writes a line to stderr.
 pub fn say(line: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Writes a line to stderr, behind our name.
+pub fn warn(message: impl std::fmt::Display) {
+    say(format!("tailbound: {message}"));
 }

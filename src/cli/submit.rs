@@ -30,7 +30,7 @@ pub fn run(settings: &Settings, path: &Path, words: &[OsString]) -> Result<ExitC
     }
     let reply = offer(&mut document, words);
     if let Some(error) = document.archive(settings) {
-        super::say(format!("tailbound: {error}"));
+        super::warn(error);
     }
     super::print(reply?).map(|()| ExitCode::SUCCESS)
 }

@@ -159,13 +159,10 @@ impl ShimReport {
         failure: &str,
         cause: FailureCause,
     ) {
-        self.clone = Some(CloneResult {
-            path: path.into(),
-            repository: repository.map(Into::into),
-            failure: Some(failure.into()),
-            cause,
-            in_checkout: false,
-        });
+        self.ended_in_clone(path, repository, Some(failure));
+        if let Some(result) = &mut self.clone {
+            result.cause = cause;
+        }
     }
 
     /// Says how the command ended in the clone at `path`. A later call replaces an earlier one.

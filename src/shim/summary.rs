@@ -5,6 +5,7 @@
 //! in place, and a reader that comes just then may see old text behind the new.
 
 mod stdout_log;
+mod tokens;
 
 use std::fs::File;
 use std::io;
@@ -16,11 +17,12 @@ use std::time::{Duration, Instant};
 use memchr::memrchr;
 use nix::time::ClockId;
 
-use super::routes::STDOUT;
+use super::routes::{STDERR, STDOUT};
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
 use crate::config::Treatment;
 use crate::sys::pipe::is_same_file;
 use stdout_log::{Judgement, StdoutLog};
+use tokens::TokenFilter;
 
 /// The pause between two rewrites. It is longer if they would take over a twentieth of our time.
 const MIN_PAUSE: Duration = Duration::from_millis(10);
@@ -35,6 +37,8 @@ pub struct Summary {
     /// The same without stdout, for as long as stdout may turn out to be data.
     stderr_only: Option<TailBuffer>,
     stdout: StdoutLog,
+    /// For stdout, unless the user says that it is a log.
+    tokens: Option<TokenFilter>,
     /// The last line of each stream, if it has not ended.
     unfinished: [Vec<u8>; 2],
     has_news: bool,
@@ -72,6 +76,10 @@ impl Summary {
             text: TailBuffer::new(budget, true),
             stderr_only: None,
             stdout: StdoutLog::new(stdout),
+            tokens: match stdout {
+                Treatment::Log => None,
+                Treatment::Auto | Treatment::Pass => Some(TokenFilter::default()),
+            },
             unfinished: Default::default(),
             has_news: false,
             next_write: Instant::now(),
@@ -123,10 +131,10 @@ impl Summary {
         }
         if end > 0 {
             unfinished.extend_from_slice(&piece[..end]);
-            if stream == STDOUT {
-                self.stdout.drop_tokens(unfinished);
-            } else if let Some(stderr_only) = &mut self.stderr_only {
-                stderr_only.push(unfinished);
+            match (stream, &mut self.tokens, &mut self.stderr_only) {
+                (STDOUT, Some(tokens), _) => tokens.apply(unfinished),
+                (STDERR, _, Some(stderr_only)) => stderr_only.push(unfinished),
+                _ => {}
             }
             self.text.push(unfinished);
             unfinished.clear();
@@ -168,7 +176,9 @@ impl Summary {
             _ => {
                 let mut text = self.text.clone();
                 let mut end = [of_stdout, self.stdout.held_log()].concat();
-                self.stdout.drop_tokens(&mut end);
+                if let Some(mut tokens) = self.tokens {
+                    tokens.apply(&mut end);
+                }
                 text.push(&end);
                 if !of_stderr.is_empty() && end.last().is_some_and(|&last| last != b'\n') {
                     text.push(b"\n");

@@ -1,19 +1,17 @@
-//! Picks the part of stdout that may enter a summary: a log, without its manifests and bare tokens.
+//! Picks the part of stdout that may enter a summary: a log, without any manifests at its end.
 //!
 //! Data may hold secrets, and anyone who can read the pod can read its summary. So lines that may
 //! begin a manifest are held back, and can come later than stderr's lines of the same moment.
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memmem, memrchr};
+use memchr::{memmem, memrchr};
 
 use crate::bound::{Classifier, HEAD, Kind, Name, TrailingManifests};
 use crate::config::Treatment;
 
 /// More than this that still looks like YAML or JSON is not shown, and a longer line is dropped.
 const MAX_DOUBTFUL: usize = 64 << 10;
-/// A shorter word is not taken for a token.
-const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Judgement {
@@ -92,25 +90,6 @@ impl StdoutLog {
         self.held.drain(..end);
     }
 
-    /// Drops each line that is only a token: a script may log its steps, and then print its result.
-    pub fn drop_tokens(&self, lines: &mut Vec<u8>) {
-        if self.treatment == Treatment::Log {
-            return;
-        }
-        let (mut start, mut kept) = (0, 0);
-        while start < lines.len() {
-            let end = memchr(b'\n', &lines[start..]).map_or(lines.len(), |at| start + at + 1);
-            if !is_token(lines[start..end].trim_ascii()) {
-                if kept < start {
-                    lines.copy_within(start..end, kept);
-                }
-                kept += end - start;
-            }
-            start = end;
-        }
-        lines.truncate(kept);
-    }
-
     /// What is held back, if that is part of the log as far as one can tell now.
     pub fn held_log(&self) -> &[u8] {
         if self.held.len() > MAX_DOUBTFUL || self.judgement() == Judgement::Data {
@@ -124,19 +103,6 @@ impl StdoutLog {
         }
         &self.held
     }
-}
-
-/// Whether a line is one word in base64, hexadecimal or the like. A path with a digit in it is such
-/// a word too: to lose that from a summary does less harm than to show a secret.
-fn is_token(line: &[u8]) -> bool {
-    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=_.~-".contains(byte);
-    let has = |word: &str| memmem::find(line, word.as_bytes()).is_some();
-    line.len() >= SHORTEST_TOKEN
-        && line.iter().all(is_allowed)
-        && line.iter().any(u8::is_ascii_alphabetic)
-        && (line.iter().any(u8::is_ascii_digit) || line.ends_with(b"="))
-        && !has("Error")
-        && !has("Exception")
 }
 
 /// Whether this line can be no part of a manifest.

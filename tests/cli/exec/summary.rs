@@ -95,7 +95,7 @@ fn a_bare_token_stays_out_alone_and_among_log_lines() {
             assert_eq!(summary_of("", "cat", &line), "");
             assert_eq!(summary_of("", "cat", &format!("{log}{line}")), log);
         }
-        let around = format!("{log}{token}\n{token}\n{log}");
+        let around = format!("{log}{token}\n{token}\nAAo=\n{log}");
         assert_eq!(summary_of("", "cat", &around), log.repeat(2));
         assert_eq!(summary_of("--treat-as log", "cat", &around), around);
     }
