@@ -36,7 +36,7 @@ mod tree;
 mod units;
 
 pub use agenda::Agenda;
-pub use apply::{Act, Applied, Change, Sink, apply};
+pub use apply::{Act, Applied, Sink, apply};
 pub use clock::TICK;
 pub use decision::{Decision, Skip};
 pub use file_change::{FileChange, Operation};

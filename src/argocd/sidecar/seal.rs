@@ -20,7 +20,7 @@ pub fn open_if_needed(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat) {
         return open(pass, clones, clone, stat, "OPEN_CLONES is set");
     }
     let last = *clones.occupant.locked();
-    if !last.is_some_and(|process| open_cwd_of(pass, clones, process) == Some(stat.id)) {
+    if last.is_none_or(|process| open_cwd_of(pass, clones, process) != Some(stat.id)) {
         open_occupied(pass, clones);
     }
 }
