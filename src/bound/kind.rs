@@ -39,7 +39,7 @@ impl Kind {
             Kind::Text => "a log",
             Kind::Data(format) => format.describe(),
             Kind::Json => "JSON",
-            Kind::Binary => "binary",
+            Kind::Binary => "binary or UTF-16",
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 /// How much of a line is read.
-const LINE_START: usize = 4096;
+pub const LINE_START: usize = 4096;
 
 #[derive(Default)]
 pub struct LineSplitter {
@@ -69,7 +69,7 @@ impl LineSplitter {
     }
 }
 
-/// The start of a line as text, without a byte order mark and without ANSI control sequences.
+/// The start of a line as text, without a byte order mark and without escape sequences.
 /// `yq -C` and `git diff --color` print data in colours too.
 pub fn line_text(line: &[u8]) -> Cow<'_, str> {
     let line = &line[..line.len().min(LINE_START)];
@@ -77,13 +77,16 @@ pub fn line_text(line: &[u8]) -> Cow<'_, str> {
     if !text.contains('\x1b') {
         return text;
     }
-    let mut parts = text.split("\x1b[");
+    let mut parts = text.split('\x1b');
     let mut plain = String::from(parts.next().unwrap_or_default());
     for part in parts {
-        // A letter ends the control sequence.
-        if let Some((_, rest)) = part.split_once(|c: char| c.is_ascii_alphabetic()) {
-            plain.push_str(rest);
-        }
+        // A link, a title or a CI runner's mark ends with BEL, or at the next ESC.
+        let end = if part.starts_with([']', '_']) {
+            part.split_once('\x07')
+        } else {
+            part.split_once(|c: char| c.is_ascii_alphabetic() || c == '\\')
+        };
+        plain.push_str(end.map_or("", |(_, rest)| rest));
     }
     plain.into()
 }

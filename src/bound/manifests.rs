@@ -4,7 +4,8 @@
 //! generous: it reads the shape of each line and parses nothing. It may take a few log lines for
 //! part of a manifest, and then only keeps too much.
 
-use super::lines::{LineSplitter, line_text};
+use super::lines::{LINE_START, LineSplitter, line_text};
+use super::name::is_among;
 use super::signs::{Sign, data, logs, record};
 
 /// How far manifests are followed to see whether a log goes on behind them.
@@ -15,6 +16,8 @@ const MAX_STRAYS_IN_A_ROW: usize = 5;
 const LINES_PER_STRAY: usize = 50;
 /// No object has more keys at its top level.
 const MAX_KEYS: usize = 64;
+/// The keys with which an object usually begins.
+const OBJECT_KEYS: &str = "apiVersion kind metadata spec data stringData binaryData items";
 
 /// What a line is, judged alone.
 #[derive(PartialEq, Eq)]
@@ -117,7 +120,7 @@ impl TrailingManifests {
 
 /// The offset behind the last stretch of log lines that is too long to stand among manifests.
 pub fn end_of_last_log_lines(text: &[u8]) -> Option<usize> {
-    let mut line_ends = memchr::memrchr_iter(b'\n', text);
+    let mut line_ends = memchr::memrchr2_iter(b'\n', b'\r', text);
     let mut end = line_ends.next()?;
     let (mut in_a_row, mut stretch_end) = (0, 0);
     // The first and the last line may be incomplete, so they are not judged.
@@ -222,9 +225,10 @@ fn shape(line: &str) -> Shape<'_> {
         [b' ' | b'\t', ..] => Shape::Indented,
         [b'#', ..] if !logs::is_step(line) => Shape::Comment,
         b"---" | b"..." | b"{" | b"}" | b"[" | b"]" | b"}," => Shape::Separator,
-        [b'-', b'-', b'-', b' ', b'#', ..] => Shape::Separator,
+        [b'-', b'-', b'-', b' ', b'#' | b'!' | b'&', ..] => Shape::Separator,
+        _ if line.starts_with("%YAML") => Shape::Separator,
         b"-" | [b'-', b' ', ..] => Shape::Item,
-        [b'{' | b'[', ..] if is_json_object(line) => Shape::JsonObject,
+        [b'{' | b'[' | b'-', ..] if is_json_object(line) => Shape::JsonObject,
         _ => match data::yaml_entry(line) {
             Some((key, value)) if is_field_name(key) && !data::is_chain(value) => {
                 Shape::Entry(key.trim_matches(['"', '\'']), value)
@@ -240,22 +244,27 @@ fn is_field_name(key: &str) -> bool {
         && key
             .bytes()
             .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
-        && !logs::is_label(key)
+        // An Event has a `note`.
+        && (key == "note" || !logs::is_label(key))
 }
 
 /// A log record may have the keys `apiVersion` and `kind` too, as an audit event does.
 fn is_json_object(line: &str) -> bool {
-    let object = line.trim_start_matches('[');
+    let object = line.trim_start_matches("--- ").trim_start_matches('[');
     // YAML in flow style is JSON without the quotes.
     let first_key = object.strip_prefix('{').and_then(key_of);
     if names_type(first_key) && line.contains("apiVersion: ") && line.contains("kind: ") {
         return true;
     }
-    let has_type = object.starts_with("{\"apiVersion\"")
-        || object.starts_with('{')
-            && object.contains("\"apiVersion\"")
-            && line.contains("\"kind\"");
-    has_type && record::sign(object, false) != Sign::Record
+    let has_type =
+        object.starts_with('{') && object.contains("\"apiVersion\"") && object.contains("\"kind\"");
+    // Only the start of a long line is read, and the type may come later.
+    let is_cut_short = line.len() > LINE_START / 2 && !line.ends_with(['}', ']']);
+    let first_key = object
+        .strip_prefix("{\"")
+        .and_then(|rest| rest.split('"').next());
+    let may_have_type = is_cut_short && first_key.is_some_and(|key| is_among(key, OBJECT_KEYS));
+    (has_type || may_have_type) && record::sign(object, false) != Sign::Record
 }
 
 /// The key of an entry at any depth, in YAML or in indented JSON.

@@ -109,6 +109,18 @@ fn data_in_a_stream_stays_whole_and_is_reported() {
         ("", "Host web-§\nUser deploy\nPort 22"),
         ("", "§ 3 * * * root /usr/bin/backup --shard §"),
         ("", "0.§7§ 1§.25"),
+        (
+            "",
+            "10:00:00 AM    all    0.§    0.00    0.50    0.00    99.50",
+        ),
+        (
+            "",
+            "Name        : app-§\nVersion     : 1\nBuilt at Tue 15 Oct 2019 11:09:08 AM PDT",
+        ),
+        (
+            "",
+            r#"{"order":§,"time":"2026-01-01T00:00:00Z","status":"shipped"}"#,
+        ),
         ("", "1000000§0\n1000000§3"),
         // Tables whose cells hold log lines.
         (
@@ -117,6 +129,10 @@ fn data_in_a_stream_stays_whole_and_is_reported() {
         ),
         ("", "§\t2026-01-01 12:00:00 ERROR no answer from node §"),
         ("", "2026-01-01 12:00:00 INFO user § logged in,normal"),
+        (
+            "",
+            "Jun 14 10:00:00 web sshd[§]: authentication failure for root \tanomaly",
+        ),
         ("", "\"§\",\"[INFO] started\n12:00:00 ERROR it broke\""),
         // Nested configuration in languages that tailbound does not know.
         (
@@ -124,6 +140,7 @@ fn data_in_a_stream_stays_whole_and_is_reported() {
             "task build§\n  step compile the sources\n  step upload\n    retry 3",
         ),
         ("", "interface Gi0/§\n no ip address\n logging enabled\n!"),
+        ("", "job backup-§\n  at 10:00:00 every day\n  run now"),
         ("lines:\n", "- 2026-01-01T12:00:00Z INFO line § is quoted"),
         (
             "",
@@ -169,6 +186,15 @@ fn a_log_in_a_stream_is_cut_whatever_it_quotes_or_begins_with() {
         ("", "[0.045s][info][class,load] java.lang.A§ source: file"),
         ("", "aws_instance.a[§]: Creating..."),
         ("", "step §: 3 of 7"),
+        ("", "2026-01-01 12:00:00,123:INFO:root:request § handled"),
+        ("", "[ 12%] Building C object src/part§.o"),
+        ("", "src/main.cpp(§): unused variable"),
+        ("", "\x1b_bk;t=1767225600§\x07\x1b(B\x1b[mPulling layer §"),
+        ("", &format!("web-1  | {RECORD}")),
+        (
+            "",
+            r#"{"time":"2026-01-01T00:00:00Z","url":"/§","status":200}"#,
+        ),
         (
             "",
             "* connect to a port 1 failed: refused\n* Closing connection §",

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::table::Table;
+use super::table::{self, Table};
 use super::{Format, Sign, data, has_letter, is_number, logs, record, starts_with_any};
 
 /// How many keys and sentences are remembered.
@@ -100,7 +100,7 @@ impl LineContext {
             Some(Sign::Stamped | Sign::Progress | Sign::Record | Sign::Warning) => {
                 return logs::leading(line).map_or(Sign::Detail, |_| Sign::Progress);
             }
-            _ if logs::is_frame(line) => return Sign::Progress,
+            _ if logs::is_frame(line) || logs::is_step(line) => return Sign::Progress,
             Some(Sign::Data(Format::Yaml)) if self.is_yaml(line, indent) => {
                 let is_repeated = self.repeats_label(line, indent);
                 return if is_repeated {
@@ -118,10 +118,13 @@ impl LineContext {
         if let Some(sign) = self.json_sign(line) {
             return sign;
         }
+        if table::has_many_columns(line) && !logs::is_meter(line) {
+            return Sign::Data(Format::Table);
+        }
         if let Some(format) = self.enclose(line) {
             return Sign::Data(format);
         }
-        if data::is_comment(line) && !logs::is_step(line) {
+        if data::is_comment(line) {
             return Sign::Data(Format::Comment);
         }
         let is_item =
@@ -132,6 +135,12 @@ impl LineContext {
         let in_yaml = self.parent == Some(Sign::Data(Format::Yaml));
         match logs::leading(line) {
             Some(Sign::Progress) if in_yaml && indent > 0 => return Sign::Plain,
+            // Reports and source have such words too, indented or in padded columns.
+            Some(Sign::Progress)
+                if (parent.is_some() || is_padded(line)) && !logs::has_mark(line) =>
+            {
+                return Sign::Detail;
+            }
             // `note: …` and `error: …` are also entries like any other.
             Some(Sign::Progress) if in_yaml && self.is_entry(line) => {
                 return Sign::Data(Format::Yaml);
@@ -195,6 +204,13 @@ impl LineContext {
         let inner = |open| line.strip_prefix(open).map(str::trim_start);
         if inner('{').is_some_and(|rest| rest.starts_with('"')) {
             return Some(record::sign(line, self.expects_log));
+        }
+        // `docker compose` and `kubectl logs --prefix` put a name before each record.
+        if let Some(at) = line.find("| {\"").or(line.find("] {\""))
+            && record::has_time_or_level(&line[at..])
+            && record::sign(&line[at..], false) == Sign::Record
+        {
+            return Some(Sign::Record);
         }
         let is_array = inner('[').is_some_and(|rest| {
             rest.starts_with(['{', '"'])
@@ -324,6 +340,10 @@ fn hash(text: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
     hasher.finish()
+}
+
+fn is_padded(line: &str) -> bool {
+    line.contains("   ") || line.contains("\t\t")
 }
 
 /// Several words without quotes.

@@ -171,22 +171,20 @@ fn is_opaque(word: &str) -> bool {
 fn is_encoded(words: &[&str]) -> bool {
     let is_group = |word: &&str| matches!(word.len(), 2 | 3 | 4 | 6 | 8) && is_hex(word);
     let is_hash = |word: &str| word.len() >= 32 && is_hex(word) && has_letter(word);
+    let is_key = |word: &&str| word.starts_with("AAAA") && is_blob(word);
     let offset = words[0].trim_end_matches(':');
-    let is_sum_or_dump = match words {
+    match words {
         [only] if is_blob(only) || is_opaque(only) => true,
         [hash, _, ..] if is_hash(hash) => true,
+        // A public key of SSH.
+        _ if words.iter().take(3).any(is_key) => true,
         [_, _, sum] if sum.starts_with("h1:") => true,
         // As git lists a tree or its index.
         [mode, a, b, _, ..] if is_number(mode) && (is_hash(a) || is_hash(b)) => true,
         [_, _, "=", sum] | [_, sum] if words[0].contains('(') || words.len() == 4 => is_blob(sum),
         [_, groups @ ..] if groups.len() >= 6 && is_hex(offset) => groups[..6].iter().all(is_group),
         _ => false,
-    };
-    is_sum_or_dump
-        || starts_with_any(words[0], &["-----BEGIN", "-----END"])
-        || words.iter().take(3).any(|word| word.starts_with("AAAA") && is_blob(word))
-        // A line of uuencode.
-        || words[0].len() == 61 && words[0].starts_with('M') && words.len() == 1
+    }
 }
 
 /// A sample in Prometheus's or Graphite's text format.

@@ -9,6 +9,8 @@ use super::stamps;
 pub const DELIMITERS: [u8; 4] = *b"\t,;|";
 /// Fewer records say nothing.
 const LEAST_RECORDS: usize = 3;
+/// The most that a logger prints before it aligns its message.
+const LONGEST_PREFIX: usize = 48;
 
 /// Counts the cells of each record, once for each delimiter.
 #[derive(Default)]
@@ -96,7 +98,7 @@ pub fn separates_cells(before: &str, after: &str) -> bool {
     let is_in_number = before.ends_with(|c: char| c.is_ascii_digit())
         && after.len() - behind_number.len() >= 3
         && (behind_number.starts_with([' ', ']'])
-            || behind_number.starts_with(':') && last_word.contains(':'));
+            || behind_number.starts_with([':', '|']) && last_word.contains(':'));
     let is_in_brackets = last_word.rfind(['[', '(', '{']) > last_word.rfind([']', ')', '}']);
     !after.starts_with(' ') && !is_in_number && !is_in_brackets && !next_word.contains('=')
 }
@@ -107,11 +109,10 @@ fn is_logged_with(line: &str, delimiter: u8) -> bool {
         b'|' => true,
         // A tab behind a label or padding only aligns a message.
         b'\t' => {
-            line.starts_with('\t')
-                || line
-                    .split('\t')
-                    .next()
-                    .is_some_and(|first| first.ends_with([':', ' ']))
+            let first = line.split('\t').next().unwrap_or_default();
+            first.is_empty()
+                || first.ends_with(':')
+                || first.ends_with(' ') && first.len() <= LONGEST_PREFIX
                 || stamps::behind_leading_time(line).is_some_and(|rest| rest.starts_with('\t'))
         }
         // JSON has commas too.

@@ -10,14 +10,12 @@ use crate::bound::name::is_among;
 /// Words of a message. Those that end in "ing" or "ed" count too.
 const WORDS: &str = "error errors warning failure fatal panic timeout invalid unknown retry \
     attempt not no can't couldn't already successful done found sent met ran got took line";
-/// Requests, and what git prints after a commit.
+/// A prompt, requests, and what git prints after a commit.
 const STARTS: &[&str] = &[
+    "$ ",
     "GET /",
     "POST /",
     "PUT /",
-    "DELETE /",
-    "HEAD /",
-    "PATCH /",
     "create mode ",
     "delete mode ",
 ];
@@ -31,11 +29,26 @@ pub fn is_hint(line: &str, last: &str) -> bool {
     let mut words = line.split_ascii_whitespace().take(24).enumerate();
     line == last
         || counts_up(line, last)
+        || label(line).is_some_and(|it| Some(it) == label(last))
+        || has_duration(line)
         || is_mostly_one_character(line)
         || words.any(|(at, word)| is_progress_word(word, at == 0))
         || starts_with_any(line, STARTS)
         // As `cp -v` and `mv -v` report.
         || line.contains("' -> '")
+}
+
+/// What stands before the first `: `.
+fn label(line: &str) -> Option<&str> {
+    line.split_once(": ").map(|(label, _)| label)
+}
+
+/// Whether the line ends in a time that something took, such as `0.06s`, `(12 ms)` or `1.5 sec`.
+fn has_duration(line: &str) -> bool {
+    let line = line.trim_end_matches([')', ']', '.']);
+    let amount = line.trim_end_matches(char::is_alphabetic);
+    is_among(&line[amount.len()..], "ms s sec secs seconds")
+        && amount.trim_end().ends_with(|c: char| c.is_ascii_digit())
 }
 
 /// Whether a word reports progress or trouble.

@@ -3,7 +3,9 @@
 //! Marks and words let a stream without times be bounded. Prose and source have some of them too,
 //! so a single such line decides nothing.
 
-use super::stamps::{LEVELS, behind_later_time, behind_leading_time, is_stamped, split_at_clock};
+use super::stamps::{
+    LEVELS, behind_later_time, behind_leading_time, has_words, is_stamped, split_at_clock,
+};
 use super::{Sign, has_letter, is_number, starts_with_any};
 use crate::bound::name::is_among;
 
@@ -19,14 +21,10 @@ const NOT_VERBS: &str = "string nothing something anything everything during acc
 /// Words that end a line of progress.
 const OUTCOMES: &str = "ok done passed failed skipped created configured unchanged deleted applied \
     serverside-applied patched pruned installed complete completed succeeded started finished";
-/// What Ansible prints behind the name of a host.
-const ANSIBLE_RESULTS: &[&str] = &[" | SUCCESS ", " | CHANGED ", " | FAILED", " | UNREACHABLE!"];
 /// How common tools begin a line of progress.
 const MARKS: &[&str] = &[
     "+ ",
     "++ ",
-    "$ ",
-    "~ ",
     "=== ",
     "==> ",
     "=> ",
@@ -41,8 +39,6 @@ const MARKS: &[&str] = &[
     "> Task",
     "make[",
     "make: ",
-    "##[",
-    "::group::",
     "Get:",
     "Hit:",
     "remote: ",
@@ -77,16 +73,14 @@ pub fn leading(line: &str) -> Option<Sign> {
 /// A sign further on in a line, which counts only if the line does not look like data.
 pub fn trailing(line: &str) -> Option<Sign> {
     if let Some((before, rest)) = split_at_clock(line, 80)
-        && has_letter(rest)
-        && rest.contains(' ')
+        && (has_words(rest) || rest.contains("] \""))
         // A quoted time is a value.
         && !(before.matches('"').count() == 1 && before.contains(" \""))
     {
         return Some(Sign::Stamped);
     }
     let last = line.trim_end_matches('.').rsplit_once(' ')?.1;
-    let is_outcome =
-        is_among(&last.to_ascii_lowercase(), OUTCOMES) || last.ends_with("%]") || last == "..";
+    let is_outcome = is_among(&last.to_ascii_lowercase(), OUTCOMES) || last.ends_with("%]");
     if is_outcome || behind_later_time(line).is_some() {
         return Some(Sign::Progress);
     }
@@ -99,7 +93,6 @@ pub fn has_firm_sign(line: &str) -> bool {
     let first = line.split([' ', ':']).next().unwrap_or_default();
     is_warning(line)
         || behind_leading_time(line).is_some()
-        || behind_later_time(line).is_some()
         || is_among(first, LEVELS)
         || has_mark(line)
         || is_frame(line)
@@ -108,10 +101,10 @@ pub fn has_firm_sign(line: &str) -> bool {
         || is_label(&label.to_ascii_lowercase())
 }
 
-/// Whether a line that starts with `#` is a build step, such as BuildKit's `#12 DONE` or GitHub's
-/// `##[group]`, and not a comment.
+/// Whether the line is a build step, such as BuildKit's `#12 DONE` or GitHub's `##[group]` and
+/// `::group::`. It is then no comment.
 pub fn is_step(line: &str) -> bool {
-    line.starts_with("##[")
+    starts_with_any(line, &["##[", "::group::", "::error ", "::warning "])
         || line
             .strip_prefix('#')
             .and_then(|rest| rest.split_once(' '))
@@ -129,12 +122,13 @@ fn is_warning(line: &str) -> bool {
 }
 
 /// Whether the line has the form of some tool's progress or diagnostics.
-fn has_mark(line: &str) -> bool {
+pub fn has_mark(line: &str) -> bool {
     starts_with_any(line, MARKS)
         || is_ansible_result(line)
         || is_step(line)
         || is_meter(line)
         || is_tagged(line)
+        || is_counted(line)
 }
 
 fn has_progress_words(line: &str) -> bool {
@@ -142,7 +136,6 @@ fn has_progress_words(line: &str) -> bool {
     let (first, second) = (words.next().unwrap_or(""), words.next().unwrap_or(""));
     let has_third = words.next().is_some();
     let label = first.strip_suffix(':').map(str::to_ascii_lowercase);
-    let is_counter = first.starts_with('[') && first.ends_with(']') && first.contains(['/', '%']);
     if second.is_empty()
         || line.ends_with([';', '{'])
         || starts_with_any(second, &["=", ":=", "+="])
@@ -161,8 +154,6 @@ fn has_progress_words(line: &str) -> bool {
                 || place.contains('/') && words.take(2).any(is_verb)
                 || place.ends_with(')') && place.contains("+0x")
                 || line.contains(" complete after ")
-                // As in unzip's `inflating: a/b`.
-                || place.ends_with("ing") && is_verb(place) && second.contains('/')
         }
         None => {
             let is_bullet = matches!(first, "-" | "*" | "--" | "•");
@@ -171,7 +162,6 @@ fn has_progress_words(line: &str) -> bool {
             let is_quote = is_number(first) && second == "|" && line.matches(" | ").count() <= 1;
             is_verb(first) && !line.ends_with(['(', ','])
                 || is_bullet && is_activity && is_verb(second)
-                || is_counter
                 || is_quote
                 || is_system_call(line)
         }
@@ -182,7 +172,7 @@ fn has_progress_words(line: &str) -> bool {
 fn is_ansible_result(line: &str) -> bool {
     let label = line.split_once(": [").map_or("", |(label, _)| label);
     is_among(label, "ok changed skipping failed fatal") && line.contains(" => ")
-        || ANSIBLE_RESULTS.iter().any(|result| line.contains(result))
+        || line.contains(" | ") && line.ends_with(" => {")
 }
 
 /// Whether logs use this lower-case word as a label, as in `error: …`.
@@ -201,22 +191,30 @@ pub fn is_frame(line: &str) -> bool {
         || line.starts_with("File \"") && line.contains("\", line ")
 }
 
-/// A message behind a tag, such as `[main]`, `[0.045s][gc]`, `[  1.5]` or Valgrind's `==123==`.
+/// A message behind a tag, such as `[main]`, `[0.045s][gc]` or Valgrind's `==123==`.
 fn is_tagged(line: &str) -> bool {
     let Some((tag, message)) = line.split_once(' ') else {
         return false;
     };
-    let is_pid = |mark| {
-        let inner = tag.strip_prefix(mark).and_then(|it| it.strip_suffix(mark));
-        inner.is_some_and(is_number)
-    };
+    let is_pid = tag.starts_with("==") && is_number(tag.trim_matches('='));
     let is_bracketed = tag.len() > 3 && tag.starts_with('[') && tag.ends_with(']');
-    is_pid("==")
-        || is_pid("--")
+    is_pid
         || is_bracketed
             && !tag.contains(['"', '('])
             && message.trim_start().starts_with(char::is_alphanumeric)
             && has_letter(message)
+}
+
+/// A message behind a count, such as `[ 12%]` or `[7 / 1,024]`.
+fn is_counted(line: &str) -> bool {
+    let Some((count, message)) = line.strip_prefix('[').and_then(|it| it.split_once("] ")) else {
+        return false;
+    };
+    count.contains(['/', '%'])
+        && count
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b" ,/%".contains(&byte))
+        && has_letter(message)
 }
 
 /// Whether it is the `^---^ why` that a linter prints under a line of source.
@@ -225,12 +223,11 @@ fn points_at_source(line: &str) -> bool {
     starts_with_any(line, &["^-", "^~"]) && (rest.is_empty() || rest.starts_with(' '))
 }
 
-/// The progress meters of curl, tqdm and Terraform.
+/// The progress meters of curl, Docker, tqdm and Terraform.
 pub fn is_meter(line: &str) -> bool {
     line.contains("--:--")
-        || line.ends_with(" bytes data]")
+        || line.contains(" [==")
         || line.contains("%|")
-        || line.contains("% |#")
         || line.ends_with(" elapsed]")
 }
 
@@ -247,7 +244,7 @@ pub fn is_verb(word: &str) -> bool {
 fn is_position(place: &str) -> bool {
     place
         .trim_end_matches(')')
-        .rsplit_once([':', ','])
+        .rsplit_once([':', ',', '('])
         .is_some_and(|(file, line)| file.contains(['.', '/']) && is_number(line))
 }
 

@@ -90,7 +90,7 @@ pub(super) enum Sign {
     Record,
     /// A warning, such as tools print among their data under `2>&1`.
     Warning,
-    /// It belongs to the log's line above it, as a stack trace does.
+    /// It belongs to the log's line above it, as a stack trace does, or it may report progress.
     Detail,
     /// It has no sign, and an earlier line had the same words.
     Plain,

@@ -3,7 +3,7 @@
 //! Configuration is full of words such as `retry` and `logging`, so here only a firm sign of a log
 //! counts. An indented log without times, levels or a tool's marks passes for configuration.
 
-use super::logs;
+use super::{logs, stamps};
 
 /// Fewer blocks say nothing.
 const LEAST_BLOCKS: usize = 10;
@@ -27,7 +27,9 @@ impl Nesting {
         let line = raw.trim_ascii();
         let indent = raw.len() - raw.trim_ascii_start().len();
         self.lines += 1;
-        self.marked += usize::from(logs::has_firm_sign(line));
+        // Further in, a time may be a setting, as in `at 10:00:00 every day`.
+        let is_timed = indent == 0 && stamps::behind_later_time(line).is_some();
+        self.marked += usize::from(is_timed || logs::has_firm_sign(line));
         // Spaces before a number align it to the right, and nest nothing.
         if line.starts_with(|c: char| c.is_ascii_digit()) {
             return;

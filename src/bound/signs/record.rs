@@ -12,8 +12,7 @@ pub const LEVEL_KEYS: &str =
     "level lvl severity levelname loglevel log_level log.level severitytext l s";
 pub const MESSAGES: &str = "msg message log line event stream textpayload short_message m mt";
 /// Keys that mark an event only if the record has a time too.
-const EVENTS: &str = "action method request status stage logger caller output text error err step \
-    path uri body";
+const EVENTS: &str = "action method request stage logger caller output error err step path uri";
 
 /// The sign of a line that starts a JSON object. It may be broken, or only the start of a long one.
 pub fn sign(line: &str, expects_log: bool) -> Sign {
@@ -25,11 +24,6 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
             .iter()
             .any(|(key, value)| is_among(key, keys) && is_text(value))
     };
-    let has_value = |key: &str, start: &str| {
-        members
-            .iter()
-            .any(|member| member.0 == key && member.1.starts_with(start))
-    };
     let has_level = members.iter().any(|(key, value)| {
         let word = value
             .split('"')
@@ -39,22 +33,27 @@ pub fn sign(line: &str, expects_log: bool) -> Sign {
         is_among(key, LEVEL_KEYS) && is_among(&word, "trace debug info warn warning error fatal")
     });
     let is_log = if has("apiversion") && !has_level {
-        has_value("apiversion", "\"audit.k8s.io")
+        let is_audit = |value: &str| value.starts_with("\"audit.k8s.io");
+        members
+            .iter()
+            .any(|(key, value)| key == "apiversion" && is_audit(value))
     } else if has("location locations rule ruleid") && !has(TIMES) {
         // A linter's report has messages and levels too.
         expects_log
     } else {
         let has_message = has_text(MESSAGES);
+        // An HTTP status is a number. The status of an order or a job is a word.
+        let is_code = |value: &str| value.trim_start_matches('"').starts_with(char::is_numeric);
+        let has_code = members
+            .iter()
+            .any(|(key, value)| key == "status" && is_code(value));
+        let is_event = (has(EVENTS) || has_code) && !has("id name");
         let is_short = members.len() <= 3 && !has("id name kind");
         expects_log
-            || has(TIMES) && (has_message || has(LEVEL_KEYS) || has(EVENTS) && !has("id name"))
+            || has(TIMES) && (has_message || has(LEVEL_KEYS) || is_event)
             || has_message && (has(LEVEL_KEYS) || has("msg event") || is_short)
             || has_level && !has("id ruleid name")
             || has("request method") && has("status") && !has("id name")
-            // journald, cargo, and `docker pull`.
-            || has("cursor") && has("realtime_timestamp boot_id")
-            || has_value("reason", "\"compiler-")
-            || has("progressdetail")
             // A bare counter, like a line of `seq`.
             || matches!(&members[..], [(key, value)] if key != "id" && is_bare_number(value))
     };

@@ -75,7 +75,6 @@ fn is_statement(line: &str, words: &[&str]) -> bool {
     let first = words[0].split(['(', ':', ';']).next().unwrap_or_default();
     let goes_on_as_code = || {
         words.len() <= 2 && !line.ends_with(|c: char| c.is_ascii_digit())
-            || words[0] == "import" && words.len() == 2
             || line.ends_with([':', ')', '"', '\'', '}', '(', ',', '[', '`'])
             || words.contains(&"=")
             || words.contains(&"import")

@@ -49,14 +49,16 @@ pub fn behind_later_time(line: &str) -> Option<&str> {
             || is_dotted_time(word)
             || is_unix_time(word, may_be_whole)
         {
-            let is_word = |word: &&str| word.len() > 1 && word.contains(char::is_alphabetic);
-            let mut words = rest.split(' ').filter(is_word);
-            let has_words = words.clone().nth(1).is_some()
-                && words.any(|word| word.contains(char::is_lowercase));
-            return if has_words { Some(rest) } else { None };
+            return if has_words(rest) { Some(rest) } else { None };
         }
     }
     None
+}
+
+/// Whether the text behind a time has two words or more, and is not all in capitals as `AM PDT` is.
+pub fn has_words(text: &str) -> bool {
+    let is_word = |word: &&str| word.len() > 1 && word.contains(char::is_alphabetic);
+    text.split(' ').filter(is_word).nth(1).is_some() && text.contains(char::is_lowercase)
 }
 
 /// As in `2026-01-01-10.00.00`.
@@ -95,12 +97,7 @@ pub fn split_at_clock(line: &str, within: usize) -> Option<(&str, &str)> {
 /// The message of a line that begins with a time. A row of a table can begin with a time too, but
 /// there a delimiter or only numbers follow it.
 pub fn behind_leading_time(line: &str) -> Option<&str> {
-    let is_tag = |tag: &str| tag.starts_with('[') && !tag.contains([' ', ':']);
-    let untagged = match line.split_once("] ") {
-        Some((tag, rest)) if is_tag(tag) => rest,
-        _ => line,
-    };
-    let (date, rest) = split_at_clock(untagged, 36)?;
+    let (date, rest) = split_at_clock(line, 36)?;
     let mut words = date.split(|c: char| !c.is_alphabetic());
     if date.contains([',', ';', '\t', '"', '\''])
         || date.starts_with(['-', '|'])
@@ -109,7 +106,7 @@ pub fn behind_leading_time(line: &str) -> Option<&str> {
         return None;
     }
     let rest = match rest.as_bytes() {
-        [b',', _, _, b'0'..=b'9', b' ' | b']', ..] => &rest[4..],
+        [b',', _, _, b'0'..=b'9', b' ' | b']' | b':' | b'|', ..] => &rest[4..],
         _ => rest.trim_start_matches(|c: char| c.is_ascii_digit() || ".:+-Z".contains(c)),
     };
     let is_level = |word: &str| is_among(&word.to_ascii_uppercase(), LEVELS);

@@ -67,6 +67,13 @@ impl Table {
     }
 }
 
+/// Whether the line is six or more padded columns of about one word each, as `sar` prints them
+/// behind a time.
+pub fn has_many_columns(line: &str) -> bool {
+    let gaps = gaps(line);
+    gaps >= 5 && line.split_ascii_whitespace().count() <= gaps + 3
+}
+
 fn header_columns(line: &str) -> Option<Columns> {
     for delimiter in DELIMITERS {
         let found = count(line, delimiter);

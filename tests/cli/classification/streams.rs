@@ -42,6 +42,15 @@ fn manifests_at_the_end_stay_whole_behind_a_log_of_any_length() {
         objects(3000).replace('\n', "\r\n"),
         objects(1500) + "W0101 12:00:00 1 a.go:1] v1 is deprecated\n" + &objects(1500),
         holds_a_log,
+        numbered("--- !!map\napiVersion: v1\nkind: Pod\nname: a§", 3000),
+        numbered(
+            "---\napiVersion: events.k8s.io/v1\nkind: Event\nnote: pulled a§",
+            3000,
+        ),
+        format!(
+            r#"{{"data":{{"a":"{}"}},"kind":"Secret","apiVersion":"v1"}}"#,
+            "b".repeat(2 * LIMIT)
+        ),
         numbered("---\n{apiVersion: v1, kind: Secret, data: {a: b§}}", 3000),
         numbered(json, 3000),
         numbered(
@@ -61,6 +70,13 @@ fn manifests_at_the_end_stay_whole_behind_a_log_of_any_length() {
             assert!(counted.len() <= LIMIT);
         }
     }
+}
+
+#[test]
+fn manifests_stay_whole_behind_progress_that_ends_in_a_carriage_return() {
+    let manifest = MANIFEST.to_owned() + &numbered("  key§: value", 9000);
+    let input = numbered(EVENT, 20_000) + "Receiving objects: 100%\r" + &manifest;
+    assert!(bounded(&Scratch::new(), "", &input).ends_with(&manifest));
 }
 
 #[test]
