@@ -5,6 +5,7 @@
 //! wherever they can.
 
 use super::json::{Fault, Lexer};
+use super::lines::without_bom;
 use super::manifests::LOOKAHEAD;
 use super::signs::{self, Format, SignCounts, record};
 use super::{HEAD, Name, Notice};
@@ -230,10 +231,6 @@ fn by_name_or_bytes(name: Name, head: &[u8]) -> Option<Kind> {
         _ if is_cut => Kind::Text,
         _ => return None,
     })
-}
-
-fn without_bom(head: &[u8]) -> &[u8] {
-    head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head)
 }
 
 /// Whether it is one JSON value, or the start of one.

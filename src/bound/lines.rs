@@ -69,11 +69,15 @@ impl LineSplitter {
     }
 }
 
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)
+}
+
 /// The start of a line as text, without a byte order mark and without escape sequences.
 /// `yq -C` and `git diff --color` print data in colours too.
 pub fn line_text(line: &[u8]) -> Cow<'_, str> {
     let line = &line[..line.len().min(LINE_START)];
-    let text = String::from_utf8_lossy(line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line));
+    let text = String::from_utf8_lossy(without_bom(line));
     if !text.contains('\x1b') {
         return text;
     }

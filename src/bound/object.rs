@@ -8,7 +8,8 @@ use std::fmt;
 use crate::display;
 use crate::error::{Error, Reason};
 
-/// The limit on all annotations of an object together. Client-side apply keeps a copy of the object in one.
+/// The limit on all annotations of an object together. Client-side apply keeps a copy of the object
+/// in one of them.
 pub const ANNOTATION_LIMIT: usize = 256 << 10;
 /// How many large objects of one manifest are remembered.
 pub const MAX_REPORTED: usize = 1000;

@@ -6,6 +6,7 @@
 
 mod scalar;
 
+use super::lines::without_bom;
 use super::object::{FRAMING, MANAGED_KEY, MAX_REPORTED, Map, Object};
 use super::{Fitter, Limits, Measure};
 use scalar::{Scalar, split_entry, unquote};
@@ -102,7 +103,7 @@ impl YamlSizes {
         }
         self.is_mid_line = true;
         let line = std::mem::take(&mut self.line);
-        let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line);
+        let text = without_bom(&line);
         self.in_value = false;
         self.read(text.strip_suffix(b"\r").unwrap_or(text));
         self.line = line;
@@ -248,10 +249,11 @@ impl YamlSizes {
     }
 
     fn end_object(&mut self) {
-        let mut objects = vec![std::mem::take(&mut self.object)];
-        if let Some(json) = self.json.take() {
-            objects = json.large_objects().to_vec();
-        }
+        let object = std::mem::take(&mut self.object);
+        let mut objects = match self.json.take() {
+            Some(json) => json.large_objects().to_vec(),
+            None => vec![object],
+        };
         self.mappings.clear();
         self.list = None;
         // YAML without a kind, such as Helm values, is not sent to an API server.

@@ -12,6 +12,9 @@ use crate::bound::{Budget, FileJudge, Format, Kind, Name, Notice, Stream, TailBu
 use crate::config::Settings;
 use crate::error::{ErrorContext, Result};
 
+const READ: &str = "read the file";
+const WRITE: &str = "write to stdout";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TreatAs {
     Log,
@@ -109,11 +112,8 @@ fn copy_stream(name: Name, budget: Budget, source: Source) -> Result<Option<Kind
     Ok(oversized)
 }
 
-const READ: &str = "read the file";
-const WRITE: &str = "write to stdout";
-
-/// Bounds a log in a file. A plain tail needs only their end read. `None` if a
-/// writer has truncated the file meanwhile.
+/// Bounds a log in a file. For a plain tail, only its end is read. `None` if a writer has truncated
+/// the file meanwhile.
 fn bound_log(
     Seekable { file, size, .. }: &Seekable,
     budget: Budget,

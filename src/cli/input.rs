@@ -94,12 +94,13 @@ impl Source {
         let mut reader = self.into_reader()?;
         let mut buffer = vec![0; READ_SIZE];
         loop {
-            match reader.read(&mut buffer) {
-                Ok(count) if count == 0 || !take(&buffer[..count])? => return Ok(()),
-                Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-                    return Err(error).context(verb);
-                }
-                _ => {}
+            let count = match reader.read(&mut buffer) {
+                Ok(count) => count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error).context(verb),
+            };
+            if count == 0 || !take(&buffer[..count])? {
+                return Ok(());
             }
         }
     }

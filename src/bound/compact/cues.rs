@@ -15,7 +15,8 @@ use super::rules::{Cue, MACROS, RULES};
 
 static LEXER: LazyLock<DFA> = LazyLock::new(|| {
     let expand = |rule: String, (name, text): &(&str, &str)| rule.replace(name, text);
-    let rules: Vec<_> = (RULES.iter())
+    let rules: Vec<_> = RULES
+        .iter()
         .map(|(_, forms)| MACROS.iter().fold(forms.join("|"), expand))
         .collect();
     DFA::builder()

@@ -210,12 +210,11 @@ impl<'a> Choice<'a> {
 
     fn write(self, digest: &Digest, ranked: &[Ranked]) -> Excerpt {
         let counts = counts(digest, ranked, |kind| self.shown.contains_key(&kind));
+        // A kind's count stands below its first shown line, and leaves out the other shown ones.
         let mut count_below = FxHashMap::default();
         for (kind, (number, shown)) in self.shown {
-            count_below.insert(
-                number,
-                counts.get(&kind).unwrap_or(&0).saturating_sub(shown - 1),
-            );
+            let count = counts.get(&kind).unwrap_or(&0);
+            count_below.insert(number, count.saturating_sub(shown - 1));
         }
         let mut text = Vec::with_capacity(self.cost);
         let mut shown = Amount::default();

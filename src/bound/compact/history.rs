@@ -58,11 +58,8 @@ impl History {
 
     /// Whether a line is an error or a warning. The line also enters the failure window.
     pub fn is_problem(&mut self, text: &[u8]) -> bool {
-        self.analyze(self.number, text)
-            .0
-            .analysis
-            .severity
-            .is_some()
+        let (line, _) = self.analyze(self.number, text);
+        line.analysis.severity.is_some()
     }
 
     /// Takes the next line, with its newline.

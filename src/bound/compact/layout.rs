@@ -137,8 +137,8 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// For when the repeats are gone, and the digest and the shortest tail still do not fit
-    /// together.
+    /// The last resort, if the digest and the shortest tail do not fit even without the repeats.
+    /// `wanted` is the cost of the digest.
     fn fit_with_least_tail(&mut self, wanted: usize) -> Excerpt {
         let limit = self.budget.limit;
         match self.budget.notice {

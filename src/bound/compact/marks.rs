@@ -1,7 +1,7 @@
 //! Writes everything that compaction adds to a text, and reads it back.
 //!
 //! Marks are plain lines in the text itself. So a second cut needs no other state to continue the
-//! counts, but the wording of a mark cannot change without a analyzer for the old one.
+//! counts, but the wording of a mark cannot change unless the old one can still be read.
 
 use std::borrow::Cow;
 

@@ -106,7 +106,9 @@ impl Outline {
     pub fn take(&mut self, token: Token, text: &[u8]) {
         match token {
             Token::Open => self.open(text == b"["),
-            Token::Close => drop(self.frames.pop()),
+            Token::Close => {
+                self.frames.pop();
+            }
             Token::KeyStart | Token::StringStart => {
                 self.in_key = token == Token::KeyStart;
                 self.word.clear();

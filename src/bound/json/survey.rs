@@ -76,8 +76,11 @@ impl Survey {
 
     fn open(&mut self, is_array: bool) {
         let mut object = Object::default();
-        (object.encoded, object.packed) = (self.encoded, self.packed);
-        self.packed += if is_array { 0 } else { FRAMING };
+        object.encoded = self.encoded;
+        object.packed = self.packed;
+        if !is_array {
+            self.packed += FRAMING;
+        }
         self.candidates.push(Candidate {
             object,
             large_before: self.large.len(),

@@ -34,6 +34,7 @@ pub struct LineContext {
     table: Table,
     /// The keys of the current YAML document, and the starts of sentences.
     known: HashSet<u64>,
+    /// Hashes of the last key with its indentation, and of the last name that stood alone.
     last_key: u64,
     last_name: u64,
 }
@@ -64,7 +65,9 @@ impl LineContext {
         self.has_seen_log |= matches!(sign, Sign::Stamped | Sign::Record);
         if indent == 0 && !self.follows_break {
             self.parent = Some(sign);
-            let opens_list = matches!(data::yaml_entry(line), Some((key, "")) if key.starts_with(char::is_lowercase));
+            let opens_list = data::yaml_entry(line).is_some_and(|(key, value)| {
+                value.is_empty() && key.starts_with(char::is_lowercase)
+            });
             self.is_in_list = sign == Sign::Data(Format::Yaml)
                 && (opens_list || self.is_in_list && line.starts_with("- "));
         }
@@ -73,9 +76,10 @@ impl LineContext {
 
     /// The format of something that an earlier line began.
     fn open_format(&mut self, raw: &str, line: &str, indent: usize) -> Option<Format> {
-        if let Some((format, _)) = self.enclosure {
-            self.enclosure
-                .take_if(|(_, end)| line.contains(end.as_str()));
+        if let Some((format, ref end)) = self.enclosure {
+            if line.contains(end.as_str()) {
+                self.enclosure = None;
+            }
             return Some(format);
         }
         if self.scalar_column.is_some_and(|column| indent > column) {
@@ -161,10 +165,13 @@ impl LineContext {
         if let Some(sign) = logs::trailing(line) {
             return sign;
         }
-        match self.varied_text(line) {
-            Some(format) => Sign::Data(format),
-            None => self.novelty(line),
+        if data::is_name(line) && self.is_listed(line) {
+            return Sign::Data(Format::List);
         }
+        if self.is_new_sentence(line) {
+            return Sign::Data(Format::Prose);
+        }
+        self.novelty(line)
     }
 
     /// The format of a line that is neither JSON nor YAML.
@@ -217,13 +224,13 @@ impl LineContext {
                 || rest.starts_with('[') && line.contains("],")
                 || line.ends_with(']') && rest.contains(',') && !rest.contains("] ")
         });
-        let is_string = line.len() > 2 && line.starts_with('"') && line.ends_with('"');
+        let is_quoted = line.len() > 2 && line.starts_with('"') && line.ends_with('"');
         let is_flow = line.starts_with('{') && line.contains(": ") && line.ends_with(['}', ',']);
         let is_mark = matches!(
             line.trim_end_matches(','),
             "{" | "[" | "]" | "{}" | "[]" | "null" | "true" | "false"
         ) || line.starts_with('}') && self.parent == Some(Sign::Data(Format::Json));
-        let is_string = is_string && has_letter(line) && !line.contains("\",\"");
+        let is_string = is_quoted && has_letter(line) && !line.contains("\",\"");
         if is_array || is_string || is_flow || is_mark {
             return Some(Sign::Data(Format::Json));
         }
@@ -251,7 +258,10 @@ impl LineContext {
             }
             _ if self.lines < TITLE_LINES && !line.ends_with("/>") => {
                 let end = format!("</{}>", data::element(line)?);
-                (Format::Markup, Some(end).filter(|end| !line.contains(end))?)
+                if line.contains(&end) {
+                    return None;
+                }
+                (Format::Markup, end)
             }
             _ => return None,
         };
@@ -264,6 +274,7 @@ impl LineContext {
         !self.is_new(hash(key)) && is_phrase(value) || data::is_chain(value)
     }
 
+    /// Whether a line such as `note: …` is a valid entry of the mapping that it stands in.
     fn is_entry(&mut self, line: &str) -> bool {
         let is_fit = |(key, value)| logs::is_label(key) && !data::is_chain(value);
         data::yaml_entry(line).is_some_and(is_fit) && self.is_yaml(line, 0)
@@ -282,6 +293,7 @@ impl LineContext {
         })
     }
 
+    /// Whether the line is YAML. If its value may go on in the next line, that is noted.
     fn is_yaml(&mut self, line: &str, indent: usize) -> bool {
         if line == "---"
             || line == "..." && self.parent == Some(Sign::Data(Format::Yaml))
@@ -314,18 +326,19 @@ impl LineContext {
         true
     }
 
-    /// A log repeats a few patterns with other numbers in them. Prose and lists of names do not.
-    fn varied_text(&mut self, line: &str) -> Option<Format> {
-        let pattern = |text: &str| hash(text.replace(|c: char| c.is_ascii_digit(), ""));
-        if data::is_name(line) {
-            let last = std::mem::replace(&mut self.last_name, pattern(line));
-            let is_varied = last != 0 && last != self.last_name;
-            let is_listed = is_varied || line.contains(['/', '.', '@']);
-            return is_listed.then_some(Format::List);
-        }
-        let (third_space, _) = line.match_indices(' ').nth(2)?;
-        let is_prose = data::is_sentence(line) && self.is_new(pattern(&line[..third_space]));
-        is_prose.then_some(Format::Prose)
+    /// Whether a name is an item of a list. A log would repeat the last name with another number.
+    fn is_listed(&mut self, name: &str) -> bool {
+        let last = std::mem::replace(&mut self.last_name, hash_without_digits(name));
+        let is_varied = last != 0 && last != self.last_name;
+        is_varied || name.contains(['/', '.', '@'])
+    }
+
+    /// Whether the line is a sentence whose first three words are new. A log repeats its sentences.
+    fn is_new_sentence(&mut self, line: &str) -> bool {
+        let Some((third_space, _)) = line.match_indices(' ').nth(2) else {
+            return false;
+        };
+        data::is_sentence(line) && self.is_new(hash_without_digits(&line[..third_space]))
     }
 
     fn is_new(&mut self, hash: u64) -> bool {
@@ -340,6 +353,10 @@ fn hash(text: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
     hasher.finish()
+}
+
+fn hash_without_digits(text: &str) -> u64 {
+    hash(text.replace(|c: char| c.is_ascii_digit(), ""))
 }
 
 fn is_padded(line: &str) -> bool {

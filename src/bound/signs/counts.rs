@@ -38,6 +38,7 @@ struct LineCounts {
 }
 
 impl LineCounts {
+    /// The lines that have a sign of a log.
     fn events(self) -> usize {
         self.stamped + self.progress + self.records
     }
@@ -167,8 +168,7 @@ impl SignCounts {
 
     /// What sort of data the text is so far. `None` for a log.
     pub fn format(&self) -> Option<Format> {
-        let other = self.other;
-        let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
+        let (other, data) = (self.other, self.data_weight());
         let all = data + other.all();
         let is_data = match self.opening? {
             Opening::Signature(format) => return Some(format),
@@ -176,6 +176,7 @@ impl SignCounts {
                 let is_log = self.has_stamps_throughout(all) || other.events() * 2 > all;
                 return if is_log { None } else { Some(Format::Yaml) };
             }
+            // Text that opens as data needs 30% of data. Other text needs a third, and few events.
             Opening::Data(_) => {
                 data * 10 >= all * 3
                     && data > other.events() * 2
@@ -189,16 +190,8 @@ impl SignCounts {
                     && !self.is_quoted(all)
             }
         };
-        let most = self
-            .data
-            .iter()
-            .max_by_key(|(format, weight)| match format {
-                Format::Comment => 0,
-                _ => *weight,
-            });
-        let format = most.map_or(Format::Prose, |(format, _)| *format);
         if is_data || self.is_prose(all) || self.is_unlike_a_log(data, all) {
-            return Some(format);
+            return Some(self.main_format());
         }
         if !self.expects_log && self.delimited.is_table() {
             return Some(Format::Table);
@@ -210,6 +203,22 @@ impl SignCounts {
             return None;
         }
         Some(Format::Unknown)
+    }
+
+    fn data_weight(&self) -> usize {
+        self.data.iter().map(|(_, weight)| weight).sum()
+    }
+
+    /// The format of most data lines. Comments say least, because many formats have them.
+    fn main_format(&self) -> Format {
+        let most = self
+            .data
+            .iter()
+            .max_by_key(|(format, weight)| match format {
+                Format::Comment => 0,
+                _ => *weight,
+            });
+        most.map_or(Format::Prose, |(format, _)| *format)
     }
 
     /// Whether the text so far has the shape of data, and does not just lack the signs of a log.
@@ -260,8 +269,8 @@ impl SignCounts {
             && self.before_data.unwrap_or(self.other).events() <= PREAMBLE
     }
 
-    /// Whether 2% of the lines have a time or a level. Data has a stray one at most, while a log
-    /// that quotes a lot still has many.
+    /// Whether 2% of the lines have a time or a level, or 20% if warnings count too. Data has a
+    /// stray one at most, while a log that quotes a lot still has many.
     fn has_stamps_throughout(&self, all: usize) -> bool {
         let before = self.before_data.unwrap_or_default();
         let lines = self.other.stamped + self.other.warnings - before.warnings;
@@ -272,12 +281,13 @@ impl SignCounts {
     /// Whether the data stands inside a log, and not just behind a few lines of one.
     fn is_quoted(&self, all: usize) -> bool {
         let before = self.before_data.unwrap_or_default();
-        let later = self.other.events() - before.events();
+        let stamps_before = before.stamped + before.records;
+        let later_stamps = self.other.stamped + self.other.records - stamps_before;
+        let later_events = self.other.events() - before.events();
         self.has_stamps_throughout(all)
             || before.events() > PREAMBLE
-            || before.stamped + before.records > 0
-                && self.other.stamped + self.other.records >= before.stamped + before.records + 10
-            || before.events() > 0 && later >= 10 && later * 50 >= all
+            || stamps_before > 0 && later_stamps >= 10
+            || before.events() > 0 && later_events >= 10 && later_events * 50 >= all
     }
 
     /// Whether what looks like data so far could still turn out to be quoted by a log.
@@ -287,8 +297,8 @@ impl SignCounts {
             _ if self.delimited.is_only_a_table() => false,
             Some(Opening::Other) => true,
             _ => {
-                let data: usize = self.data.iter().map(|(_, weight)| weight).sum();
-                self.other.stamped + self.other.records > 0 || self.other.progress * 20 > data
+                self.other.stamped + self.other.records > 0
+                    || self.other.progress * 20 > self.data_weight()
             }
         }
     }

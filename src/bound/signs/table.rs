@@ -87,7 +87,11 @@ fn header_columns(line: &str) -> Option<Columns> {
         let is_capital = |title: &str| title.starts_with(|c: char| c.is_uppercase() || c == '%');
         let mut titles = line.split("  ").map(str::trim).filter(|it| !it.is_empty());
         let is_header = titles.all(|title| is_capital(title) && !title.ends_with(':'));
-        return is_header.then_some(Columns::Aligned);
+        return if is_header {
+            Some(Columns::Aligned)
+        } else {
+            None
+        };
     }
     let spaces = line.matches(' ').count();
     let is_upper_case = line

@@ -59,14 +59,15 @@ pub fn is_surely_log(job: &Job, file: &File) -> io::Result<bool> {
 pub fn git_claim(job: &Job) -> Option<Claim> {
     let path = job.cx.scope.spec.absolute(job.entry.path);
     // A log that is being freed was asked about before, and an index can take long to read.
-    if job.name == Name::ForcedLog || job.state.log.as_ref().is_some_and(|log| log.was_freed) {
-        git::is_in_git_dir(&path).then_some(Claim::GitDir)
-    } else {
-        git::claim(&path)
+    let was_freed = job.state.log.as_ref().is_some_and(|log| log.was_freed);
+    if (job.name == Name::ForcedLog || was_freed) && !git::is_in_git_dir(&path) {
+        return None;
     }
+    git::claim(&path)
 }
 
-/// How the look ends if the file must not be cut now, whatever it holds.
+/// Ends the job if the file must not be cut now, whatever it holds: it may be about to get another
+/// name, or it is git's.
 pub fn spare(job: &mut Job) -> Option<End> {
     if let Some(wait) = time_to_rename(job) {
         return Some(End::Again(wait));
