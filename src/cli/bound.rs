@@ -77,9 +77,11 @@ fn copy(settings: &Settings, source: Source) -> Result<Option<Kind>> {
     };
     let read = |range| seekable.file.read(range);
     let kind = FileJudge::new(source.name, source.is_stream, seekable.size, read).kind();
+    let has_hole = Notice::leads_a_hole(&seekable.file.start().context(READ)?);
     match kind.context(READ)? {
-        // On stdin, the log before the manifests is bounded, as it would be in a pipe.
-        Kind::Data(Format::Manifests) if source.is_stdin => {
+        // On stdin, the log before the manifests is bounded, as it would be in a pipe. So is one
+        // with a hole, which would otherwise be copied as NULs.
+        Kind::Data(Format::Manifests) if source.is_stdin || has_hole => {
             copy_stream(source.name, budget, source)
         }
         Kind::Text => {
@@ -121,7 +123,7 @@ fn bound_log(
 ) -> io::Result<Option<Vec<u8>>> {
     // A log whose size was set in advance ends in padding.
     let size = file.text_end(*size)?;
-    let head = file.read(0..64)?;
+    let head = file.start()?;
     let limit = budget.limit as u64;
     if size <= limit || compact && !Notice::leads_a_hole(&head) {
         let mut tail_buffer = TailBuffer::new(budget, compact);

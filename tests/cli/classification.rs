@@ -115,7 +115,7 @@ fn data_in_a_stream_stays_whole_and_is_reported() {
         ),
         (
             "",
-            "Name        : app-§\nVersion     : 1\nBuilt at Tue 15 Oct 2019 11:09:08 AM PDT",
+            "Name        : app-§\nVersion     : 1\nBuild Date  : Tue 15 Oct 2019 11:09:08 AM PDT",
         ),
         (
             "",
@@ -191,6 +191,7 @@ fn a_log_in_a_stream_is_cut_whatever_it_quotes_or_begins_with() {
         ("", "src/main.cpp(§): unused variable"),
         ("", "\x1b_bk;t=1767225600§\x07\x1b(B\x1b[mPulling layer §"),
         ("", &format!("web-1  | {RECORD}")),
+        ("", &format!("[pod/web-1/app] {RECORD}")),
         (
             "",
             r#"{"time":"2026-01-01T00:00:00Z","url":"/§","status":200}"#,

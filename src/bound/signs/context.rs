@@ -214,8 +214,8 @@ impl LineContext {
         }
         // `docker compose` and `kubectl logs --prefix` put a name before each record.
         if let Some(at) = line.find("| {\"").or(line.find("] {\""))
-            && record::has_time_or_level(&line[at..])
-            && record::sign(&line[at..], false) == Sign::Record
+            && record::has_time_or_level(&line[at + 2..])
+            && record::sign(&line[at + 2..], false) == Sign::Record
         {
             return Some(Sign::Record);
         }

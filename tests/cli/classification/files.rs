@@ -146,6 +146,16 @@ fn doctor_bound_and_once_follow_the_table() {
 }
 
 #[test]
+fn bound_prints_no_hole_of_a_log_that_ends_in_manifests() {
+    let scratch = Scratch::new();
+    let hole = "\0".repeat(100_000);
+    let end = numbered(EVENT, 300) + MANIFEST;
+    scratch.write("stdout", format!("{NOTICE}{hole}{end}"));
+    let copy = scratch.tailbound("bound stdout --max-bytes 2Ki").ok();
+    assert!(copy.ends_with(MANIFEST) && !copy.contains('\0'));
+}
+
+#[test]
 fn the_daemon_follows_the_table() {
     let scratch = scratch_with_files();
     scratch.daemon(ONCE).settle();
