@@ -328,7 +328,7 @@ fn split_value(json: &[u8]) -> Result<(&[u8], &[u8])> {
 }
 
 /// The text of a scalar that has neither quotes nor a tag.
-fn unquoted<'a>(node: &'a Node) -> Option<&'a str> {
+fn unquoted(node: &Node) -> Option<&str> {
     match node.scalar()? {
         (text, ScalarStyle::Plain { .. }) if node.tag().is_none() => Some(text),
         _ => None,
@@ -341,7 +341,7 @@ fn is_not_finite(text: &str) -> bool {
 }
 
 /// The text of a scalar. kubectl decodes one that is tagged `!!binary`.
-fn text_of<'a>(scalar: &'a Node) -> Result<Cow<'a, str>> {
+fn text_of(scalar: &Node) -> Result<Cow<'_, str>> {
     let (text, _) = scalar.scalar().expect("a scalar");
     if scalar.tag().is_none_or(|tag| tag.suffix() != "binary") {
         return Ok(text.into());
