@@ -127,6 +127,12 @@ fn data_in_a_stream_stays_whole_and_is_reported() {
             "LineId,Date,Time,Level,Component,Content,EventTemplate\n",
             "§,17/06/09,20:10:40,INFO,executor,Running task § now,Running task <*>",
         ),
+        ("", "§|2026-01-01 12:00:00|ERROR|no answer from the node"),
+        (
+            "",
+            "2026-01-01 12:00:00\tdone\torder § was left at the door",
+        ),
+        ("", "2026-01-01 12:00:00  Ann Lee   failed   §.50"),
         ("", "§\t2026-01-01 12:00:00 ERROR no answer from node §"),
         ("", "2026-01-01 12:00:00 INFO user § logged in,normal"),
         (
@@ -183,10 +189,15 @@ fn a_log_in_a_stream_is_cut_whatever_it_quotes_or_begins_with() {
             "    at load (node:internal/loader:§:15)",
         ),
         ("Archive: a.zip\n", "  inflating: a/b§.txt"),
+        (
+            "Archive: a.zip\n",
+            "   creating: a§/\n  inflating: a/b\n  inflating: a/c\n  inflating: a/d\n  inflating: a/e",
+        ),
         ("", "[0.045s][info][class,load] java.lang.A§ source: file"),
         ("", "aws_instance.a[§]: Creating..."),
         ("", "step §: 3 of 7"),
         ("", "2026-01-01 12:00:00,123:INFO:root:request § handled"),
+        ("", "user=ann n=§ event=\"queue depth is high\" level=info"),
         ("", "[ 12%] Building C object src/part§.o"),
         ("", "src/main.cpp(§): unused variable"),
         ("", "\x1b_bk;t=1767225600§\x07\x1b(B\x1b[mPulling layer §"),

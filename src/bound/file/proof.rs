@@ -22,7 +22,8 @@ pub fn proves_log(line: &str) -> bool {
     if let Some(message) = behind_level(line) {
         return is_words(message, 1);
     }
-    behind_time(line).is_some_and(|message| is_words(message, 2))
+    behind_time(line)
+        .is_some_and(|message| is_words(message, 2) && stamps::padded_cells(message) < 2)
 }
 
 /// Whether a record has a time, a level and a message.

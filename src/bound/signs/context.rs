@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::table::{self, Table};
+use super::table::Table;
 use super::{Format, Sign, data, has_letter, is_number, logs, record, starts_with_any};
 
 /// How many keys and sentences are remembered.
@@ -121,9 +121,6 @@ impl LineContext {
         }
         if let Some(sign) = self.json_sign(line) {
             return sign;
-        }
-        if table::has_many_columns(line) && !logs::is_meter(line) {
-            return Sign::Data(Format::Table);
         }
         if let Some(format) = self.enclose(line) {
             return Sign::Data(format);

@@ -1,8 +1,9 @@
 //! Recognises CSV and TSV by their structure, whatever their cells hold.
 //!
 //! Nearly all records of a table have the same number of cells, which outranks any sign of a log
-//! inside a cell. Some logs are as regular, so bars need a header, and a time and a level between
-//! tabs do too. Any other log with a fixed number of cells passes for a table.
+//! inside a cell. Some logs are as regular, so bars behind a time or a level need a header, and
+//! a time and a level between tabs do too. Any other log with a fixed number of cells passes for a
+//! table.
 
 use super::stamps;
 
@@ -105,11 +106,12 @@ pub fn separates_cells(before: &str, after: &str) -> bool {
 
 /// Whether a logger writes such lines with this delimiter.
 fn is_logged_with(line: &str, delimiter: u8) -> bool {
+    let first = line.split(char::from(delimiter)).next().unwrap_or_default();
     match delimiter {
-        b'|' => true,
+        // A logger begins with a time, a share or a level, and a table with an id or a name.
+        b'|' => first.contains([':', '%']) || stamps::is_level(first.trim()),
         // A tab behind a label or padding only aligns a message.
         b'\t' => {
-            let first = line.split('\t').next().unwrap_or_default();
             first.is_empty()
                 || first.ends_with(':')
                 || first.ends_with(' ') && first.len() <= LONGEST_PREFIX

@@ -76,6 +76,7 @@ pub fn trailing(line: &str) -> Option<Sign> {
         && (has_words(rest) || rest.contains("] \""))
         // A quoted time is a value.
         && !(before.matches('"').count() == 1 && before.contains(" \""))
+        && !before.contains(",'")
     {
         return Some(Sign::Stamped);
     }
@@ -159,7 +160,8 @@ fn has_progress_words(line: &str) -> bool {
             let is_bullet = matches!(first, "-" | "*" | "--" | "•");
             let is_activity = second.starts_with(char::is_uppercase) && second.ends_with("ing");
             // A compiler quotes source as `12 | code`. A row of a table has more bars.
-            let is_quote = is_number(first) && second == "|" && line.matches(" | ").count() <= 1;
+            let is_quote =
+                is_number(first) && second == "|" && has_third && line.matches(" | ").count() <= 1;
             is_verb(first) && !line.ends_with(['(', ','])
                 || is_bullet && is_activity && is_verb(second)
                 || is_quote

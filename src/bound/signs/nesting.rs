@@ -16,7 +16,7 @@ pub struct Nesting {
     marked: usize,
     /// Lines that the next line is indented below.
     blocks: usize,
-    /// Those of `blocks` that begin like `Building app` or `[main] done`.
+    /// Those of `blocks` that begin like `Building app`, `inflating: a` or `[main] done`.
     announcements: usize,
     last_indent: usize,
     last_announces: bool,
@@ -41,7 +41,9 @@ impl Nesting {
         self.indented += usize::from(indent > 0);
         self.last_indent = indent;
         let first = line.split([' ', ':']).next().unwrap_or_default();
-        self.last_announces = first.starts_with(char::is_uppercase) && logs::is_verb(first)
+        let is_label = line[first.len()..].starts_with(": ");
+        self.last_announces = logs::is_verb(first)
+            && (is_label || first.starts_with(char::is_uppercase))
             || line.starts_with('[') && line.contains("] ");
     }
 

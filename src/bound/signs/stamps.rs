@@ -4,6 +4,7 @@
 //! list, so an unknown logger is found too. A row of a table that has a time can pass for one.
 
 use super::data::yaml_entry;
+use super::table::gaps;
 use super::{has_letter, is_number, starts_with_any};
 use crate::bound::name::is_among;
 
@@ -30,6 +31,7 @@ pub fn is_stamped(line: &str) -> bool {
     behind_leading_time(line).is_some()
         || behind_uptime(line).is_some()
         || has_level(line)
+        || has_later_level_key(line)
         || behind_later_time(line).is_some_and(is_event)
 }
 
@@ -109,19 +111,37 @@ pub fn behind_leading_time(line: &str) -> Option<&str> {
         [b',', _, _, b'0'..=b'9', b' ' | b']' | b':' | b'|', ..] => &rest[4..],
         _ => rest.trim_start_matches(|c: char| c.is_ascii_digit() || ".:+-Z".contains(c)),
     };
-    let is_level = |word: &str| is_among(&word.to_ascii_uppercase(), LEVELS);
     let has_message = match rest.as_bytes().first()? {
         // Windows writes `04:30:30, Info   CBS …`.
         b',' => rest.starts_with(", ") && rest.split(' ').nth(1).is_some_and(is_level),
         b';' => false,
-        b'\t' => {
-            let mut fields = rest[1..].split('\t');
-            let first = fields.next().unwrap_or_default();
-            is_level(first) || fields.next_back().unwrap_or(first).contains(' ')
-        }
-        _ => has_letter(rest),
+        b'\t' => match rest[1..].split_once('\t') {
+            Some((first, _)) => is_level(first),
+            None => rest.contains(' '),
+        },
+        _ => has_letter(rest) && padded_cells(rest) < 3,
     };
     if has_message { Some(rest) } else { None }
+}
+
+/// How many cells of a table, padded with spaces, follow a time. None do if a level comes early,
+/// because loggers pad their columns too.
+pub fn padded_cells(text: &str) -> usize {
+    let text = text.trim_start_matches(" AM").trim_start_matches(" PM");
+    if !text.starts_with("  ") || text.contains('|') {
+        return 0;
+    }
+    let words = text.split(|c: char| !c.is_alphabetic());
+    let mut first_words = words.filter(|word| !word.is_empty()).take(3);
+    // Android's levels are single letters.
+    if first_words.any(|word| is_level(word) || is_among(word, "V D I W E")) {
+        return 0;
+    }
+    gaps(text) + 1
+}
+
+pub fn is_level(word: &str) -> bool {
+    is_among(&word.to_ascii_uppercase(), LEVELS)
 }
 
 /// The message of a line that begins with the seconds since a start, as the kernel's `[  1.5]`
@@ -133,6 +153,16 @@ pub fn behind_uptime(line: &str) -> Option<&str> {
     if is_time { Some(message) } else { None }
 }
 
+/// The keys of logfmt come in any order, as in `user=ann event="a b c" level=info`.
+fn has_later_level_key(line: &str) -> bool {
+    let Some((before, rest)) = line.split_once(" level=") else {
+        return false;
+    };
+    let first_word = before.split(' ').next().unwrap_or_default();
+    let value = rest.split(' ').next().unwrap_or_default();
+    first_word.contains('=') && is_level(value.trim_matches(['"', '\'']))
+}
+
 /// Whether one of the first six words is a level or a key of logfmt, with a message behind it.
 fn has_level(line: &str) -> bool {
     let mut words = line.split_ascii_whitespace().take(6).peekable();
@@ -142,13 +172,12 @@ fn has_level(line: &str) -> bool {
         let inner = word.trim_start_matches(['[', '(', '<']);
         let rest = inner.trim_start_matches(|c: char| c.is_ascii_alphabetic());
         let level = &inner[..inner.len() - rest.len()];
-        let is_level = is_among(level, LEVELS)
-            || word.starts_with('[') && is_among(&level.to_ascii_uppercase(), LEVELS);
+        let is_stamp = is_among(level, LEVELS) || word.starts_with('[') && is_level(level);
         let stands_alone = rest.is_empty() || rest.starts_with([':', '[', ']', ')', '>', '|']);
         // Python writes `INFO:root:message`.
-        let is_python = is_first && is_level && rest.matches(':').count() > 1;
+        let is_python = is_first && is_stamp && rest.matches(':').count() > 1;
         let is_logfmt = starts_with_any(word, &["level=", "lvl=", "msg=", "ts=", "time="]);
-        if is_python || has_more && (is_level && stands_alone || is_logfmt) {
+        if is_python || has_more && (is_stamp && stands_alone || is_logfmt) {
             return true;
         }
         // What follows is a value or a string in source code.

@@ -67,13 +67,6 @@ impl Table {
     }
 }
 
-/// Whether the line is six or more padded columns of about one word each, as `sar` prints them
-/// behind a time.
-pub fn has_many_columns(line: &str) -> bool {
-    let gaps = gaps(line);
-    gaps >= 5 && line.split_ascii_whitespace().count() <= gaps + 3
-}
-
 fn header_columns(line: &str) -> Option<Columns> {
     for delimiter in DELIMITERS {
         let found = count(line, delimiter);
@@ -150,7 +143,7 @@ fn count(line: &str, delimiter: u8) -> usize {
 }
 
 /// Runs of two or more spaces inside a trimmed line.
-fn gaps(line: &str) -> usize {
+pub fn gaps(line: &str) -> usize {
     let parts = line.split("  ").filter(|part| !part.trim().is_empty());
     parts.count().saturating_sub(1)
 }

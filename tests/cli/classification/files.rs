@@ -81,6 +81,11 @@ fn files() -> Vec<(&'static str, String, bool)> {
             numbered("2026-01-01 12:00:00\tINFO\tuser § logged in", 300),
             false,
         ),
+        (
+            "padded",
+            numbered("2026-01-01 12:00:00  Ann Lee   order § shipped", 300),
+            false,
+        ),
         ("records.jsonl", numbered(STAMPED_RECORD, 300), true),
         (
             "events.jsonl",
