@@ -16,8 +16,8 @@ const MAX_STRAYS_IN_A_ROW: usize = 5;
 const LINES_PER_STRAY: usize = 50;
 /// No object has more keys at its top level.
 const MAX_KEYS: usize = 64;
-/// The keys with which an object usually begins.
-const OBJECT_KEYS: &str = "apiVersion kind metadata spec data stringData binaryData items";
+/// The keys with which an object usually begins, if not with `apiVersion`.
+const OBJECT_KEYS: &str = "kind metadata spec data stringData binaryData items";
 
 /// What a line is, judged alone.
 #[derive(PartialEq, Eq)]
@@ -256,8 +256,10 @@ fn is_json_object(line: &str) -> bool {
     if names_type(first_key) && line.contains("apiVersion: ") && line.contains("kind: ") {
         return true;
     }
-    let has_type =
-        object.starts_with('{') && object.contains("\"apiVersion\"") && object.contains("\"kind\"");
+    let has_type = object.starts_with("{\"apiVersion\"")
+        || object.starts_with('{')
+            && object.contains("\"apiVersion\"")
+            && object.contains("\"kind\"");
     // Only the start of a long line is read, and the type may come later.
     let is_cut_short = line.len() > LINE_START / 2 && !line.ends_with(['}', ']']);
     let first_key = object

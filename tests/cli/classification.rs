@@ -217,7 +217,10 @@ fn a_log_in_a_stream_is_cut_whatever_it_quotes_or_begins_with() {
         ),
         ("", "[    §.123456] usb 1-1: new device"),
         ("", "ok: [web-§] => {\n    \"msg\": \"hello\"\n}"),
-        ("", "src/a.ts:§:21 - error TS2307: Cannot find module 'b'."),
+        (
+            "",
+            "src/a.ts:§:21 - error TS2307: Cannot find module 'b'.\n\n§ import b from 'b';\n    ~",
+        ),
         ("", "kapp: Error: waiting on reconcile §"),
         (
             "",

@@ -165,6 +165,7 @@ fn has_progress_words(line: &str) -> bool {
             is_verb(first) && !line.ends_with(['(', ','])
                 || is_bullet && is_activity && is_verb(second)
                 || is_quote
+                || is_position(first) && line.contains(" - error ")
                 || is_system_call(line)
         }
     }
