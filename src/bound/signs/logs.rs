@@ -130,6 +130,9 @@ pub fn has_mark(line: &str) -> bool {
         || is_meter(line)
         || is_tagged(line)
         || is_counted(line)
+        || line
+            .split_once(" - error ")
+            .is_some_and(|(place, _)| is_position(place))
 }
 
 fn has_progress_words(line: &str) -> bool {
@@ -165,7 +168,6 @@ fn has_progress_words(line: &str) -> bool {
             is_verb(first) && !line.ends_with(['(', ','])
                 || is_bullet && is_activity && is_verb(second)
                 || is_quote
-                || is_position(first) && line.contains(" - error ")
                 || is_system_call(line)
         }
     }
