@@ -166,6 +166,7 @@ fn a_log_in_a_stream_is_cut_whatever_it_quotes_or_begins_with() {
     let huge = json!({"level": "info", "msg": "x".repeat(400_000)}).to_string() + "\n";
     let logs = [
         ("", "node § did not answer"),
+        ("", "- - GET /a/§ HTTP/1.1 404 142 - 0.359 ms"),
         (
             "",
             "- § 2026.01.01 node-7 2026-01-01-10.00.00.000000 node-7 APP INFO parity error corrected",

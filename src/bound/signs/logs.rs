@@ -130,6 +130,7 @@ pub fn has_mark(line: &str) -> bool {
         || is_meter(line)
         || is_tagged(line)
         || is_counted(line)
+        || is_served_request(line)
         || line
             .split_once(" - error ")
             .is_some_and(|(place, _)| is_position(place))
@@ -220,6 +221,15 @@ fn is_counted(line: &str) -> bool {
             .bytes()
             .all(|byte| byte.is_ascii_digit() || b" ,/%".contains(&byte))
         && has_letter(message)
+}
+
+/// A request with the status of its answer, as in `GET /a HTTP/1.1 404`.
+fn is_served_request(line: &str) -> bool {
+    let Some((request, answer)) = line.split_once(" HTTP/") else {
+        return false;
+    };
+    let status = answer.split(' ').nth(1).unwrap_or_default();
+    request.contains(" /") && status.len() == 3 && is_number(status)
 }
 
 /// Whether it is the `^---^ why` that a linter prints under a line of source.
