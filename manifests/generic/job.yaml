@@ -42,7 +42,7 @@ spec:
             capabilities: {drop: [ALL]}
         - name: tailbound-install
           image: tailbound:0.2.0
-          args: [install, /opt/tailbound]
+          args: [install, /opt/tailbound, --dry-run=false]
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound}
           resources:

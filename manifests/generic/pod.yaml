@@ -41,7 +41,7 @@ spec:
         capabilities: {drop: [ALL]}
     - name: tailbound-install
       image: tailbound:0.2.0
-      args: [install, /opt/tailbound, --shim, seq]
+      args: [install, /opt/tailbound, --dry-run=false, --shim, seq]
       volumeMounts:
         - {name: tailbound-bin, mountPath: /opt/tailbound}
       resources:

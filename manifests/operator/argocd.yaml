@@ -33,7 +33,7 @@ spec:
           seccompProfile: {type: RuntimeDefault}
       - name: tailbound-install
         image: *image
-        args: [install, /opt/tailbound, --shim=git, --shim=helm, --shim=kustomize]
+        args: [install, /opt/tailbound, --dry-run=false, --shim=git, --shim=helm, --shim=kustomize]
         volumeMounts:
           - {name: tailbound-bin, mountPath: /opt/tailbound}
         resources: *resources

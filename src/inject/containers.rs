@@ -5,9 +5,9 @@
 
 use serde_json::{Value, json};
 
-use super::fields::{containers, is_empty, items, list_mut, name, named, take_field, take_items};
+use super::fields::{containers, is_empty, items, list_mut, name, named, take_field};
 use super::generator::Generator;
-use super::request::{DRY_RUN, PRESET, Request, Variables};
+use super::request::{PRESET, Request, Variables};
 use super::resources::is_guaranteed;
 use super::service::{Service, mount_path, security};
 
@@ -97,10 +97,11 @@ pub fn sidecar(mut base: Value, name: &str, port: u16, service: &Service) -> Val
     base
 }
 
-/// It gets no settings: with `DRY_RUN` it would install nothing, and the generator could not start.
 pub fn installer(mut base: Value, generator: Generator) -> Value {
     let volume = shim_volume(generator);
-    let mut arguments = vec!["install".to_owned(), SHIM_DIR.to_owned()];
+    // `kubectl set env` gives `DRY_RUN` to every container, and without shims the generator cannot
+    // start. A flag overrules a variable.
+    let mut arguments = Vec::from(["install", SHIM_DIR, "--dry-run=false"].map(String::from));
     for shim in generator.shims() {
         arguments.push(format!("--shim={shim}"));
     }
@@ -118,10 +119,6 @@ pub fn installer(mut base: Value, generator: Generator) -> Value {
 /// `old` has lost the variables that `inject` had set.
 pub fn inherit(new: &mut Value, mut old: Value, pod: &Value) {
     let is_installer = new["args"][0] == "install";
-    if is_installer {
-        // `kubectl set env` gives a variable to every container. See `installer` for this one.
-        take_items(&mut old, "env", |entry| name(entry) == DRY_RUN);
-    }
     for entry in items(&old["env"]) {
         if named(&new["env"], name(entry)).is_none() {
             list_mut(new, "env").push(entry.clone());

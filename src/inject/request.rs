@@ -10,7 +10,6 @@ use crate::config::{Input, PREFIX, SPECS, Settings};
 use crate::display;
 use crate::error::{Error, Reason, Result};
 
-pub const DRY_RUN: &str = "TAILBOUND_DRY_RUN";
 pub const PRESET: &str = "TAILBOUND_PRESET";
 pub const LISTEN: &str = "TAILBOUND_LISTEN";
 pub const ROOT: &str = "TAILBOUND_ROOT";

@@ -361,9 +361,22 @@ fn an_upgrade_changes_the_image_and_keeps_what_the_user_changed_on_the_sidecar()
     let mounts = sidecar["volumeMounts"].as_array_mut().unwrap();
     mounts.push(mount("archive", "/archive"));
     let expected = old.to_string().replace("tailbound:1", "tailbound:2");
-    // With this the installer would install nothing, and the generator could not start.
-    old["spec"]["initContainers"][1]["env"] = json!([{"name": "TAILBOUND_DRY_RUN", "value": "1"}]);
     assert_eq!(edited("--image tailbound:2", &old).to_string(), expected);
+}
+
+/// `kubectl set env` gives a variable to every container of the pod.
+#[test]
+fn the_installer_installs_in_a_pod_that_is_set_to_a_dry_run() {
+    let pod = injected("", &pod(&[server(json!({}))]));
+    let words = find(&pod, "tailbound-install")["args"].as_array().unwrap();
+    let words = Vec::from_iter(words.iter().map(|word| word.as_str().unwrap()));
+    let scratch = Scratch::new();
+    let mut install = scratch.tailbound(&words.join(" ").replace("/opt/tailbound", "shims"));
+    install.env("TAILBOUND_DRY_RUN", "true").ok();
+    assert_eq!(
+        scratch.list("shims"),
+        ["git", "helm", "kustomize", "tailbound"]
+    );
 }
 
 #[test]

@@ -10,7 +10,7 @@ spec:
         - name: tailbound-cmp
         - name: tailbound-cmp-install
           image: tailbound:0.2.0
-          args: [install, /opt/tailbound, --shim=helm, --shim=kustomize, --shim=helmfile, --if-present]
+          args: [install, /opt/tailbound, --dry-run=false, --shim=helm, --shim=kustomize, --shim=helmfile, --if-present]
           volumeMounts:
             - {name: tailbound-cmp-bin, mountPath: /opt/tailbound}
           resources:

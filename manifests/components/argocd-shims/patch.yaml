@@ -12,7 +12,7 @@ spec:
             - {name: TAILBOUND_SHIMS, $patch: delete}
         - name: tailbound-install
           image: tailbound:0.2.0
-          args: [install, /opt/tailbound, --shim=git, --shim=helm, --shim=kustomize]
+          args: [install, /opt/tailbound, --dry-run=false, --shim=git, --shim=helm, --shim=kustomize]
           volumeMounts:
             - {name: tailbound-bin, mountPath: /opt/tailbound}
           resources:

@@ -41,6 +41,7 @@ spec:
           args:
             - install
             - /opt/tailbound
+            - --dry-run=false
             - --shim=kapp
             - --shim=vendir
             - --shim=git
