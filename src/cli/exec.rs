@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use super::bound::TreatAs;
 use super::print::{say, warn};
+use crate::argocd::ShimSteps;
 use crate::config::{Settings, Treatment};
 use crate::display;
 use crate::shim::{self, Failure, Flags, find};
@@ -56,7 +57,7 @@ fn start(
         let error = io::Error::new(ErrorKind::NotFound, why);
         return cannot_run(settings, flags.summary, program, error);
     };
-    match shim::run(settings, flags, real, program, arguments) {
+    match shim::run(settings, &ShimSteps, flags, real, program, arguments) {
         Ok(code) => code,
         Err(Failure::Start(error)) => cannot_run(settings, flags.summary, program, error),
         Err(Failure::Relay(error)) => {

@@ -9,22 +9,21 @@ use std::process::{Command, ExitCode, ExitStatus};
 use super::relay::Relay;
 use super::routes::Routes;
 use super::run_log::RunLog;
-use super::steps::Call;
+use super::steps::{Call, Contained, Steps};
 use super::temp_dir::TempDir;
 use super::{Failure, warn};
-use crate::argocd::render::{self, Render};
 use crate::config::Settings;
 use crate::report::shims::{Bypass, RunOutcome, ShimReport};
+use crate::sys::Ended;
 use crate::sys::child::{self, Keeper};
-use crate::sys::foreground::Ended;
 
 pub struct KeptRun<'a> {
     pub settings: &'a Settings,
     pub call: &'a Call,
     /// Programs that this one would run without their shim.
     pub bypassed: Vec<Bypass>,
-    /// A render is contained: it leaves no temporary file, and no process if it fails.
-    pub render: Option<Render>,
+    pub steps: &'a dyn Steps,
+    pub contained: Option<Box<dyn Contained>>,
 }
 
 impl KeptRun<'_> {
@@ -32,10 +31,10 @@ impl KeptRun<'_> {
     pub fn run(mut self, mut command: Command, mut routes: Routes) -> Result<ExitCode, Failure> {
         let keeper = Keeper::fork().map_err(Failure::Start)?;
         let mut temp_dir = None;
-        if let Some(render) = &mut self.render {
+        if let Some(contained) = &mut self.contained {
             keeper.adopt_orphans();
             routes.keeps_stderr = true;
-            command.args(render.start(self.settings, self.call));
+            command.args(contained.start(self.settings, self.call));
             // On a full or read-only volume the program may still succeed, so it runs without one.
             temp_dir = TempDir::for_run().ok();
         } else {
@@ -45,7 +44,7 @@ impl KeptRun<'_> {
             command.env("TMPDIR", dir.path());
             routes.watch_for_paths_in(dir.path());
         }
-        let log = RunLog::new(self.settings, self.call, render::subject(self.call));
+        let log = RunLog::new(self.settings, self.call, self.steps.subject(self.call));
         log.running(None, self.bypassed.clone());
         let mut report = ShimReport::of_run(&self.call.name);
         let mut relay = match Relay::start(keeper, command, routes) {
@@ -65,8 +64,8 @@ impl KeptRun<'_> {
             child::await_notices();
         }
         let was_stopped = child::stop_signal().is_some();
-        let is_contained = self.render.is_some();
-        let status = self.end_render(&relay, exit.status, was_stopped);
+        let is_contained = self.contained.is_some();
+        let status = self.end_contained(&relay, exit.status, was_stopped);
         relay.collect_rest().map_err(Failure::Relay)?;
         relay.account(&mut report);
         let mut outcome = RunOutcome::of(status, was_stopped);
@@ -95,9 +94,14 @@ impl KeptRun<'_> {
         relay.end_as(status)
     }
 
-    /// Takes a render's last steps, and returns the status that the caller gets.
-    fn end_render(&mut self, relay: &Relay, status: ExitStatus, was_stopped: bool) -> ExitStatus {
-        let Some(render) = self.render.take() else {
+    /// Takes the last steps of a contained run, and returns the status that the caller gets.
+    fn end_contained(
+        &mut self,
+        relay: &Relay,
+        status: ExitStatus,
+        was_stopped: bool,
+    ) -> ExitStatus {
+        let Some(contained) = self.contained.take() else {
             return status;
         };
         if was_stopped || !status.success() {
@@ -105,7 +109,7 @@ impl KeptRun<'_> {
             relay.program.end_descendants();
         }
         if status.success()
-            && let Err(error) = render.publish()
+            && let Err(error) = contained.publish()
         {
             warn(&error.message);
             return ExitStatus::from_raw(1 << 8);

@@ -3,7 +3,7 @@
 //! | Way | When | Extra processes |
 //! |---|---|---|
 //! | The program takes our place | Nothing is bounded, and there are no steps | 0 |
-//! | It runs on the caller's streams | A git command that may need a repair | 1 |
+//! | It runs on the caller's streams | Its steps may repair a failure, as for git | 1 |
 //! | A keeper relays its streams | Otherwise | 3 |
 //!
 //! The first way cannot see how the program ends, so such a run is counted and not recorded.
@@ -23,21 +23,22 @@ pub mod temp_dir;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitCode};
 
-use nix::libc::SIGTERM;
-
-use crate::argocd::{self, git, render::Render};
 use crate::config::{ProgramPolicy, Settings, Treatment};
-use crate::report::shims::{FailureCause, RunOutcome, Sender, ShimReport};
+use crate::report::shims::{Sender, ShimReport};
 use crate::sys::child;
 use keep::KeptRun;
 use routes::Routes;
 use run_log::RunLog;
-use steps::Call;
+use steps::{Call, Repairing, Steps, Way};
 use summary::Summary;
+
+/// Indexes of a pair of streams.
+const STDOUT: usize = 0;
+const STDERR: usize = 1;
 
 pub enum Failure {
     Start(io::Error),
@@ -56,6 +57,7 @@ pub struct Flags<'a> {
 /// Runs the program at `real` under the name `called`, and ends as it does.
 pub fn run(
     settings: &Settings,
+    steps: &dyn Steps,
     flags: &Flags,
     real: PathBuf,
     called: &OsStr,
@@ -77,21 +79,21 @@ pub fn run(
         policy.stderr = Treatment::Pass;
     }
 
-    let mut render = None;
-    let is_render = policy.steps.is_some() && call.name != "git";
-    if is_render {
-        // A dry run only records it.
-        if !settings.dry_run {
-            render = Some(Render::prepare(settings, &call));
+    let way = match policy.steps {
+        Some(_) => steps.begin(settings, &call),
+        None => Way::Plain,
+    };
+    let (is_recorded, contained) = match way {
+        Way::Repairing(repairing) if summary.is_none() => {
+            let log = RunLog::new(settings, &call, steps.subject(&call));
+            return run_repairing(&call, &*repairing, log);
         }
-    } else if policy.steps.is_some()
-        && summary.is_none()
-        && let Some(shim) = git::Shim::new(settings, &call)
-    {
-        return run_git(settings, &call, shim);
-    }
+        Way::Repairing(_) | Way::Plain => (false, None),
+        Way::Recorded => (true, None),
+        Way::Contained(contained) => (true, Some(contained)),
+    };
     // A script sees this path as its `$0`, so it stays as given unless a step may have moved us.
-    let mut command = Command::new(if render.is_some() {
+    let mut command = Command::new(if contained.is_some() {
         &call.program
     } else {
         &real
@@ -104,7 +106,7 @@ pub fn run(
     if let Some(archive) = &settings.archive {
         routes.record(archive, &call.name);
     }
-    if routes.are_direct() && !is_render && !must_stay(&policy) {
+    if routes.are_direct() && !is_recorded && !must_stay(&policy) {
         Sender::new(settings.listen).send(ShimReport::of_run(&call.name));
         return Err(Failure::Start(child::replace_with(command.args(arguments))));
     }
@@ -112,7 +114,8 @@ pub fn run(
         settings,
         call: &call,
         bypassed: find::bypassed(&policy.shims),
-        render,
+        steps,
+        contained,
     };
     for bypass in &run.bypassed {
         warn(&bypass.message(&call.name));
@@ -126,13 +129,11 @@ fn must_stay(policy: &ProgramPolicy) -> bool {
     !policy.shims.is_empty() || std::process::id() == 1
 }
 
-fn run_git(settings: &Settings, call: &Call, shim: git::Shim) -> Result<ExitCode, Failure> {
-    let log = RunLog::new(settings, call, argocd::render::subject(call));
+fn run_repairing(call: &Call, repairing: &dyn Repairing, log: RunLog) -> Result<ExitCode, Failure> {
     log.running(None, Vec::new());
     let mut report = ShimReport::of_run(&call.name);
-    match shim.run(&mut report) {
-        Ok(ended) => {
-            let outcome = git_outcome(ended.status, &report);
+    match repairing.run(&mut report) {
+        Ok((ended, outcome)) => {
             log.ended(report, ended, outcome);
             Ok(child::end_as(ended.status))
         }
@@ -141,17 +142,6 @@ fn run_git(settings: &Settings, call: &Call, shim: git::Shim) -> Result<ExitCode
             Err(Failure::Start(error))
         }
     }
-}
-
-/// The git shim reports a result for the clone after every failure that is not routine.
-fn git_outcome(status: ExitStatus, report: &ShimReport) -> RunOutcome {
-    let cause = report.clone.as_ref().map(|result| result.cause);
-    let was_stopped = cause == Some(FailureCause::Timeout) || status.signal() == Some(SIGTERM);
-    let outcome = RunOutcome::of(status, was_stopped);
-    if outcome == RunOutcome::Failed && status.code().is_some() && cause.is_none() {
-        return RunOutcome::Missed;
-    }
-    outcome
 }
 
 /// A job must not fail for its summary, so it runs without one if the file cannot be written.
@@ -169,7 +159,7 @@ fn open_summary(settings: &Settings, path: &Path, stdout: Treatment) -> Option<S
 /// Makes `message` the whole summary, for a program that could not be started.
 pub fn summarize_failure(settings: &Settings, path: &Path, message: &str) {
     if let Ok(mut summary) = Summary::create(path, settings.summary_bytes, Treatment::Pass) {
-        summary.push(routes::STDERR, format!("{message}\n").as_bytes());
+        summary.push(STDERR, format!("{message}\n").as_bytes());
         summary.write();
     }
 }

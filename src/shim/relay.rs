@@ -13,13 +13,13 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::Failure;
 use super::pipe::Pipe;
-use super::routes::{Routes, STDERR, STDOUT};
+use super::routes::Routes;
 use super::summary::Summary;
+use super::{Failure, STDERR, STDOUT};
 use crate::report::shims::ShimReport;
+use crate::sys::Ended;
 use crate::sys::child::{self, Keeper, Running};
-use crate::sys::foreground::Ended;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// How long the program's own children may keep its output open before we end without them.

@@ -12,13 +12,10 @@ use super::pipe::Pipe;
 use super::record::Recorder;
 use super::summary::Summary;
 use super::temp_dir::PathWatch;
+use super::{STDERR, STDOUT};
 use crate::bound::{Name, Stream};
 use crate::config::{ArchiveSettings, ProgramPolicy, Treatment};
 use crate::sys::pipe::{is_same_file, is_unwritable, resize_pipe};
-
-/// Indexes of a pair of streams.
-pub const STDOUT: usize = 0;
-pub const STDERR: usize = 1;
 
 /// The program must not wait while the summary is rewritten. This is 20 ms at 50 MB/s.
 const SUMMARY_PIPE_BYTES: i32 = 1 << 20;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::steps::Call;
 use crate::config::Settings;
 use crate::report::shims::{Bypass, RunOutcome, RunReport, Sender, ShimReport, Subject};
-use crate::sys::foreground::Ended;
+use crate::sys::Ended;
 
 /// A run that lasts is reported again after a tenth of its age, within these limits. The longer one
 /// keeps a finding about bypassed shims open.

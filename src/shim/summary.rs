@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use memchr::memrchr;
 use nix::time::ClockId;
 
-use super::routes::{STDERR, STDOUT};
+use super::{STDERR, STDOUT};
 use crate::bound::{Budget, Measure, Notice, TailBuffer};
 use crate::config::Treatment;
 use crate::sys::pipe::is_same_file;

@@ -25,11 +25,17 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, getsid, setsid};
 
-use super::foreground::Ended;
 pub use inherited::{close_inherited, was_closed};
 pub use signals::{
     await_notices, child_has_ended, die_by, front_was_killed, stop_signal, take_stop_request,
 };
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ended {
+    pub status: ExitStatus,
+    /// The largest resident size of the program, or of a child that it waited for.
+    pub peak_bytes: u64,
+}
 
 /// Proof that this process is the keeper.
 pub struct Keeper {

@@ -16,7 +16,7 @@ use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, killpg, sig
 use nix::sys::time::TimeSpec;
 use nix::unistd::Pid;
 
-use super::tied_to_us;
+use super::{Ended, tied_to_us};
 
 const STOP_SIGNALS: [Signal; 4] = [
     Signal::SIGHUP,
@@ -24,13 +24,6 @@ const STOP_SIGNALS: [Signal; 4] = [
     Signal::SIGQUIT,
     Signal::SIGTERM,
 ];
-
-#[derive(Clone, Copy, Debug)]
-pub struct Ended {
-    pub status: ExitStatus,
-    /// The largest resident size of the program, or of a child that it waited for.
-    pub peak_bytes: u64,
-}
 
 /// It must be made on the only thread. The signals stay blocked until the process ends.
 pub struct Foreground {

@@ -32,11 +32,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 
+use nix::libc::SIGTERM;
+
 use crate::config::Settings;
 use crate::git;
-use crate::report::shims::{FailureCause, ShimReport};
-use crate::shim::steps::Call;
-use crate::sys::foreground::Ended;
+use crate::report::shims::{FailureCause, RunOutcome, ShimReport};
+use crate::shim::steps::{Call, Repairing};
+use crate::sys::Ended;
 use clone::GitClone;
 use command::{Command, Verb};
 use memo::Memo;
@@ -73,36 +75,20 @@ impl<'a> Shim<'a> {
         })
     }
 
-    /// Runs the command, with repairs. It fails only if git cannot be started.
-    pub fn run(self, report: &mut ShimReport) -> io::Result<Ended> {
-        let git = Git::new(&self.clone, &self.command, self.program)?;
-        let outcome = match &self.command.verb {
-            verb if self.clone.is_dry_run() => observe(&git, verb),
-            Verb::CatFile { .. } => compare::report_miss(&git),
-            Verb::Fetch { revision, .. } => fetch::fetch(&git, revision.as_deref()),
-            Verb::Checkout { revision } => checkout::checkout(&git, revision),
-            Verb::LfsFetch => lfs::fetch(&git),
-            Verb::LfsCheckout => lfs::checkout(&git),
-            Verb::SubmoduleSync => submodules::sync(&git),
-            Verb::SubmoduleUpdate => submodules::update(&git),
-            Verb::Clean => checkout::clean(&git),
-            Verb::ReadTree => checkout::finish_for_reader(&git),
-            Verb::Diff { from, to } => compare::diff(&git, from, to),
-        };
-        let outcome = match outcome {
-            Err(Abort::CannotStart(error)) => return Err(error),
-            outcome => outcome,
-        };
-        let status = self.status(&git, &outcome);
-        self.clone.move_repairs_to(report);
-        self.report_end(status, &outcome, report);
-        if let Some(result) = &mut report.clone {
-            result.in_checkout = self.command.verb.is_exclusive();
+    fn run_verb(&self, git: &Git) -> Result<bool, Abort> {
+        match &self.command.verb {
+            verb if self.clone.is_dry_run() => observe(git, verb),
+            Verb::CatFile { .. } => compare::report_miss(git),
+            Verb::Fetch { revision, .. } => fetch::fetch(git, revision.as_deref()),
+            Verb::Checkout { revision } => checkout::checkout(git, revision),
+            Verb::LfsFetch => lfs::fetch(git),
+            Verb::LfsCheckout => lfs::checkout(git),
+            Verb::SubmoduleSync => submodules::sync(git),
+            Verb::SubmoduleUpdate => submodules::update(git),
+            Verb::Clean => checkout::clean(git),
+            Verb::ReadTree => checkout::finish_for_reader(git),
+            Verb::Diff { from, to } => compare::diff(git, from, to),
         }
-        Ok(Ended {
-            status,
-            peak_bytes: git.peak_bytes(),
-        })
     }
 
     /// A failure ends as git's own attempt did. If that succeeded, we say why the command fails.
@@ -152,6 +138,35 @@ impl<'a> Shim<'a> {
             }
         }
     }
+}
+
+impl Repairing for Shim<'_> {
+    fn run(&self, report: &mut ShimReport) -> io::Result<(Ended, RunOutcome)> {
+        let git = Git::new(&self.clone, &self.command, self.program)?;
+        let outcome = match self.run_verb(&git) {
+            Err(Abort::CannotStart(error)) => return Err(error),
+            outcome => outcome,
+        };
+        let status = self.status(&git, &outcome);
+        self.clone.move_repairs_to(report);
+        self.report_end(status, &outcome, report);
+        if let Some(result) = &mut report.clone {
+            result.in_checkout = self.command.verb.is_exclusive();
+        }
+        let peak_bytes = git.peak_bytes();
+        Ok((Ended { status, peak_bytes }, run_outcome(status, report)))
+    }
+}
+
+/// A failure is routine if the report has no result for the clone.
+fn run_outcome(status: ExitStatus, report: &ShimReport) -> RunOutcome {
+    let cause = report.clone.as_ref().map(|result| result.cause);
+    let was_stopped = cause == Some(FailureCause::Timeout) || status.signal() == Some(SIGTERM);
+    let outcome = RunOutcome::of(status, was_stopped);
+    if outcome == RunOutcome::Failed && status.code().is_some() && cause.is_none() {
+        return RunOutcome::Missed;
+    }
+    outcome
 }
 
 /// A dry run: the command runs as it is, and the sidecar learns whether it failed.

@@ -21,8 +21,8 @@ use nix::sys::signal::Signal;
 use super::clone::GitClone;
 use super::command::Command;
 use crate::report::shims::FailureCause;
-use crate::sys::Space;
-use crate::sys::foreground::{Ended, Foreground};
+use crate::sys::foreground::Foreground;
+use crate::sys::{Ended, Space};
 
 const OUT_OF_SPACE: [&str; 3] = [
     "No space left on device",

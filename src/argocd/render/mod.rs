@@ -18,7 +18,7 @@ pub use subject::subject;
 use crate::argocd::clone_root;
 use crate::config::Settings;
 use crate::error::Result;
-use crate::shim::steps::Call;
+use crate::shim::steps::{Call, Contained};
 use unpack::Unpack;
 
 pub struct Render {
@@ -35,9 +35,10 @@ impl Render {
             _chart_lock: chart_lock::take_if_needed(settings, call),
         }
     }
+}
 
-    /// The steps that leave something to clean up. Returns the arguments for the program.
-    pub fn start(&mut self, settings: &Settings, call: &Call) -> Vec<OsString> {
+impl Contained for Render {
+    fn start(&mut self, settings: &Settings, call: &Call) -> Vec<OsString> {
         self.unpack = Unpack::begin(settings, call);
         match &self.unpack {
             Some(unpack) => unpack.arguments(call),
@@ -45,8 +46,7 @@ impl Render {
         }
     }
 
-    /// The steps after a success.
-    pub fn publish(self) -> Result<()> {
+    fn publish(self: Box<Self>) -> Result<()> {
         self.unpack.map_or(Ok(()), Unpack::publish)
     }
 }
