@@ -14,8 +14,7 @@ use super::record::{LABEL, Record};
 use super::remove::{self, Removed};
 use super::request::{self, LISTEN, Request, SHIMS};
 use super::service::Service;
-use super::{Editing, shims};
-use crate::display;
+use super::{Editing, shims, upgrade};
 
 /// Where the image listens. The first plugin's sidecar gets the next port.
 const DEFAULT_LISTEN: &str = "[::]:9847";
@@ -34,7 +33,7 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
         return Err(why.into());
     }
     let earlier = remove::remove(pod)?;
-    let (request, notes) = &with_earlier_flags(request, &earlier);
+    let (request, notes) = &upgrade::with_earlier_flags(request, &earlier)?;
     let groups = groups(pod, request)?;
     let label = groups[0].service.generator.label();
     let mut record = Record::default();
@@ -80,46 +79,11 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
                 .map_err(|why| about(container, why))?;
         }
     }
+    upgrade::check_nothing_is_lost(&ours, &earlier)?;
     add_containers(pod, ours, &earlier, &mut record)?;
     add_label(pod, label, &mut record);
     record.write(pod);
     Ok(notes.clone())
-}
-
-/// An upgrade keeps the flags of the last run, so that a new image cannot end a dry run or change a
-/// uid. With the same image, the user's flags replace them. Returns a note for each one too.
-fn with_earlier_flags(given: &Request, earlier: &Removed) -> (Request, Vec<String>) {
-    let (mut request, mut notes) = (given.clone(), Vec::new());
-    let Some(sidecar) = earlier.containers.first() else {
-        return (request, notes);
-    };
-    let mut omitted = Vec::new();
-    for variable in earlier.set.keys() {
-        if !given.variables.contains_key(variable) {
-            omitted.push(format!("--set {}", display::name(variable)));
-        }
-    }
-    if earlier.declined_shims && given.shims {
-        omitted.push("--no-shims".into());
-    }
-    // Without this flag, each of our containers has a uid.
-    let was_openshift = sidecar["securityContext"]["runAsUser"].is_null();
-    if was_openshift && !given.openshift {
-        omitted.push("--openshift".into());
-    }
-
-    let mut what_happens = "is dropped, because this run does not repeat it";
-    if sidecar["image"] != given.image {
-        what_happens = "is kept in this upgrade. To drop it, run inject once more";
-        request.variables = earlier.set.clone();
-        request.variables.extend(given.variables.clone());
-        request.shims &= !earlier.declined_shims;
-        request.openshift |= was_openshift;
-    }
-    for flag in omitted {
-        notes.push(format!("the earlier {flag} {what_happens}"));
-    }
-    (request, notes)
 }
 
 fn groups(pod: &Value, request: &Request) -> Editing<Vec<Group>> {

@@ -17,6 +17,7 @@ mod service;
 mod shims;
 mod splice;
 mod stream;
+mod upgrade;
 mod yaml;
 
 use serde_json::Value;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::containers::{is_ours, is_shim_volume};
 use super::fields::{CONTAINER_LISTS, containers, is_empty, items, named, take_field, take_items};
 use super::record::{LABEL, Record};
-use super::request::{PRESET, SHIMS, Variables};
+use super::request::{PRESET, SHIMS};
 use super::{Editing, shims};
 
 /// What was taken out, for an upgrade to inherit from.
@@ -17,24 +17,24 @@ pub struct Removed {
     /// They have only those variables left that the user gave them.
     pub containers: Vec<Value>,
     pub volumes: Vec<Value>,
-    /// The variables of the last `--set`, with the values that the first sidecar had.
-    pub set: Variables,
+    /// The sidecars as they were.
+    pub sidecars: Vec<Value>,
+    /// The variables of the last `--set`.
+    pub set: Vec<String>,
     /// The last run had `--no-shims`.
     pub declined_shims: bool,
 }
 
 pub fn remove(pod: &mut Value) -> Editing<Removed> {
     let mut removed = Removed::default();
-    let Some(sidecar) = containers(pod).find(|it| is_ours(it)).cloned() else {
+    let Some(first) = containers(pod).find(|it| is_ours(it)).cloned() else {
         return Ok(removed);
     };
     let record = Record::take(pod)?;
-    let env = &sidecar["env"];
-    for variable in &record.set {
-        if let Some(value) = named(env, variable).and_then(|entry| entry["value"].as_str()) {
-            removed.set.insert(variable.clone(), value.into());
-        }
-    }
+    let is_sidecar = |it: &&Value| is_ours(it) && named(&it["env"], PRESET).is_some();
+    removed.sidecars = containers(pod).filter(is_sidecar).cloned().collect();
+    removed.set = record.set.clone();
+    let env = &first["env"];
     // The sidecar alone from 0.1.0 has no `SHIMS`, and is upgraded to one with shims.
     let is_kapp = named(env, PRESET).is_some_and(|entry| entry["value"] == "kapp-controller");
     removed.declined_shims = (is_kapp || named(env, SHIMS).is_some())

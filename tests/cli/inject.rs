@@ -364,6 +364,45 @@ fn an_upgrade_changes_the_image_and_keeps_what_the_user_changed_on_the_sidecar()
     assert_eq!(edited("--image tailbound:2", &old).to_string(), expected);
 }
 
+#[test]
+fn an_upgrade_keeps_openshift_for_a_generator_with_a_uid_of_its_own() {
+    let input = pod(&[server(json!({"securityContext": {"runAsUser": 999}}))]);
+    let upgraded = edited("--image tailbound:2", &injected("--openshift", &input));
+    assert_eq!(upgraded, edited("--image tailbound:2 --openshift", &input));
+}
+
+#[test]
+fn an_upgrade_refuses_to_lose_a_setting_that_was_changed_by_hand() {
+    let input = pod(&[server(json!({})), plugin("plugin")]);
+    let trial = edited("--image tailbound:0 --set DRY_RUN=true", &input);
+    let changed = |entry: Value| {
+        let mut pod = trial.clone();
+        let env = pod["spec"]["initContainers"][0]["env"]
+            .as_array_mut()
+            .unwrap();
+        env.retain(|old| old["name"] != entry["name"]);
+        env.push(entry);
+        pod
+    };
+    let source = json!({"configMapKeyRef": {"name": "a", "key": "b"}});
+    for (name, value, entry) in [
+        ("DRY_RUN", "false", json!({"value": "false"})),
+        ("DRY_RUN", "true", json!({"valueFrom": source})),
+        ("ROOT", "/tmp/work", json!({"value": "/tmp/work"})),
+        ("LISTEN", "0.0.0.0:9000", json!({"value": "0.0.0.0:9000"})),
+    ] {
+        let mut entry = entry;
+        entry["name"] = json!(format!("TAILBOUND_{name}"));
+        let old = changed(entry);
+        assert_refused("", old.to_string(), 1, name);
+        let new = edited(&format!("--image tailbound:1 --set {name}={value}"), &old);
+        assert_eq!(setting(find(&new, "tailbound"), name), Some(value));
+    }
+    let default = changed(json!({"name": "TAILBOUND_ROOT", "value": "/tmp"}));
+    let upgrade = |old| edited("--image tailbound:1", old);
+    assert_eq!(upgrade(&default), upgrade(&trial));
+}
+
 /// `kubectl set env` gives a variable to every container of the pod.
 #[test]
 fn the_installer_installs_in_a_pod_that_is_set_to_a_dry_run() {
