@@ -317,7 +317,8 @@ fn yaml_past_a_limit_is_refused_as_too_large() {
         laughs += &format!("a{level}: &a{level} [{aliases}]\n");
     }
     let copies = format!("- &a {}\n{}", "x".repeat(1 << 20), "- *a\n".repeat(200));
-    let mut documents = vec![laughs, format!("a: 1\n---\n{copies}")];
+    let tags = String::from_iter((0..2000).map(|number| format!("%TAG !t{number}! x\n")));
+    let mut documents = vec![laughs, format!("a: 1\n---\n{copies}"), tags + "---\na: 1\n"];
     if rounds(0, 1) == 1 {
         documents.push(format!("status: {{{}}}", keys(400_000)));
         documents.push(format!("stdout: |\n{}", " a line\n".repeat(5 << 20)));
@@ -338,13 +339,18 @@ fn aliases_and_merges_are_expanded_and_bad_yaml_is_invalid() {
     let log = lines(0..10).replace("line", "    line");
     let yaml = format!(
         "status:\n  a: &a {{x: 1.5, 7: [], z: -2}}\n  b: {{<<: *a, z: ~}}\n  \
-         c: {{x: !!binary aGk=, <<: [{{z: \"}},\"}}, *a]}}\n  stdout: |\n{log}"
+         c: {{x: !!binary aGk=, <<: [{{z: \"}},\"}}, *a]}}\n  \
+         d: {{!!merge <<: *a, z: -.nan}}\n  stdout: |\n{log}"
     );
     let mut submit = scratch.tailbound("submit --max-bytes 100 - -- cat");
     let sent: Value = serde_json::from_slice(&submit.feed(yaml).stdout).unwrap();
     assert_eq!(sent["status"]["a"], json!({"x": 1.5, "7": [], "z": -2}));
     assert_eq!(sent["status"]["b"], json!({"x": 1.5, "7": [], "z": null}));
     assert_eq!(sent["status"]["c"], json!({"x": "hi", "7": [], "z": "},"}));
+    assert_eq!(
+        sent["status"]["d"],
+        json!({"x": 1.5, "7": [], "z": "-.nan"})
+    );
     for bad in [
         &b"a: 1\na: 2\n"[..],
         b"a: 1\n---\nb: [\n",

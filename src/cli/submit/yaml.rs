@@ -227,7 +227,7 @@ impl Converter<'_> {
         let mut keys = HashSet::new();
         let mut merged = Vec::new();
         while let Some(event) = self.next_node()? {
-            let is_merge = unquoted(&event) == Some("<<");
+            let is_merge = unquoted(&event) == Some("<<") || has_tag(&event, "merge");
             let key = self.key(event, depth)?;
             if !is_merge && !self.begin_entry(&key, &mut keys)? {
                 let key = display::name(String::from_iter(key.chars().take(100)));
@@ -335,15 +335,19 @@ fn unquoted(node: &Node) -> Option<&str> {
     }
 }
 
+fn has_tag(node: &Node, name: &str) -> bool {
+    node.tag().is_some_and(|tag| tag.suffix() == name)
+}
+
 fn is_not_finite(text: &str) -> bool {
-    let unsigned = text.trim_start_matches(['+', '-']);
-    [".inf", ".Inf", ".INF", ".nan", ".NaN", ".NAN"].contains(&unsigned)
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    [".inf", ".Inf", ".INF"].contains(&unsigned) || [".nan", ".NaN", ".NAN"].contains(&text)
 }
 
 /// The text of a scalar. kubectl decodes one that is tagged `!!binary`.
 fn text_of(scalar: &Node) -> Result<Cow<'_, str>> {
     let (text, _) = scalar.scalar().expect("a scalar");
-    if scalar.tag().is_none_or(|tag| tag.suffix() != "binary") {
+    if !has_tag(scalar, "binary") {
         return Ok(text.into());
     }
     if text.len() > MAX_HELD / 2 {

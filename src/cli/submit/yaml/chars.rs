@@ -14,6 +14,8 @@ use crate::error::{Error, ErrorContext, Result};
 const MAX_INPUT: usize = 64 << 20;
 /// The most input between two events, together with all that the converter holds.
 const MAX_VALUE: usize = 32 << 20;
+/// The parser holds each `%TAG` line in many times its size.
+const MAX_TAG_DIRECTIVES: usize = 1000;
 const CHUNK: u64 = 16 << 10;
 
 /// What the reader of characters shares with the converter.
@@ -23,6 +25,7 @@ pub struct Meter {
     pub value_bytes: Cell<usize>,
     /// Why the input was stopped. The parser's own error would lose the reason.
     pub error: Cell<Option<Error>>,
+    tag_directives: Cell<usize>,
 }
 
 pub fn chars(mut input: impl Read, meter: &Meter) -> impl Iterator<Item = Result<char, ErrorKind>> {
@@ -61,6 +64,13 @@ fn read_chunk(input: &mut impl Read, input_bytes: &mut usize, meter: &Meter) -> 
     }
     if meter.value_bytes.get() > MAX_VALUE {
         return Err(too_large("one value has more than 32 MiB"));
+    }
+    let is_line_start = |at: &usize| bytes[..*at].ends_with(b"\n") || bytes[..*at].ends_with(b"\r");
+    let directives = memchr::memmem::find_iter(&bytes, "%TAG").filter(is_line_start);
+    let directives = directives.count();
+    meter.tag_directives.update(|count| count + directives);
+    if meter.tag_directives.get() > MAX_TAG_DIRECTIVES {
+        return Err(too_large("it has more than 1,000 `%TAG` lines"));
     }
     String::from_utf8(bytes).map_err(|_| invalid("not UTF-8"))
 }
