@@ -6,10 +6,15 @@
 use memchr::{memchr, memmem};
 
 const SHORTEST_TOKEN: usize = 16;
+/// A word with so many letters and digits in a row is a token, whatever else it has.
+const LONG_RUN: usize = 32;
+/// Tools wrap base64 at this width or more.
+const WRAP_WIDTH: usize = 60;
 
 #[derive(Clone, Copy, Default)]
 pub struct TokenFilter {
-    after_token: bool,
+    /// The length of the last line, if that was a token.
+    last_token: Option<usize>,
 }
 
 impl TokenFilter {
@@ -19,8 +24,11 @@ impl TokenFilter {
         while start < lines.len() {
             let end = memchr(b'\n', &lines[start..]).map_or(lines.len(), |at| start + at + 1);
             let line = lines[start..end].trim_ascii();
-            self.after_token = is_token(line) || (self.after_token && may_continue_base64(line));
-            if !self.after_token {
+            let is_rest = self.last_token.is_some_and(|last| ends_base64(line, last));
+            self.last_token = None;
+            if is_rest || is_token(line) {
+                self.last_token = Some(line.len());
+            } else {
                 if kept < start {
                     lines.copy_within(start..end, kept);
                 }
@@ -33,18 +41,24 @@ impl TokenFilter {
 }
 
 fn is_token(line: &[u8]) -> bool {
+    if line.len() < SHORTEST_TOKEN || !line.iter().all(u8::is_ascii_graphic) {
+        return false;
+    }
     let has = |word: &str| memmem::find(line, word.as_bytes()).is_some();
-    line.len() >= SHORTEST_TOKEN
-        && is_word_with(line, b"+/=_.~-")
-        && line.iter().any(u8::is_ascii_alphabetic)
-        && (line.iter().any(u8::is_ascii_digit) || line.ends_with(b"="))
-        && !has("Error")
-        && !has("Exception")
+    if has("Error") || has("Exception") || !line.iter().any(u8::is_ascii_alphanumeric) {
+        return false;
+    }
+    let mut runs = line.split(|byte| !byte.is_ascii_alphanumeric());
+    let is_encoded = line.iter().any(u8::is_ascii_digit) || line.ends_with(b"=");
+    is_word_with(line, b"")
+        || is_word_with(line, b"+/=_.~-") && is_encoded
+        || runs.any(|run| run.len() >= LONG_RUN)
 }
 
-/// The last line of a long token can be short.
-fn may_continue_base64(line: &[u8]) -> bool {
-    !line.is_empty() && line.len().is_multiple_of(4) && is_word_with(line, b"+/=")
+/// The last line of a long token can be short. `last_length` is that of the line before.
+fn ends_base64(line: &[u8], last_length: usize) -> bool {
+    let is_wrapped = last_length >= WRAP_WIDTH || line.ends_with(b"=");
+    is_wrapped && !line.is_empty() && is_word_with(line, b"+/=_-")
 }
 
 /// Whether it has only letters, digits and these marks.

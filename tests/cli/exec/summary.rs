@@ -88,6 +88,8 @@ fn a_bare_token_stays_out_alone_and_among_log_lines() {
     for token in [
         "q83vEjRWeJq8/vASNFZ4mrze8BI+VniavN7wEjRWeJo=",
         "f058cfb4df4df870cb4cc8c781b615b7",
+        "qKzXwPbNrTvLmHsD",
+        "K10f058cfb4df4df870cb4cc8c781b615b7::server:5f4dcc3b",
         "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhIn0.c2lnbmF0dXJl-_",
     ] {
         for end in ["", "\n", "\r\n"] {
@@ -99,6 +101,10 @@ fn a_bare_token_stays_out_alone_and_among_log_lines() {
         assert_eq!(summary_of("", "cat", &around), log.repeat(2));
         assert_eq!(summary_of("--treat-as log", "cat", &around), around);
     }
+    let wrapped = format!("{log}{}\nc2-_x\n{log}", "aB3_".repeat(19));
+    assert_eq!(summary_of("", "cat", &wrapped), log.repeat(2));
+    let verdict = format!("{log}tests/e2e/login_test.go\nFAIL\n");
+    assert!(summary_of("", "cat", &verdict).ends_with("FAIL\n"));
 }
 
 #[test]
