@@ -54,7 +54,7 @@ const BEFORE_LENGTH: [&str; 4] = [
 
 /// Kubernetes' `Status` object, the body of a refusal.
 #[derive(Deserialize)]
-struct Status {
+struct ApiStatus {
     kind: String,
     status: String,
     #[serde(default)]
@@ -75,11 +75,11 @@ pub fn from_status(reply: &str) -> Option<Error> {
 }
 
 /// The `Status` that `text` starts with, if it reports a failure.
-fn failed_status(text: &str) -> Option<Status> {
+fn failed_status(text: &str) -> Option<ApiStatus> {
     if !text.starts_with('{') {
         return None;
     }
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Status>();
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<ApiStatus>();
     let status = values.next()?.ok()?;
     if status.kind != "Status" || status.status != "Failure" {
         return None;

@@ -23,7 +23,7 @@ pub enum Purpose {
     Write,
 }
 
-pub struct Found {
+pub struct FoundLog {
     pub dir: PathBuf,
     /// At its place in the file as it is now.
     pub cursor: Cursor,
@@ -41,7 +41,7 @@ impl Archive {
     }
 
     /// The log that the file continues, if any.
-    pub(super) fn find(&self, live: &Live, purpose: Purpose) -> io::Result<Option<Found>> {
+    pub(super) fn find(&self, live: &Live, purpose: Purpose) -> io::Result<Option<FoundLog>> {
         if let Some(name) = follow_link(&self.link(live))?
             && let dir = self.settings.dir.join(name)
             && let Some(mut cursor) = Cursor::load(&dir)?
@@ -50,7 +50,7 @@ impl Archive {
             if !cursor.follow(live)? {
                 return Ok(None);
             }
-            return Ok(Some(Found {
+            return Ok(Some(FoundLog {
                 dir,
                 cursor,
                 is_linked: true,
@@ -65,9 +65,9 @@ impl Archive {
         self.find_by_content(live)
     }
 
-    fn find_by_content(&self, live: &Live) -> io::Result<Option<Found>> {
+    fn find_by_content(&self, live: &Live) -> io::Result<Option<FoundLog>> {
         let path = cursor::path_text(&live.file.path()?);
-        let mut best: Option<(_, Found)> = None;
+        let mut best: Option<(_, FoundLog)> = None;
         self.for_each_cursor(|dir, mut cursor| {
             let is_same_file = cursor.born.is_some() && cursor.born == live.born();
             let original = original(live, &dir, &cursor);
@@ -80,7 +80,7 @@ impl Archive {
             let started = log::started(dir.as_os_str()).map(str::to_owned);
             let rank = (is_same_file, cursor.paths.last() == Some(&path), started);
             if best.as_ref().is_none_or(|(best, _)| rank > *best) {
-                let found = Found {
+                let found = FoundLog {
                     dir,
                     cursor,
                     is_linked: false,
@@ -94,7 +94,7 @@ impl Archive {
 
     /// Gives a copy a log of its own, which starts as its original's. Segments are never changed in
     /// place, so both logs can share them. One that cannot be linked is a gap.
-    pub(super) fn fork(&self, found: &mut Found, path: &str) {
+    pub(super) fn fork(&self, found: &mut FoundLog, path: &str) {
         let (dir, extent) = (
             self.settings.dir.join(log::new_name(path, "")),
             found.cursor.extent,

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::cursor::{self, Cursor, Piece};
-use super::identity::{Found, Purpose};
+use super::identity::{FoundLog, Purpose};
 use super::{Archive, Live, log, segment};
 
 /// This much of the live file is read at once. It cannot be cut meanwhile.
@@ -69,7 +69,7 @@ impl Archive {
     /// Writes all of a file's log that lies before its live text, and returns the offset in the
     /// file at which that goes on. `None` if any of it is missing.
     pub fn replay(&self, live: &Live, out: impl Write) -> io::Result<Option<u64>> {
-        let Some(Found { dir, cursor, .. }) = self.find(live, Purpose::Write)? else {
+        let Some(FoundLog { dir, cursor, .. }) = self.find(live, Purpose::Write)? else {
             return Ok(None);
         };
         if log::segments(&dir)?.first() != Some(&0) {

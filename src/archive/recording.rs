@@ -25,16 +25,16 @@ const WAIT_EARNED_PER_PIECE: Duration = Duration::from_millis(100);
 const FILL_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// One stream of one command.
-pub struct Recording(Arc<Shared>);
+pub struct Recording(Arc<SharedBacklog>);
 
-struct Shared {
+struct SharedBacklog {
     piece: usize,
-    queue: Mutex<Queue>,
+    queue: Mutex<Backlog>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct Queue {
+struct Backlog {
     held: Vec<u8>,
     /// The offset in the log of the first byte in `held`.
     offset: u64,
@@ -53,11 +53,11 @@ impl Recording {
         let archive = Archive::new(settings);
         let program = program.rsplit('/').next().unwrap_or(program);
         let name = log::new_name(program, &format!(".{}.{stream}", std::process::id()));
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedBacklog {
             piece: archive.piece() as usize,
-            queue: Mutex::new(Queue {
+            queue: Mutex::new(Backlog {
                 wait_left: MAX_WAIT,
-                ..Queue::default()
+                ..Backlog::default()
             }),
             changed: Condvar::new(),
         });
@@ -105,7 +105,7 @@ impl Recording {
     }
 
     /// Waits for the thread, for at most `wait_left`.
-    fn wait_until(&self, is_ready: impl Fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
+    fn wait_until(&self, is_ready: impl Fn(&Backlog) -> bool) -> MutexGuard<'_, Backlog> {
         let queue = self.0.queue.locked();
         if is_ready(&queue) {
             return queue;
@@ -123,7 +123,7 @@ impl Drop for Recording {
     }
 }
 
-impl Queue {
+impl Backlog {
     fn lose_held(&mut self) {
         let gap = self.held.len() as u64;
         self.held.clear();
@@ -137,7 +137,7 @@ impl Queue {
     }
 }
 
-impl Shared {
+impl SharedBacklog {
     fn close(&self) {
         self.queue.locked().is_closed = true;
         self.changed.notify_all();
@@ -145,10 +145,10 @@ impl Shared {
 
     fn wait<'a>(
         &self,
-        queue: MutexGuard<'a, Queue>,
+        queue: MutexGuard<'a, Backlog>,
         most: Duration,
-        is_ready: impl Fn(&Queue) -> bool,
-    ) -> MutexGuard<'a, Queue> {
+        is_ready: impl Fn(&Backlog) -> bool,
+    ) -> MutexGuard<'a, Backlog> {
         let waited = self
             .changed
             .wait_timeout_while(queue, most, |queue| !is_ready(queue));
@@ -182,8 +182,8 @@ impl Shared {
 
     /// Puts the next piece in `text`, and returns its offset. It is empty at the stream's end.
     fn take(&self, text: &mut Vec<u8>) -> u64 {
-        let has_begun = |queue: &Queue| queue.is_closed || !queue.held.is_empty();
-        let is_complete = |queue: &Queue| queue.is_closed || queue.held.len() == self.piece;
+        let has_begun = |queue: &Backlog| queue.is_closed || !queue.held.is_empty();
+        let is_complete = |queue: &Backlog| queue.is_closed || queue.held.len() == self.piece;
         let queue = self.wait(self.queue.locked(), Duration::MAX, has_begun);
         let mut queue = self.wait(queue, FILL_TIMEOUT, is_complete);
         text.clear();

@@ -18,7 +18,7 @@ use crate::Locked;
 const BATCH: usize = 8192;
 
 #[derive(Default)]
-struct Survey {
+struct ArchiveSurvey {
     used: u64,
     /// With its time and space. At equal times, a log's cursor sorts behind its segments.
     oldest: BinaryHeap<(SystemTime, PathBuf, u64)>,
@@ -32,7 +32,7 @@ impl Archive {
         self.is_surveyed.store(true, Ordering::Relaxed);
         self.added.store(0, Ordering::Relaxed);
         loop {
-            let Survey { mut used, oldest } = self.survey()?;
+            let ArchiveSurvey { mut used, oldest } = self.survey()?;
             let is_all = oldest.len() < BATCH;
             for (_, path, space) in oldest.into_sorted_vec() {
                 if used <= target {
@@ -48,8 +48,8 @@ impl Archive {
         }
     }
 
-    fn survey(&self) -> io::Result<Survey> {
-        let mut survey = Survey::default();
+    fn survey(&self) -> io::Result<ArchiveSurvey> {
+        let mut survey = ArchiveSurvey::default();
         for entry in entries(&self.settings.dir)? {
             let entry = entry?;
             let name = entry.file_name();
@@ -79,7 +79,7 @@ impl Archive {
     }
 
     /// Returns whether the log is still needed.
-    fn survey_log(&self, dir: &Path, survey: &mut Survey) -> io::Result<bool> {
+    fn survey_log(&self, dir: &Path, survey: &mut ArchiveSurvey) -> io::Result<bool> {
         let mut has_files = false;
         let mut is_new = true;
         for entry in entries(dir)? {

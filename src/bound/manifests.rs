@@ -21,7 +21,7 @@ const OBJECT_KEYS: &str = "kind metadata spec data stringData binaryData items";
 
 /// What a line is, judged alone.
 #[derive(PartialEq, Eq)]
-enum Shape<'a> {
+enum LineShape<'a> {
     Blank,
     Indented,
     Comment,
@@ -126,10 +126,10 @@ pub fn end_of_last_log_lines(text: &[u8]) -> Option<usize> {
     // The first and the last line may be incomplete, so they are not judged.
     for previous_end in line_ends {
         match shape(line_text(&text[previous_end + 1..end]).trim_end()) {
-            Shape::Foreign if in_a_row == MAX_STRAYS_IN_A_ROW => return Some(stretch_end),
-            Shape::Foreign if in_a_row == 0 => (in_a_row, stretch_end) = (1, end + 1),
-            Shape::Foreign => in_a_row += 1,
-            Shape::Blank => {}
+            LineShape::Foreign if in_a_row == MAX_STRAYS_IN_A_ROW => return Some(stretch_end),
+            LineShape::Foreign if in_a_row == 0 => (in_a_row, stretch_end) = (1, end + 1),
+            LineShape::Foreign => in_a_row += 1,
+            LineShape::Blank => {}
             _ => in_a_row = 0,
         }
         end = previous_end;
@@ -139,7 +139,7 @@ pub fn end_of_last_log_lines(text: &[u8]) -> Option<usize> {
 
 fn read_line(section: &mut Option<Section>, line: &str, start: u64) {
     let shape = shape(line.trim_end());
-    if shape == Shape::Blank || section.is_none() && shape == Shape::Indented {
+    if shape == LineShape::Blank || section.is_none() && shape == LineShape::Indented {
         return;
     }
     let current = section.get_or_insert_with(|| Section {
@@ -176,14 +176,14 @@ impl Section {
     }
 
     /// Whether a trimmed line can go on with the manifests.
-    fn accepts(&self, shape: &Shape, line: &str) -> bool {
+    fn accepts(&self, shape: &LineShape, line: &str) -> bool {
         match shape {
-            Shape::Foreign => false,
+            LineShape::Foreign => false,
             // Below a log line, a stack trace is indented too.
-            Shape::Indented => self.strays_in_a_row == 0 || key_of(line).is_some(),
-            Shape::Item => self.follows_open_key || self.is_in_list || names_type(key_of(line)),
+            LineShape::Indented => self.strays_in_a_row == 0 || key_of(line).is_some(),
+            LineShape::Item => self.follows_open_key || self.is_in_list || names_type(key_of(line)),
             // A mapping has each key once, while a log repeats its labels.
-            Shape::Entry(key, _) => {
+            LineShape::Entry(key, _) => {
                 let is_known = self.keys.iter().any(|known| known == key);
                 names_type(Some(key)) || !is_known && self.keys.len() < MAX_KEYS
             }
@@ -191,16 +191,16 @@ impl Section {
         }
     }
 
-    fn count(&mut self, shape: &Shape, line: &str) {
+    fn count(&mut self, shape: &LineShape, line: &str) {
         self.lines += 1;
         self.strays_in_a_row = 0;
-        let is_object = *shape == Shape::JsonObject;
+        let is_object = *shape == LineShape::JsonObject;
         self.api_versions += usize::from(is_object || key_of(line) == Some("apiVersion"));
         // An API server's refusal, with which a client's log often ends, is no manifest.
         let is_refusal = line.starts_with("\"kind\": \"Status\"");
         self.kinds += usize::from(is_object || key_of(line) == Some("kind") && !is_refusal);
         match shape {
-            Shape::Entry(key, value) => {
+            LineShape::Entry(key, value) => {
                 if self.keys.iter().any(|known| known == key) {
                     // The next object has begun without a `---`.
                     self.keys.clear();
@@ -208,32 +208,32 @@ impl Section {
                 self.keys.push((*key).into());
                 (self.follows_open_key, self.is_in_list) = (value.is_empty(), false);
             }
-            Shape::Separator => {
+            LineShape::Separator => {
                 self.keys.clear();
                 (self.follows_open_key, self.is_in_list) = (false, false);
             }
-            Shape::Item => self.is_in_list = true,
-            Shape::Indented => self.follows_open_key = false,
+            LineShape::Item => self.is_in_list = true,
+            LineShape::Indented => self.follows_open_key = false,
             _ => {}
         }
     }
 }
 
-fn shape(line: &str) -> Shape<'_> {
+fn shape(line: &str) -> LineShape<'_> {
     match line.as_bytes() {
-        [] => Shape::Blank,
-        [b' ' | b'\t', ..] => Shape::Indented,
-        [b'#', ..] if !logs::is_step(line) => Shape::Comment,
-        b"---" | b"..." | b"{" | b"}" | b"[" | b"]" | b"}," => Shape::Separator,
-        [b'-', b'-', b'-', b' ', b'#' | b'!' | b'&', ..] => Shape::Separator,
-        _ if line.starts_with("%YAML") => Shape::Separator,
-        b"-" | [b'-', b' ', ..] => Shape::Item,
-        [b'{' | b'[' | b'-', ..] if is_json_object(line) => Shape::JsonObject,
+        [] => LineShape::Blank,
+        [b' ' | b'\t', ..] => LineShape::Indented,
+        [b'#', ..] if !logs::is_step(line) => LineShape::Comment,
+        b"---" | b"..." | b"{" | b"}" | b"[" | b"]" | b"}," => LineShape::Separator,
+        [b'-', b'-', b'-', b' ', b'#' | b'!' | b'&', ..] => LineShape::Separator,
+        _ if line.starts_with("%YAML") => LineShape::Separator,
+        b"-" | [b'-', b' ', ..] => LineShape::Item,
+        [b'{' | b'[' | b'-', ..] if is_json_object(line) => LineShape::JsonObject,
         _ => match data::yaml_entry(line) {
             Some((key, value)) if is_field_name(key) && !data::is_chain(value) => {
-                Shape::Entry(key.trim_matches(['"', '\'']), value)
+                LineShape::Entry(key.trim_matches(['"', '\'']), value)
             }
-            _ => Shape::Foreign,
+            _ => LineShape::Foreign,
         },
     }
 }

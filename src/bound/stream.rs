@@ -21,7 +21,7 @@ use cut::Cut;
 /// The most that is kept of a first line or an awaited line.
 const MAX_LINE: usize = 1024;
 
-enum State {
+enum StreamState {
     /// The input may still fit, or is too short to judge.
     Undecided,
     /// The notice has been written.
@@ -41,8 +41,8 @@ pub struct Stream {
     awaited: Option<Vec<u8>>,
     /// How much more of the awaited line may pass, until it ends.
     line_room: usize,
-    state: State,
-    /// Follows the input while the state is [`State::Undecided`].
+    state: StreamState,
+    /// Follows the input while the state is [`StreamState::Undecided`].
     classifier: Option<Box<Classifier>>,
     /// Follows the end of the input, unless its name or a rule says that it is a log.
     manifests: TrailingManifests,
@@ -77,7 +77,7 @@ impl Stream {
             live: live.min(most_live),
             awaited: None,
             line_room: 0,
-            state: State::Undecided,
+            state: StreamState::Undecided,
             classifier: None,
             manifests: TrailingManifests::default(),
             passed: Vec::new(),
@@ -118,12 +118,12 @@ impl Stream {
 
     /// Whether it has turned out to be data, so that nothing was or will be dropped.
     pub fn passes_whole(&self) -> bool {
-        matches!(self.state, State::Whole(_)) && self.dropped.is_none()
+        matches!(self.state, StreamState::Whole(_)) && self.dropped.is_none()
     }
 
     pub fn push(&mut self, piece: &[u8], out: &mut impl Write) -> io::Result<()> {
         let piece = self.pass_rest_of_line(piece, out)?;
-        if matches!(self.state, State::Whole(_)) {
+        if matches!(self.state, StreamState::Whole(_)) {
             if self.spent > self.budget.limit {
                 // The cost no longer matters, and can be slow to count.
                 return out.write_all(piece);
@@ -133,7 +133,7 @@ impl Stream {
         if !matches!(self.name, Name::Log | Name::ForcedLog) {
             self.manifests.push(piece);
         }
-        if matches!(self.state, State::Cut(_)) && self.awaited.is_none() {
+        if matches!(self.state, StreamState::Cut(_)) && self.awaited.is_none() {
             self.feed_cut(piece);
             return self.pass_endless_manifests(out);
         }
@@ -146,7 +146,7 @@ impl Stream {
             }
         }
         self.pass_live(out)?;
-        if matches!(self.state, State::Undecided) {
+        if matches!(self.state, StreamState::Undecided) {
             self.judge(piece, out)?;
         }
         self.feed_cut(&[]);
@@ -159,7 +159,7 @@ impl Stream {
         self.awaited = None;
         self.line_room = 0;
         let manifests = self.manifests.finish().min(self.held.len());
-        if matches!(self.state, State::Undecided) {
+        if matches!(self.state, StreamState::Undecided) {
             let kind = self.kind();
             self.classifier = None;
             if kind != Kind::Text {
@@ -174,8 +174,8 @@ impl Stream {
         self.write_tail(usize::MAX, manifests, out)?;
         self.manifests = TrailingManifests::default();
         match self.state {
-            State::Whole(kind) if self.spent > self.budget.limit => Ok(Some(kind)),
-            State::Whole(_) => Ok(None),
+            StreamState::Whole(kind) if self.spent > self.budget.limit => Ok(Some(kind)),
+            StreamState::Whole(_) => Ok(None),
             _ => {
                 (self.spent, self.excess) = (0, 0);
                 Ok(None)
@@ -187,7 +187,7 @@ impl Stream {
     /// The limit still holds for the whole stream, so a tail leaves some of it for last words.
     pub fn release(&mut self, out: &mut impl Write) -> io::Result<()> {
         let manifests = self.confirmed_manifests();
-        if matches!(self.state, State::Undecided) {
+        if matches!(self.state, StreamState::Undecided) {
             let kind = self.kind();
             if kind != Kind::Text {
                 self.pass_whole(kind, out)?;
@@ -297,7 +297,7 @@ impl Stream {
 
     /// Writes what is held. All that follows passes at once.
     fn pass_whole(&mut self, kind: Kind, out: &mut impl Write) -> io::Result<()> {
-        self.state = State::Whole(kind);
+        self.state = StreamState::Whole(kind);
         self.classifier = None;
         self.passed = Vec::new();
         self.write_held(out)
@@ -328,14 +328,14 @@ impl Stream {
             limit: self.budget.limit.saturating_sub(self.spent + reserved) + notice_cost,
             ..self.budget
         };
-        self.state = State::Cut(Box::new(Cut::new(budget, self.compact)));
+        self.state = StreamState::Cut(Box::new(Cut::new(budget, self.compact)));
         Ok(())
     }
 
     /// Moves `held` and then `piece` into the cut. What may turn out to be manifests or the awaited
     /// line stays in `held`. While a line is awaited, `piece` is empty.
     fn feed_cut(&mut self, piece: &[u8]) {
-        let State::Cut(cut) = &mut self.state else {
+        let StreamState::Cut(cut) = &mut self.state else {
             return;
         };
         let mut kept = self.manifests.held();
@@ -362,8 +362,8 @@ impl Stream {
         manifests: usize,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        let mut cut = match std::mem::replace(&mut self.state, State::Undecided) {
-            State::Cut(cut) => cut,
+        let mut cut = match std::mem::replace(&mut self.state, StreamState::Undecided) {
+            StreamState::Cut(cut) => cut,
             other => {
                 self.state = other;
                 return Ok(());

@@ -16,7 +16,7 @@ const READ: &str = "read the file";
 const WRITE: &str = "write to stdout";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum TreatAs {
+pub enum TreatAsFlag {
     Log,
     Data,
 }
@@ -28,7 +28,7 @@ pub struct Options {
     pub json: bool,
     /// What the input is, whatever its name and its content say
     #[arg(long, value_name = "KIND", conflicts_with = "json")]
-    treat_as: Option<TreatAs>,
+    treat_as: Option<TreatAsFlag>,
     /// Default: stdin
     file: Option<PathBuf>,
 }
@@ -40,8 +40,8 @@ pub fn run(settings: &Settings, options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     source.name = match options.treat_as {
-        Some(TreatAs::Log) => Name::ForcedLog,
-        Some(TreatAs::Data) => Name::ForcedData,
+        Some(TreatAsFlag::Log) => Name::ForcedLog,
+        Some(TreatAsFlag::Data) => Name::ForcedData,
         None => source.name,
     };
     if let Some(kind) = copy(settings, source)?

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::bound::TreatAs;
+use super::bound::TreatAsFlag;
 use super::print::{say, warn};
 use crate::argocd::ShimSteps;
 use crate::config::{Settings, Treatment};
@@ -19,7 +19,7 @@ use crate::shim::{self, Failure, Flags, find};
 pub struct Options {
     /// Say what the program's stdout is, so that it is not judged by its content
     #[arg(long, value_enum, value_name = "KIND")]
-    treat_as: Option<TreatAs>,
+    treat_as: Option<TreatAsFlag>,
     /// Pass both streams on whole, and keep their compacted end in FILE
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
@@ -32,8 +32,8 @@ pub fn run(settings: &Settings, options: &Options) -> ExitCode {
     let (program, arguments) = options.words.split_first().expect("a required argument");
     let flags = Flags {
         stdout: options.treat_as.map(|kind| match kind {
-            TreatAs::Log => Treatment::Log,
-            TreatAs::Data => Treatment::Pass,
+            TreatAsFlag::Log => Treatment::Log,
+            TreatAsFlag::Data => Treatment::Pass,
         }),
         summary: options.summary.as_deref(),
     };

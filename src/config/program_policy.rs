@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::rules::{ProgramRule, Steps, Treatment};
+use super::rules::{ProgramRule, StepsName, Treatment};
 use super::settings::Settings;
 use super::units::LEAST_LIMIT;
 use crate::bound::{Budget, Notice};
@@ -24,7 +24,7 @@ pub struct ProgramPolicy {
     pub await_line: Option<String>,
     /// A long error keeps its first line as well as its end.
     pub keep_first_line: bool,
-    pub steps: Option<Steps>,
+    pub steps: Option<StepsName>,
     /// Programs that this one must find as shims on its `PATH`.
     pub shims: Vec<String>,
 }

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::keys::Keys;
 use super::matcher::{FileType, MAX_COMPILE_MEMORY, Pattern};
 use super::rules::{
-    LazyRules, PathRule, PathRules, ProgramRule, Role, RootRule, Rules, Steps, TreatAs, Treatment,
-    lazy,
+    LazyRules, PathRule, PathRules, ProgramRule, Role, RootRule, Rules, StepsName, TreatAs,
+    Treatment, lazy,
 };
 use super::table::SPECS;
 use super::units::{self, Parsed};
@@ -41,7 +41,7 @@ const ROOT_KEYS: &[&str] = &["root", "volume", "role", "mode", "optional", "rule
 
 /// Where a list of rules comes from.
 #[derive(Clone)]
-struct Source {
+struct RuleSource {
     /// What messages call it, such as "RULES" or "the argocd preset".
     name: String,
     is_built_in: bool,
@@ -49,7 +49,7 @@ struct Source {
 
 /// Reads an operator's rules. Messages call them `name`.
 pub fn parse(name: &str, text: &str) -> Parsed<Rules> {
-    let source = Source {
+    let source = RuleSource {
         name: name.to_owned(),
         is_built_in: false,
     };
@@ -60,7 +60,7 @@ pub fn parse(name: &str, text: &str) -> Parsed<Rules> {
 
 /// Reads a file that is built into this binary. A test checks its patterns, so no shim has to.
 pub fn built_in(name: &str, json: &str) -> Rules {
-    let source = Source {
+    let source = RuleSource {
         name: name.to_owned(),
         is_built_in: true,
     };
@@ -122,7 +122,7 @@ fn list_in(text: &str) -> Parsed<Value> {
     Ok(Value::Array(all))
 }
 
-fn read_list(source: &Source, list: &Value) -> Parsed<Rules> {
+fn read_list(source: &RuleSource, list: &Value) -> Parsed<Rules> {
     let mut rules = Rules::default();
     for keys in items("rule", list)? {
         if keys.has("program") {
@@ -159,7 +159,7 @@ fn treat_as(value: &str) -> Parsed<TreatAs> {
     units::choice(value, &[("log", TreatAs::Log), ("data", TreatAs::Data)])
 }
 
-fn path_rule(source: &Source, keys: &Keys) -> Parsed<(Pattern, PathRule)> {
+fn path_rule(source: &RuleSource, keys: &Keys) -> Parsed<(Pattern, PathRule)> {
     if !keys.has("match") && !keys.has("regex") {
         let any = [PATH_KEYS, PROGRAM_KEYS, ROOT_KEYS, &["defaults", "timeout"]];
         keys.allow_only(&any.concat())?;
@@ -230,7 +230,7 @@ fn program_rule(keys: &Keys) -> Parsed<ProgramRule> {
         await_line: keys.get("awaitLine", part_of_a_line)?,
         keep_first_line: keys.get("keepFirstLine", units::switch)?,
         steps: keys.get("steps", |value| {
-            units::choice(value, &[("argocd", Steps::Argocd)])
+            units::choice(value, &[("argocd", StepsName::Argocd)])
         })?,
     })
 }
@@ -262,7 +262,7 @@ fn path_in_volume(text: &str) -> Parsed<PathBuf> {
     Ok(path)
 }
 
-fn root_rule(source: &Source, keys: &Keys) -> Parsed<RootRule> {
+fn root_rule(source: &RuleSource, keys: &Keys) -> Parsed<RootRule> {
     keys.allow_only(ROOT_KEYS)?;
     let within = keys.get("root", path_in_volume)?;
     // A bare 0300 is octal in YAML 1.1 and decimal in YAML 1.2.
@@ -284,7 +284,7 @@ fn root_rule(source: &Source, keys: &Keys) -> Parsed<RootRule> {
     })
 }
 
-fn rules_of_root(source: &Source, keys: &Keys) -> Parsed<LazyRules> {
+fn rules_of_root(source: &RuleSource, keys: &Keys) -> Parsed<LazyRules> {
     let place = format!("{}, rule", keys.place);
     // In a built-in file, the build script has turned the list into a string of JSON.
     if source.is_built_in
@@ -300,7 +300,7 @@ fn rules_of_root(source: &Source, keys: &Keys) -> Parsed<LazyRules> {
     Ok(lazy(move || rules))
 }
 
-fn path_rules(source: &Source, place: &str, list: &Value) -> Parsed<PathRules> {
+fn path_rules(source: &RuleSource, place: &str, list: &Value) -> Parsed<PathRules> {
     let mut rules = PathRules::default();
     for keys in items(place, list)? {
         let (pattern, rule) = path_rule(source, &keys)?;

@@ -49,7 +49,7 @@ pub enum Treatment {
 
 /// What a shim does before and after its program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Steps {
+pub enum StepsName {
     Argocd,
 }
 
@@ -83,7 +83,7 @@ pub struct ProgramRule {
     pub stderr: Option<Treatment>,
     pub await_line: Option<String>,
     pub keep_first_line: Option<bool>,
-    pub steps: Option<Steps>,
+    pub steps: Option<StepsName>,
     pub shims: Vec<String>,
 }
 

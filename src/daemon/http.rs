@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
-use super::routes::Routes;
+use super::routes::HttpRoutes;
 use super::state::Daemon;
 use crate::error::{ErrorContext, Result};
 
@@ -59,7 +59,7 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
     // The file work needs descriptors too.
     let open_files = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
     let max_connections = (open_files / 4).clamp(2, MAX_CONNECTIONS) as usize;
-    let routes = Arc::new(Routes {
+    let routes = Arc::new(HttpRoutes {
         daemon,
         waiters: Semaphore::new(max_connections / 2),
     });
@@ -98,7 +98,7 @@ fn close_oldest(connections: &mut VecDeque<Connection>) {
 }
 
 async fn connection(
-    routes: Arc<Routes>,
+    routes: Arc<HttpRoutes>,
     stream: TcpStream,
     peer: SocketAddr,
     is_waiting: Arc<AtomicBool>,

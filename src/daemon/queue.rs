@@ -20,7 +20,7 @@ pub type Item = (usize, Arc<Path>);
 type Turn = (Instant, u64);
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     turns: BTreeMap<Turn, Item>,
     waiting: HashMap<Item, Turn>,
     path_bytes: usize,
@@ -31,7 +31,7 @@ struct State {
     closed: bool,
 }
 
-impl State {
+impl QueueState {
     fn has_room(&self) -> bool {
         self.waiting.len() < CAPACITY && self.path_bytes < MAX_PATH_BYTES
     }
@@ -47,7 +47,7 @@ impl State {
 
 #[derive(Default)]
 pub struct Queue {
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     arrived: Condvar,
     finished: Condvar,
 }
@@ -108,7 +108,7 @@ impl Queue {
     /// Waits until all that was due at the call has been worked on.
     pub fn drain(&self) {
         let (mut state, now) = (self.state.locked(), Instant::now());
-        let has_work = |state: &State| {
+        let has_work = |state: &QueueState| {
             state.has_waiting_due(now) || state.active.is_some_and(|(due, _)| due <= now)
         };
         while !state.closed && has_work(&state) {

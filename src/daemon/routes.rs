@@ -19,13 +19,13 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub struct Routes {
+pub struct HttpRoutes {
     pub daemon: Arc<Daemon>,
     /// Limits how many requests may wait for a worker at once.
     pub waiters: Semaphore,
 }
 
-impl Routes {
+impl HttpRoutes {
     pub async fn answer<B>(&self, request: &Request<B>, is_local: bool) -> Response<String> {
         let answer = self.try_answer(request, is_local).await;
         answer.unwrap_or_else(|error| refusal(&error, request.uri().path()))

@@ -17,7 +17,7 @@ use super::state::Daemon;
 use crate::Locked;
 use crate::report::shims::{self, MAX_DATAGRAM, Run, RunOutcome, ShimReport};
 use crate::sys::pipe::dropped_datagrams;
-use counts::Counts;
+use counts::RunCounts;
 
 /// A run that is under way is checked at a tenth of its age, within these limits.
 const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -41,7 +41,7 @@ pub async fn serve(socket: Option<UdpSocket>, daemon: &Daemon) {
         daemon,
         socket: &socket,
         dropped: 0,
-        counts: Counts::new(&daemon.reconciler),
+        counts: RunCounts::new(&daemon.reconciler),
         check_at: None,
         sweep_at: None,
     };
@@ -66,7 +66,7 @@ struct Receiver<'a> {
     socket: &'a UdpSocket,
     /// How many reports the socket had dropped at the last check.
     dropped: u32,
-    counts: Counts<'a>,
+    counts: RunCounts<'a>,
     /// When to look for lost runs. `None` while no run is under way.
     check_at: Option<Instant>,
     /// When to sweep for what lost runs left.

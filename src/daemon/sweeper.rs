@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::time::{ClockId, clock_gettime};
 
 use super::schedule::{Next, Schedule};
-use super::work_queues::Eviction;
+use super::work_queues::EvictionOrder;
 use super::worker::Worker;
 use crate::Locked;
 use crate::reconcile::{Pressure, Root, Scheduler, Trigger};
@@ -124,7 +124,7 @@ impl Sweeper<'_> {
         cost
     }
 
-    fn evict(&self, eviction: Eviction) {
+    fn evict(&self, eviction: EvictionOrder) {
         self.worker.guarded(0, Path::new(""), || {
             let reconciler = &self.worker.daemon.reconciler;
             let evicted = reconciler.evict(&eviction.name, eviction.dry_run, self.worker);

@@ -19,7 +19,7 @@ use crate::report::Evicted;
 
 type Answer = Result<Evicted>;
 
-pub struct Eviction {
+pub struct EvictionOrder {
     pub name: String,
     pub dry_run: bool,
     pub answer: oneshot::Sender<Answer>,
@@ -33,7 +33,7 @@ pub struct Requests {
     pub roots: BTreeSet<usize>,
     /// Roots whose events were lost since their last sweep began.
     pub overflowed: BTreeSet<usize>,
-    pub evictions: Vec<Eviction>,
+    pub evictions: Vec<EvictionOrder>,
     has_new_request: bool,
 }
 
@@ -71,7 +71,7 @@ impl WorkQueues {
     pub fn request_eviction(&self, name: String, dry_run: bool) -> oneshot::Receiver<Answer> {
         let (answer, receiver) = oneshot::channel();
         let mut requests = self.requests.locked();
-        requests.evictions.push(Eviction {
+        requests.evictions.push(EvictionOrder {
             name,
             dry_run,
             answer,

@@ -14,7 +14,7 @@ const MAX_PATH: u64 = 1 << 16;
 const HAS_MORE_FLAGS: u16 = 0x4000;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Lookup {
+pub enum IndexLookup {
     Listed,
     Absent,
     /// It is not here, but the file of this name holds the rest of the index.
@@ -22,7 +22,7 @@ pub enum Lookup {
 }
 
 /// Looks for a path, given from the top of the working tree. Memory does not grow with the index.
-pub fn find(index: &mut (impl BufRead + Seek), path: &[u8]) -> io::Result<Lookup> {
+pub fn find(index: &mut (impl BufRead + Seek), path: &[u8]) -> io::Result<IndexLookup> {
     // The index does not say which hash it uses. With the wrong one its entries make no sense.
     find_with::<20>(index, path).or_else(|_| {
         index.rewind()?;
@@ -48,13 +48,13 @@ fn read_version(index: &mut impl BufRead) -> io::Result<u32> {
     Ok(version)
 }
 
-fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Result<Lookup> {
+fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Result<IndexLookup> {
     let version = read_version(index)?;
     let mut name = Vec::new();
     for _ in 0..u32::from_be_bytes(read(index)?) {
         read_entry::<HASH>(index, version, &mut name)?;
         if name == path {
-            return Ok(Lookup::Listed);
+            return Ok(IndexLookup::Listed);
         }
     }
     // Extensions follow, each with a name and a size, and then a checksum.
@@ -62,18 +62,18 @@ fn find_with<const HASH: usize>(index: &mut impl BufRead, path: &[u8]) -> io::Re
         let mut next = Vec::new();
         index.take(HASH as u64 + 8).read_to_end(&mut next)?;
         if next.len() == HASH {
-            return Ok(Lookup::Absent);
+            return Ok(IndexLookup::Absent);
         }
         require(next.len() == HASH + 8)?;
         if next.starts_with(b"link") {
             let hex: String = next[8..].iter().map(|it| format!("{it:02x}")).collect();
-            return Ok(Lookup::Shared(format!("sharedindex.{hex}")));
+            return Ok(IndexLookup::Shared(format!("sharedindex.{hex}")));
         }
         require(next[..4].iter().all(u8::is_ascii_alphabetic))?;
         let size = u32::from_be_bytes([next[4], next[5], next[6], next[7]]);
         // Only a table of offsets, never shorter than a hash, can stand before the link.
         if !next.starts_with(b"IEOT") || (size as usize) < HASH {
-            return Ok(Lookup::Absent);
+            return Ok(IndexLookup::Absent);
         }
         let rest = u64::from(size) - HASH as u64;
         io::copy(&mut index.take(rest), &mut io::sink())?;

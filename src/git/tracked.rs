@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::index::{self, Lookup};
+use super::index::{self, IndexLookup};
 use crate::sys::{PathFd, Stat, Time, Type};
 
 /// A checkout holds the index's lock while it writes. An older lock was left by a killed git.
@@ -84,14 +84,14 @@ fn claim_of(git_dir: &Path, path: &Path) -> io::Result<Option<Claim>> {
         Err(error) if error.kind() == ErrorKind::NotFound && has_pack(git_dir) => {
             return Ok(Some(Claim::Pending));
         }
-        Err(error) if error.kind() == ErrorKind::NotFound => Lookup::Absent,
+        Err(error) if error.kind() == ErrorKind::NotFound => IndexLookup::Absent,
         index => match find(index?)? {
-            Lookup::Shared(name) => find(PathFd::at(&git_dir.join(name))?)?,
+            IndexLookup::Shared(name) => find(PathFd::at(&git_dir.join(name))?)?,
             lookup => lookup,
         },
     };
     Ok(match lookup {
-        Lookup::Listed => Some(Claim::Tracked),
+        IndexLookup::Listed => Some(Claim::Tracked),
         _ if is_locked => Some(Claim::Pending),
         _ => None,
     })

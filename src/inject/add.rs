@@ -1,6 +1,6 @@
 //! Adds tailbound to one pod.
 //!
-//! It only adds to lists and maps, and [`Record`] notes the few exceptions, so all of it can be
+//! It only adds to lists and maps, and [`Injection`] notes the few exceptions, so all of it can be
 //! undone. Our init containers go first, because a plugin may itself be an init container.
 
 use std::net::SocketAddr;
@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::containers::{self, shim_volume};
 use super::fields::{about, containers, items, list_mut, name, named};
-use super::generator::{self, Found, Generator};
-use super::record::{LABEL, Record};
+use super::generator::{self, GeneratorContainer, GeneratorKind};
+use super::record::{Injection, LABEL};
 use super::remove::{self, Removed};
 use super::request::{self, LISTEN, Request, SHIMS};
 use super::service::Service;
@@ -22,7 +22,7 @@ const DEFAULT_LISTEN: &str = "[::]:9847";
 /// One sidecar, and the containers that it serves.
 struct Group {
     service: Service,
-    served: Vec<Found>,
+    served: Vec<GeneratorContainer>,
 }
 
 /// Returns notes for the user.
@@ -36,14 +36,14 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
     let (request, notes) = &upgrade::with_earlier_flags(request, &earlier)?;
     let groups = groups(pod, request)?;
     let label = groups[0].service.generator.label();
-    let mut record = Record::default();
+    let mut record = Injection::default();
     record.set = request.variables.keys().cloned().collect();
 
     let mut ours: Vec<Value> = Vec::new();
     let mut plugins = 0;
     for mut group in groups {
         let generator = group.service.generator;
-        if generator == Generator::Plugin {
+        if generator == GeneratorKind::Plugin {
             plugins += 1;
         }
         // Plugins come last, so the count is 0 for any other generator.
@@ -53,7 +53,7 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
             number => format!("tailbound-cmp{number}"),
         };
         let port = choose_port(&mut group.service, pod, &ours)?;
-        if generator == Generator::RepoServer && !request.shims {
+        if generator == GeneratorKind::RepoServer && !request.shims {
             group.service.variables.insert(SHIMS.into(), "false".into());
         }
         let base = containers::base(&group.service, &group.served[0].container, pod, request);
@@ -93,9 +93,9 @@ fn groups(pod: &Value, request: &Request) -> Editing<Vec<Group>> {
 
     let mut groups: Vec<Group> = Vec::new();
     for found in all {
-        if found.generator == Generator::KappController
+        if found.generator == GeneratorKind::KappController
             && let Some(first) = groups.first_mut()
-            && first.service.generator == Generator::KappController
+            && first.service.generator == GeneratorKind::KappController
         {
             first.served.push(found);
             continue;
@@ -104,7 +104,7 @@ fn groups(pod: &Value, request: &Request) -> Editing<Vec<Group>> {
             .map_err(|why| about(&found.container, why))?;
         if let Some(group) = groups.iter_mut().find(|group| group.service == service) {
             group.served.push(found);
-        } else if groups.is_empty() || found.generator == Generator::Plugin {
+        } else if groups.is_empty() || found.generator == GeneratorKind::Plugin {
             let served = vec![found];
             groups.push(Group { service, served });
         } else {
@@ -131,7 +131,7 @@ fn choose_port(service: &mut Service, pod: &Value, ours: &[Value]) -> Editing<u1
         declared.all(|it| it["containerPort"] != *port)
     };
     let mut candidates = listen.port()..=u16::MAX;
-    if service.generator == Generator::Plugin {
+    if service.generator == GeneratorKind::Plugin {
         candidates.next();
     }
     let port = candidates.find(is_free);
@@ -142,7 +142,7 @@ fn choose_port(service: &mut Service, pod: &Value, ours: &[Value]) -> Editing<u1
     Ok(listen.port())
 }
 
-fn add_volume(pod: &mut Value, volume: &str, earlier: &Removed, record: &mut Record) -> Editing {
+fn add_volume(pod: &mut Value, volume: &str, earlier: &Removed, record: &mut Injection) -> Editing {
     if named(&pod["spec"]["volumes"], volume).is_some() {
         return Err(format!("it has a volume of its own named {volume}"));
     }
@@ -157,7 +157,7 @@ fn add_containers(
     pod: &mut Value,
     mut ours: Vec<Value>,
     earlier: &Removed,
-    record: &mut Record,
+    record: &mut Injection,
 ) -> Editing {
     for new in &mut ours {
         if containers(pod).any(|other| name(other) == name(new)) {
@@ -172,7 +172,7 @@ fn add_containers(
     Ok(())
 }
 
-fn add_label(pod: &mut Value, label: &str, record: &mut Record) {
+fn add_label(pod: &mut Value, label: &str, record: &mut Injection) {
     let labels = &pod["metadata"]["labels"];
     if labels.get(LABEL).is_some() {
         // A selector may need the user's value, and Prometheus finds the pod with any.

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::fields::{containers, is_empty, items, list_mut, name, named, take_field};
-use super::generator::Generator;
+use super::generator::GeneratorKind;
 use super::request::{PRESET, Request, Variables};
 use super::resources::is_guaranteed;
 use super::service::{Service, mount_path, security};
@@ -17,9 +17,9 @@ const SHIM_VOLUME: &str = "tailbound-bin";
 /// Plugins have other shims than the repo-server, and so a volume of their own.
 const PLUGIN_SHIM_VOLUME: &str = "tailbound-cmp-bin";
 
-pub fn shim_volume(generator: Generator) -> &'static str {
+pub fn shim_volume(generator: GeneratorKind) -> &'static str {
     match generator {
-        Generator::Plugin => PLUGIN_SHIM_VOLUME,
+        GeneratorKind::Plugin => PLUGIN_SHIM_VOLUME,
         _ => SHIM_VOLUME,
     }
 }
@@ -97,7 +97,7 @@ pub fn sidecar(mut base: Value, name: &str, port: u16, service: &Service) -> Val
     base
 }
 
-pub fn installer(mut base: Value, generator: Generator) -> Value {
+pub fn installer(mut base: Value, generator: GeneratorKind) -> Value {
     let volume = shim_volume(generator);
     // `kubectl set env` gives `DRY_RUN` to every container, and without shims the generator cannot
     // start. A flag overrules a variable.
@@ -106,7 +106,7 @@ pub fn installer(mut base: Value, generator: Generator) -> Value {
         arguments.push(format!("--shim={shim}"));
     }
     // A plugin's image is the user's own, and may lack any of these programs.
-    if generator == Generator::Plugin {
+    if generator == GeneratorKind::Plugin {
         arguments.push("--if-present".into());
     }
     base["name"] = json!(volume.replace("-bin", "-install"));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::fields::{CONTAINER_LISTS, items, name, named, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Generator {
+pub enum GeneratorKind {
     RepoServer,
     KappController,
     Flux,
@@ -17,8 +17,8 @@ pub enum Generator {
 }
 
 /// A container that runs a generator.
-pub struct Found {
-    pub generator: Generator,
+pub struct GeneratorContainer {
+    pub generator: GeneratorKind,
     /// `containers` or `initContainers`.
     pub list: &'static str,
     pub container: Value,
@@ -40,20 +40,20 @@ const WRAPPERS: [&str; 8] = [
 ];
 const SHELLS: [&str; 4] = ["ash", "bash", "dash", "sh"];
 
-impl Generator {
+impl GeneratorKind {
     pub fn preset(self) -> &'static str {
         match self {
-            Generator::RepoServer => "argocd",
-            Generator::Plugin => "argocd-cmp",
-            Generator::KappController => "kapp-controller",
-            Generator::Flux => "flux",
+            GeneratorKind::RepoServer => "argocd",
+            GeneratorKind::Plugin => "argocd-cmp",
+            GeneratorKind::KappController => "kapp-controller",
+            GeneratorKind::Flux => "flux",
         }
     }
 
     /// The value of the pod's label `tailbound`.
     pub fn label(self) -> &'static str {
         match self {
-            Generator::Plugin => Generator::RepoServer.preset(),
+            GeneratorKind::Plugin => GeneratorKind::RepoServer.preset(),
             _ => self.preset(),
         }
     }
@@ -61,45 +61,45 @@ impl Generator {
     /// The uid and gid in its own image.
     pub fn ids(self) -> (u64, u64) {
         match self {
-            Generator::RepoServer | Generator::Plugin => (999, 999),
-            Generator::KappController => (1000, 0),
-            Generator::Flux => (65534, 65534),
+            GeneratorKind::RepoServer | GeneratorKind::Plugin => (999, 999),
+            GeneratorKind::KappController => (1000, 0),
+            GeneratorKind::Flux => (65534, 65534),
         }
     }
 
     pub fn shims(self) -> &'static [&'static str] {
         match self {
-            Generator::RepoServer => &["git", "helm", "kustomize"],
-            Generator::Plugin => &["helm", "kustomize", "helmfile"],
-            Generator::KappController => &[
+            GeneratorKind::RepoServer => &["git", "helm", "kustomize"],
+            GeneratorKind::Plugin => &["helm", "kustomize", "helmfile"],
+            GeneratorKind::KappController => &[
                 "kapp", "vendir", "git", "imgpkg", "ytt", "kbld", "helm", "cue", "sops",
             ],
-            Generator::Flux => &[],
+            GeneratorKind::Flux => &[],
         }
     }
 
     /// The variables that move its temporary directory. The first one that is set counts.
     pub fn directory_variables(self) -> &'static [&'static str] {
         match self {
-            Generator::RepoServer | Generator::Flux => &["TMPDIR"],
-            Generator::Plugin => &["ARGOCD_CMP_WORKDIR", "TMPDIR"],
-            Generator::KappController => &["KAPPCTRL_MEM_TMP_DIR"],
+            GeneratorKind::RepoServer | GeneratorKind::Flux => &["TMPDIR"],
+            GeneratorKind::Plugin => &["ARGOCD_CMP_WORKDIR", "TMPDIR"],
+            GeneratorKind::KappController => &["KAPPCTRL_MEM_TMP_DIR"],
         }
     }
 
-    fn of_program(program: &str) -> Option<Generator> {
+    fn of_program(program: &str) -> Option<GeneratorKind> {
         match file_name(program) {
-            "argocd-repo-server" => Some(Generator::RepoServer),
-            "argocd-cmp-server" => Some(Generator::Plugin),
-            "kapp-controller" => Some(Generator::KappController),
-            "kustomize-controller" | "source-controller" => Some(Generator::Flux),
+            "argocd-repo-server" => Some(GeneratorKind::RepoServer),
+            "argocd-cmp-server" => Some(GeneratorKind::Plugin),
+            "kapp-controller" => Some(GeneratorKind::KappController),
+            "kustomize-controller" | "source-controller" => Some(GeneratorKind::Flux),
             _ => None,
         }
     }
 }
 
 /// The containers of a pod that run a generator. Plugins come last.
-pub fn find_all(pod: &Value) -> Vec<Found> {
+pub fn find_all(pod: &Value) -> Vec<GeneratorContainer> {
     let mut found = Vec::new();
     for list in CONTAINER_LISTS {
         for container in items(&pod["spec"][list]) {
@@ -108,7 +108,7 @@ pub fn find_all(pod: &Value) -> Vec<Found> {
                 continue;
             }
             if let Some(generator) = identify(container) {
-                found.push(Found {
+                found.push(GeneratorContainer {
                     generator,
                     list,
                     container: container.clone(),
@@ -120,12 +120,12 @@ pub fn find_all(pod: &Value) -> Vec<Found> {
     found
 }
 
-fn identify(container: &Value) -> Option<Generator> {
+fn identify(container: &Value) -> Option<GeneratorKind> {
     // `argocd` is all of Argo CD in one binary, and this variable overrides the name that it is run by.
     if let Some(variable) = named(&container["env"], "ARGOCD_BINARY_NAME")
         && !text(&variable["value"]).is_empty()
     {
-        return Generator::of_program(text(&variable["value"]));
+        return GeneratorKind::of_program(text(&variable["value"]));
     }
     let words = words(container);
     if let Some(generator) = run_by(&words) {
@@ -136,25 +136,25 @@ fn identify(container: &Value) -> Option<Generator> {
     if image.contains("argocd") {
         // A wrapper that is not known here, such as one that fetches secrets, is given a full path.
         let mut paths = words.iter().filter(|word| word.starts_with('/'));
-        if let Some(generator) = paths.find_map(|path| Generator::of_program(path)) {
+        if let Some(generator) = paths.find_map(|path| GeneratorKind::of_program(path)) {
             return Some(generator);
         }
     }
     if items(&container["command"]).is_empty() {
-        if let Some(generator) = Generator::of_program(image) {
+        if let Some(generator) = GeneratorKind::of_program(image) {
             return Some(generator);
         }
         // A relocated image can have any name.
         let mut variables = items(&container["env"]).iter();
         if variables.any(|variable| name(variable).starts_with("KAPPCTRL_")) {
-            return Some(Generator::KappController);
+            return Some(GeneratorKind::KappController);
         }
     }
     // A plugin may start its server from a script, but it needs these mounts wherever it does.
     let mounts = items(&container["volumeMounts"]);
     let has_mount = |path: &str| mounts.iter().any(|mount| mount["mountPath"] == path);
     if has_mount(PLUGIN_SOCKETS) && has_mount("/var/run/argocd") {
-        return Some(Generator::Plugin);
+        return Some(GeneratorKind::Plugin);
     }
     None
 }
@@ -174,7 +174,7 @@ pub fn words(container: &Value) -> Vec<&str> {
 }
 
 /// The generator that a command line starts. A name that is only an argument does not count.
-fn run_by(words: &[&str]) -> Option<Generator> {
+fn run_by(words: &[&str]) -> Option<GeneratorKind> {
     if words.first()?.starts_with('-') {
         return None;
     }
@@ -195,13 +195,13 @@ fn run_by(words: &[&str]) -> Option<Generator> {
             // A command of tailbound, and words of a shell.
             || ["launch", "then", "else", "do", "pipefail"].contains(&word);
         if !leads_on {
-            return Generator::of_program(word);
+            return GeneratorKind::of_program(word);
         }
     }
     None
 }
 
-fn run_by_script(script: &str) -> Option<Generator> {
+fn run_by_script(script: &str) -> Option<GeneratorKind> {
     let script = script.replace("\\\n", " ");
     let lines = script.lines().filter(|line| !line.trim().starts_with('#'));
     let mut commands = lines.flat_map(|line| line.split([';', '&', '|']));

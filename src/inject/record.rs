@@ -18,7 +18,7 @@ pub const LABEL: &str = "tailbound";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Record {
+pub struct Injection {
     /// The variables of `--set`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub set: Vec<String>,
@@ -33,21 +33,21 @@ pub struct Record {
     fields: BTreeMap<String, Value>,
 }
 
-impl Record {
+impl Injection {
     /// Takes the record out of a pod.
-    pub fn take(pod: &mut Value) -> Editing<Record> {
+    pub fn take(pod: &mut Value) -> Editing<Injection> {
         let annotations = pod.pointer_mut("/metadata/annotations");
         let Some(written) = annotations.and_then(|map| take_field(map, ANNOTATION)) else {
-            return Ok(Record::default());
+            return Ok(Injection::default());
         };
-        let record: Record = serde_json::from_str(text(&written))
+        let record: Injection = serde_json::from_str(text(&written))
             .map_err(|error| format!("the annotation {ANNOTATION} is damaged: {error}"))?;
         record.restore(&mut pod["metadata"], "annotations");
         Ok(record)
     }
 
     pub fn write(mut self, pod: &mut Value) {
-        if self != Record::default() {
+        if self != Injection::default() {
             self.save_if_empty(&pod["metadata"], "annotations");
             let written = serde_json::to_string(&self).expect("keys that are strings");
             pod["metadata"]["annotations"][ANNOTATION] = json!(written);

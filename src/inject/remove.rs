@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::containers::{is_ours, is_shim_volume};
 use super::fields::{CONTAINER_LISTS, containers, is_empty, items, named, take_field, take_items};
-use super::record::{LABEL, Record};
+use super::record::{Injection, LABEL};
 use super::request::{PRESET, SHIMS};
 use super::{Editing, shims};
 
@@ -30,7 +30,7 @@ pub fn remove(pod: &mut Value) -> Editing<Removed> {
     let Some(first) = containers(pod).find(|it| is_ours(it)).cloned() else {
         return Ok(removed);
     };
-    let record = Record::take(pod)?;
+    let record = Injection::take(pod)?;
     let is_sidecar = |it: &&Value| is_ours(it) && named(&it["env"], PRESET).is_some();
     removed.sidecars = containers(pod).filter(is_sidecar).cloned().collect();
     removed.set = record.set.clone();

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Editing;
 use super::fields::{items, name, named, take_field, text};
-use super::generator::Generator;
+use super::generator::GeneratorKind;
 use super::request::{self, HELM_ROOT, PRESET, ROOT, Request, Variables};
 use crate::config::Settings;
 use crate::display;
@@ -17,7 +17,7 @@ use crate::display;
 /// Containers that need the same service share one sidecar.
 #[derive(Clone, PartialEq)]
 pub struct Service {
-    pub generator: Generator,
+    pub generator: GeneratorKind,
     /// For the sidecar and for the shims.
     pub variables: Variables,
     pub mounts: Vec<Value>,
@@ -29,7 +29,7 @@ pub struct Service {
 
 impl Service {
     pub fn of(
-        generator: Generator,
+        generator: GeneratorKind,
         container: &Value,
         pod: &Value,
         request: &Request,
@@ -52,13 +52,13 @@ impl Service {
     }
 }
 
-fn variables(generator: Generator, container: &Value, request: &Request) -> Editing<Variables> {
+fn variables(generator: GeneratorKind, container: &Value, request: &Request) -> Editing<Variables> {
     let mut variables = Variables::from([(PRESET.into(), generator.preset().into())]);
     let defaults = request::load(&variables).effective;
     variables.extend(request.variables.clone());
 
     let mut directories = vec![("ROOT", ROOT, generator.directory_variables())];
-    if generator == Generator::RepoServer {
+    if generator == GeneratorKind::RepoServer {
         directories.push(("HELM_ROOT", HELM_ROOT, &["HELM_CACHE_HOME"]));
     }
     for (setting, variable, sources) in directories {
@@ -169,7 +169,7 @@ pub fn security<'a>(container: &'a Value, pod: &'a Value, field: &str) -> &'a Va
 }
 
 fn ids(
-    generator: Generator,
+    generator: GeneratorKind,
     container: &Value,
     pod: &Value,
     request: &Request,

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Editing;
 use super::containers::{self, SHIM_DIR, is_shim_volume, shim_volume};
 use super::fields::{items, list_mut, name, take_items, text};
-use super::generator::{self, Generator, file_name};
-use super::record::Record;
+use super::generator::{self, GeneratorKind, file_name};
+use super::record::Injection;
 use super::service::{Service, mount_path};
 
 /// What goes in front of the generator's command.
@@ -30,7 +30,7 @@ const IMAGE_PATHS: [&str; 2] = [
     "/:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 ];
 
-pub fn add(container: &mut Value, service: &Service, record: &mut Record) -> Editing {
+pub fn add(container: &mut Value, service: &Service, record: &mut Injection) -> Editing {
     let mut mounts = items(&container["volumeMounts"]).iter();
     if mounts.any(|mount| mount_path(mount).starts_with(SHIM_DIR)) {
         return Err(format!("it already mounts something at {SHIM_DIR}"));
@@ -51,17 +51,17 @@ pub fn add(container: &mut Value, service: &Service, record: &mut Record) -> Edi
     Ok(())
 }
 
-fn add_launch(container: &mut Value, generator: Generator, record: &mut Record) -> Editing {
+fn add_launch(container: &mut Value, generator: GeneratorKind, record: &mut Injection) -> Editing {
     let words = generator::words(container);
     let program = words.first().copied().unwrap_or_default();
     let has_command = !items(&container["command"]).is_empty();
     let mut field = "command";
     let mut prefix = LAUNCH.to_vec();
-    if generator == Generator::KappController && !has_command {
+    if generator == GeneratorKind::KappController && !has_command {
         record.save(container, "command");
         prefix.extend(REAPER);
         prefix.push(KAPP_ENTRYPOINT);
-    } else if generator == Generator::KappController {
+    } else if generator == GeneratorKind::KappController {
         // `exec` would hold back the log of any other program, such as a script around this one.
         if file_name(program) == "kapp-controller" {
             prefix.extend(REAPER);
@@ -81,7 +81,7 @@ fn add_launch(container: &mut Value, generator: Generator, record: &mut Record) 
     Ok(())
 }
 
-pub fn remove(container: &mut Value, record: &Record) {
+pub fn remove(container: &mut Value, record: &Injection) {
     if take_items(container, "volumeMounts", is_shim_volume).is_empty() {
         return;
     }

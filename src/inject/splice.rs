@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::yaml;
 
 /// An entry of a map or an item of a list, in whole lines.
-struct Entry {
+struct BlockEntry {
     text: String,
     /// The comments and blank lines after it, which stay even if it goes.
     gap: String,
@@ -21,7 +21,7 @@ struct Block {
     is_list: bool,
     /// The comments and blank lines before the first entry.
     gap: String,
-    entries: Vec<Entry>,
+    entries: Vec<BlockEntry>,
 }
 
 pub fn document(text: &str, old: &Value, new: &Value) -> Option<String> {
@@ -65,7 +65,7 @@ impl Block {
                 *last.map_or(&mut block.gap, |entry| &mut entry.gap) += line;
             } else if !is_deeper && is_item(line) == block.is_list {
                 let (text, gap) = (line.into(), String::new());
-                block.entries.push(Entry { text, gap });
+                block.entries.push(BlockEntry { text, gap });
             } else {
                 let entry = last?;
                 entry.text += &std::mem::take(&mut entry.gap);
@@ -106,7 +106,7 @@ fn map(mut block: Block, old: &Map<String, Value>, new: &Map<String, Value>) -> 
         if old.get(key) == new.get(key) {
             continue;
         }
-        let has_key = |entry: &Entry| {
+        let has_key = |entry: &BlockEntry| {
             let written = entry.text.split(':').next().unwrap_or_default();
             written.trim().trim_matches(['"', '\'']) == key
         };
@@ -123,7 +123,7 @@ fn map(mut block: Block, old: &Map<String, Value>, new: &Map<String, Value>) -> 
             // A new entry goes before the comments at the end, which are about what follows.
             let gap = std::mem::take(&mut block.entries.last_mut()?.gap);
             let text = rewritten;
-            block.entries.push(Entry { text, gap });
+            block.entries.push(BlockEntry { text, gap });
         }
     }
     let entries = block.entries.into_iter().map(|it| it.text + &it.gap);

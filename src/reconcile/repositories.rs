@@ -21,7 +21,7 @@ const MAX_SUMMARIES: usize = 16_384;
 
 /// What the small files of a directory say.
 #[derive(Clone, Copy)]
-pub struct Summary {
+pub struct GitDirFacts {
     /// Its `config` is one that git wrote.
     pub has_git_config: bool,
     pub lack: Option<Lack>,
@@ -38,7 +38,7 @@ struct Urls {
 pub struct Repositories {
     urls: Mutex<Urls>,
     /// By the hash of a git directory's path, with the change times of it, `HEAD` and `config`.
-    summaries: Mutex<HashMap<u64, ([Time; 3], Summary)>>,
+    summaries: Mutex<HashMap<u64, ([Time; 3], GitDirFacts)>>,
 }
 
 fn weight(path: &Path, url: &str) -> usize {
@@ -47,7 +47,13 @@ fn weight(path: &Path, url: &str) -> usize {
 
 impl Repositories {
     /// Looks into `git_dir`, which lies at `git_path` and belongs to the repository at `path`.
-    pub fn summary(&self, reads: &Reads, path: &Path, git_path: &Path, git_dir: &Dir) -> Summary {
+    pub fn summary(
+        &self,
+        reads: &Reads,
+        path: &Path,
+        git_path: &Path,
+        git_dir: &Dir,
+    ) -> GitDirFacts {
         let stats = [
             Stat::of(git_dir),
             git_dir.stat(c"HEAD"),
@@ -78,7 +84,7 @@ impl Repositories {
         {
             self.name(path, &url);
         }
-        let summary = Summary {
+        let summary = GitDirFacts {
             has_git_config,
             lack,
         };

@@ -22,7 +22,7 @@ const CHURN_WINDOW: Duration = Duration::from_secs(10);
 /// A sealed tree that had to be renamed back is left alone for so long.
 const REMOVAL_RETRY_DELAY: Duration = Duration::from_secs(60);
 
-pub(super) struct Open {
+pub(super) struct OpenRoot {
     pub dir: Dir,
     /// False for a sealed root that was not ours to open.
     pub listable: bool,
@@ -30,8 +30,8 @@ pub(super) struct Open {
 
 /// As the last sweep left it.
 #[derive(Default)]
-pub(super) struct State {
-    pub open: Option<Arc<Open>>,
+pub(super) struct RootState {
+    pub open: Option<Arc<OpenRoot>>,
     /// What its path led to.
     pub seen: Option<Id>,
     pub missing_since: Option<Instant>,
@@ -49,7 +49,7 @@ pub struct Root {
     pub index: usize,
     pub spec: RootSpec,
     pub reads: Reads,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<RootState>,
     pub(super) files: FileStates,
     pub repositories: Repositories,
 }
@@ -66,7 +66,7 @@ impl Root {
         }
     }
 
-    pub(super) fn current(&self) -> Option<Arc<Open>> {
+    pub(super) fn current(&self) -> Option<Arc<OpenRoot>> {
         self.state.locked().open.clone()
     }
 

@@ -14,7 +14,7 @@ use super::agenda::Agenda;
 use super::apply::{Act, Applied, Change, apply};
 use super::permissions::{self, explain};
 use super::reporter::Reporter;
-use super::root::{CREATE_DELAY, Open, Root};
+use super::root::{CREATE_DELAY, OpenRoot, Root};
 use super::scheduler::Trigger;
 use super::scope::Scope;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -33,7 +33,7 @@ fn here() -> &'static Path {
 }
 
 /// The root as it is now, repaired and watched. What stands in the way is a finding.
-pub fn open(scope: Scope, reporter: &Reporter, agenda: &Agenda) -> Option<Arc<Open>> {
+pub fn open(scope: Scope, reporter: &Reporter, agenda: &Agenda) -> Option<Arc<OpenRoot>> {
     let root = scope.root();
     // An outer root must know the inner ones before their own first sweep.
     for other in scope.roots() {
@@ -148,7 +148,7 @@ fn repair_and_open(
     reporter: &Reporter,
     agenda: &Agenda,
     node: PathFd,
-) -> Result<Arc<Open>> {
+) -> Result<Arc<OpenRoot>> {
     let (spec, stat) = (scope.spec, node.stat);
     refuse_unfit(scope, &stat)?;
     let wanted = spec.mode.unwrap_or(scope.settings.dir_mode);
@@ -188,13 +188,13 @@ fn refuse_unfit(scope: Scope, stat: &Stat) -> Result<()> {
 }
 
 /// A root that is being opened and watched. Both keep working once it is sealed again.
-struct Opening<'a> {
+struct RootOpening<'a> {
     node: &'a PathFd,
     agenda: &'a Agenda<'a>,
     opened: Option<Result<Dir>>,
 }
 
-impl Opening<'_> {
+impl RootOpening<'_> {
     fn open(&self) -> Result<Dir> {
         let dir = self.node.open_dir().context("list the directory")?;
         self.agenda.watch(here(), dir.id);
@@ -209,12 +209,12 @@ impl Opening<'_> {
 /// Opens a sealed root, which has this mode.
 struct Peek(u32);
 
-impl Change<Opening<'_>> for Peek {
-    fn recheck(&self, opening: &mut Opening) -> Result<bool> {
+impl Change<RootOpening<'_>> for Peek {
+    fn recheck(&self, opening: &mut RootOpening) -> Result<bool> {
         Ok(opening.mode()? == self.0)
     }
 
-    fn perform(&self, opening: &mut Opening) -> Result<Option<u64>> {
+    fn perform(&self, opening: &mut RootOpening) -> Result<Option<u64>> {
         let (node, mode) = (opening.node, self.0);
         node.chmod(mode | PEEK_BITS).context("list the directory")?;
         opening.opened = Some(opening.open());
@@ -232,9 +232,9 @@ fn open_and_watch(
     reporter: &Reporter,
     agenda: &Agenda,
     node: PathFd,
-) -> Result<Open> {
+) -> Result<OpenRoot> {
     let stat = node.stat;
-    let mut opening = Opening {
+    let mut opening = RootOpening {
         node: &node,
         agenda,
         opened: None,
@@ -264,5 +264,5 @@ fn open_and_watch(
         }
         Err(error) => return Err(explain(error, &stat)),
     };
-    Ok(Open { dir, listable })
+    Ok(OpenRoot { dir, listable })
 }

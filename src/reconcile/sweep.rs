@@ -10,7 +10,7 @@ use super::apply::{Act, Applied};
 use super::generator::Generator;
 use super::pass::Pass;
 use super::removal::{Batch, Removal};
-use super::room::{Budget, Listing, Page, Usage, Volumes, emptied, longest_run};
+use super::room::{LargestEntries, Page, SpaceBudget, Usage, Volumes, emptied, longest_run};
 use super::stale::{self, Newest};
 use super::tree::{self, Tree, Visitor};
 use super::{event, git, output, units};
@@ -45,7 +45,7 @@ pub fn root(
     let (mut listing, total) = (sweep.listing, sweep.total);
     let counted = total.allocated.saturating_sub(total.excess);
     let newest_clone = sweep.newest_clone.map(|(_, path)| path);
-    let mut budget = Budget::new(pass, generator, volumes, counted, newest_clone);
+    let mut budget = SpaceBudget::new(pass, generator, volumes, counted, newest_clone);
     if budget.is_over() && generator.is_none() {
         let listen = LISTEN.min(settings.cache_idle_after);
         pass.agenda.pause(pass.root.reads.until_heard_for(listen));
@@ -98,7 +98,7 @@ struct Sweep<'a> {
     /// The part of `total` that went for its age once it had been counted.
     expired: u64,
     page: Page,
-    listing: Listing,
+    listing: LargestEntries,
 }
 
 impl<'a> Sweep<'a> {
@@ -115,7 +115,7 @@ impl<'a> Sweep<'a> {
             in_units: 0,
             expired: 0,
             page,
-            listing: Listing::default(),
+            listing: LargestEntries::default(),
         }
     }
 

@@ -127,7 +127,7 @@ fn is_over(key: &Key, raised: Instant, since: Instant) -> bool {
     raised < since && !(is_loss && raised.elapsed() < LOSS_LASTS)
 }
 
-struct Open {
+struct OpenOutcome {
     record: Record,
     raised: Instant,
     /// This keeps it open past a sweep, but not past the look that the sweep handed its path to.
@@ -136,7 +136,7 @@ struct Open {
 
 #[derive(Default)]
 struct Book {
-    open: BTreeMap<Key, Open>,
+    open: BTreeMap<Key, OpenOutcome>,
     /// The weight of `open`. It falls only when a sweep ends.
     bytes: usize,
     /// What has found no room since the last sweep began.
@@ -146,7 +146,7 @@ struct Book {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Novelty {
+pub enum Admission {
     New,
     Known,
     /// The first to find no room.
@@ -172,7 +172,7 @@ impl Ledger {
         }
     }
 
-    pub fn enter(&mut self, outcome: Outcome, record: &Record) -> Novelty {
+    pub fn enter(&mut self, outcome: Outcome, record: &Record) -> Admission {
         let (list, kind) = match &outcome.kind {
             OutcomeKind::Finding(error) => (List::Findings, error.reason.name()),
             OutcomeKind::Note(error) | OutcomeKind::Warning(error) => {
@@ -185,7 +185,7 @@ impl Ledger {
                 } else {
                     self.add_done(record);
                 }
-                return Novelty::New;
+                return Admission::New;
             }
         };
         let (most, most_bytes) = match list {
@@ -201,23 +201,23 @@ impl Ledger {
             known.record.kind = record.kind.clone();
             known.record.repository = outcome.repository;
             (known.raised, known.renewed) = (now, now);
-            Novelty::Known
+            Admission::Known
         } else if book.open.len() < room {
-            let open = Open {
+            let open = OpenOutcome {
                 record: record.clone(),
                 raised: now,
                 renewed: now,
             };
             book.open.insert(key, open);
             book.bytes += record.weight();
-            Novelty::New
+            Admission::New
         } else {
             let is_first = book.overflow.is_empty() && book.unlisted.is_empty();
             *book.overflow.entry(kind).or_default() += 1;
             if is_first {
-                Novelty::Overflow
+                Admission::Overflow
             } else {
-                Novelty::Known
+                Admission::Known
             }
         }
     }
@@ -332,13 +332,13 @@ mod tests {
     use super::*;
     use crate::report::{Action, ActionKind};
 
-    fn enter(ledger: &mut Ledger, root: Option<usize>, path: &str, kind: OutcomeKind) -> Novelty {
+    fn enter(ledger: &mut Ledger, root: Option<usize>, path: &str, kind: OutcomeKind) -> Admission {
         let outcome = Outcome::new(root, path.into(), kind);
         let record = Record::new(&outcome);
         ledger.enter(outcome, &record)
     }
 
-    fn raise(ledger: &mut Ledger, root: Option<usize>, path: &str) -> Novelty {
+    fn raise(ledger: &mut Ledger, root: Option<usize>, path: &str) -> Admission {
         let finding = OutcomeKind::Finding(Error::new(Reason::Busy, "held"));
         enter(ledger, root, path, finding)
     }
@@ -351,12 +351,12 @@ mod tests {
     fn a_finding_is_new_once_and_closes_when_its_roots_sweep_misses_it() {
         let mut ledger = Ledger::new(0);
         for path in ["again", "over", "renewed", "renewed/below"] {
-            assert_eq!(raise(&mut ledger, Some(0), path), Novelty::New);
+            assert_eq!(raise(&mut ledger, Some(0), path), Admission::New);
         }
         raise(&mut ledger, Some(1), "elsewhere");
         raise(&mut ledger, None, "shim");
         let began = ledger.begin(0);
-        assert_eq!(raise(&mut ledger, Some(0), "again"), Novelty::Known);
+        assert_eq!(raise(&mut ledger, Some(0), "again"), Admission::Known);
         ledger.renew(0, Path::new("renewed"));
         assert_eq!(ledger.end(0, began).len(), 2);
         assert!(ledger.expire(Duration::MAX).is_empty());
@@ -390,7 +390,7 @@ mod tests {
         for announced in [1, 0] {
             let began = ledger.begin(0);
             let raised = (0..MAX_OPEN + 5).map(|n| raise(&mut ledger, Some(0), &n.to_string()));
-            let overflows = raised.filter(|it| *it == Novelty::Overflow).count();
+            let overflows = raised.filter(|it| *it == Admission::Overflow).count();
             ledger.end(0, began);
             assert_eq!(overflows, announced);
             assert_eq!(ledger.count(Reason::Busy), MAX_OPEN + 5);
@@ -418,7 +418,7 @@ mod tests {
         // What is over makes room again.
         let began = ledger.begin(0);
         ledger.end(0, began);
-        assert_eq!(raise(&mut ledger, Some(7), "another"), Novelty::New);
+        assert_eq!(raise(&mut ledger, Some(7), "another"), Admission::New);
     }
 
     #[test]

@@ -33,7 +33,10 @@ pub fn start_detached(settings: &Settings, supervisor: &Supervisor) -> io::Resul
             BACKLOG.fetch_sub(line.len(), Relaxed);
         }
     })?;
-    install(settings, BoxMakeWriter::new(move || Queue(sender.clone())));
+    install(
+        settings,
+        BoxMakeWriter::new(move || LogQueue(sender.clone())),
+    );
     Ok(())
 }
 
@@ -75,9 +78,9 @@ pub(super) fn take_dropped() -> u64 {
     DROPPED.swap(0, Relaxed)
 }
 
-struct Queue(Sender<Vec<u8>>);
+struct LogQueue(Sender<Vec<u8>>);
 
-impl Write for Queue {
+impl Write for LogQueue {
     /// The formatter writes each line whole.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         if BACKLOG.load(Relaxed) > MAX_BACKLOG {

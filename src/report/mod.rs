@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use tracing::{debug, info, warn};
 
 use cure::cure;
-use ledger::{Ledger, Novelty, Record};
+use ledger::{Admission, Ledger, Record};
 use metrics::Metrics;
 pub use outcome::{Action, ActionKind, Outcome, OutcomeKind};
 pub use status::{ActionRecord, CacheEntry, Contents, Directory, Evicted, Finding, Status};
@@ -82,9 +82,9 @@ impl Report {
         let record = Record::new(&outcome);
         let novelty = self.ledger.locked().enter(outcome, &record);
         match novelty {
-            Novelty::New => self.announce(&record),
-            Novelty::Known => {}
-            Novelty::Overflow => warn!(
+            Admission::New => self.announce(&record),
+            Admission::Known => {}
+            Admission::Overflow => warn!(
                 path = record.path,
                 "too many to list: from here on they are only counted"
             ),

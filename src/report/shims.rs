@@ -40,7 +40,7 @@ pub struct ShimReport {
     pub archived_bytes: u64,
     /// Dropped bytes that the archive could not take.
     pub gap_bytes: u64,
-    pub repairs: Vec<Repair>,
+    pub repairs: Vec<ShimRepair>,
     pub clone: Option<CloneResult>,
     /// Programs that this one would run without their shim.
     pub bypassed: Vec<Bypass>,
@@ -48,7 +48,7 @@ pub struct ShimReport {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Repair {
+pub struct ShimRepair {
     /// The name of an [`ActionKind`].
     pub kind: String,
     pub path: PathBuf,
@@ -123,7 +123,7 @@ impl ShimReport {
 
     /// Adds a repair. `reason` reaches the daemon's log, so it must hold no credentials.
     pub fn repaired(&mut self, kind: ActionKind, path: &Path, reason: &str, bytes: u64) {
-        self.repairs.push(Repair {
+        self.repairs.push(ShimRepair {
             kind: kind.name().into(),
             path: path.into(),
             reason: reason.into(),
@@ -141,7 +141,7 @@ impl ShimReport {
         error: impl std::fmt::Display,
     ) {
         // Failures come first, because the last repairs are left out of a report that is too long.
-        let repair = Repair {
+        let repair = ShimRepair {
             kind: kind.name().into(),
             path: path.into(),
             reason: reason.into(),

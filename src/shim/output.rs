@@ -17,15 +17,15 @@ const STALL_TIMEOUT_MS: u16 = 3000;
 /// What a pipe that has room takes without blocking.
 const PIPE_BUF: usize = 4096;
 
-pub struct Output<'a>(pub BorrowedFd<'a>);
+pub struct CallerStream<'a>(pub BorrowedFd<'a>);
 
-impl Output<'_> {
+impl CallerStream<'_> {
     fn has_room(&self, timeout: PollTimeout) -> Result<bool, Errno> {
         poll(&mut [PollFd::new(self.0, PollFlags::POLLOUT)], timeout).map(|ready| ready > 0)
     }
 }
 
-impl Write for Output<'_> {
+impl Write for CallerStream<'_> {
     /// A signal makes it fail with `Interrupted`, on which `write_all` calls it again.
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
         if child::stop_signal().is_some() {

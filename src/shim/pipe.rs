@@ -6,7 +6,7 @@
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::output::Output;
+use super::output::CallerStream;
 use super::record::Recorder;
 use crate::bound::Stream;
 use crate::report::shims::ShimReport;
@@ -21,7 +21,7 @@ pub struct Pipe<'a> {
     /// `None` if it passes unbounded.
     stream: Option<Stream>,
     pub recorder: Option<Recorder<'a>>,
-    pub to: Output<'a>,
+    pub to: CallerStream<'a>,
     pub failure: Option<io::Error>,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Pipe<'a> {
             from: None,
             stream,
             recorder: None,
-            to: Output(to),
+            to: CallerStream(to),
             failure: None,
         }
     }
@@ -116,7 +116,7 @@ impl<'a> Pipe<'a> {
     /// Does nothing after a failure.
     fn try_write(
         &mut self,
-        write: impl FnOnce(Option<&mut Stream>, &mut Output) -> io::Result<()>,
+        write: impl FnOnce(Option<&mut Stream>, &mut CallerStream) -> io::Result<()>,
     ) {
         if self.failure.is_none()
             && let Err(error) = write(self.stream.as_mut(), &mut self.to)

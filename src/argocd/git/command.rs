@@ -44,7 +44,7 @@ impl Verb {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Command {
+pub struct GitCommand {
     pub verb: Verb,
     pub name: String,
     /// Where `-C` leads from the working directory.
@@ -55,8 +55,8 @@ pub struct Command {
     pub words: Vec<String>,
 }
 
-impl Command {
-    pub fn parse(arguments: &[OsString]) -> Option<Command> {
+impl GitCommand {
+    pub fn parse(arguments: &[OsString]) -> Option<GitCommand> {
         let arguments: Option<Vec<&str>> = arguments.iter().map(|word| word.to_str()).collect();
         let mut words = &arguments?[..];
         let mut dir = PathBuf::new();
@@ -72,7 +72,7 @@ impl Command {
                 option => options.extend(option.iter().map(ToString::to_string)),
             }
         }
-        Some(Command {
+        Some(GitCommand {
             verb: verb(words)?,
             name: words[0].into(),
             dir,
@@ -136,8 +136,8 @@ fn fetch(words: &[&str]) -> Option<Verb> {
 mod tests {
     use super::*;
 
-    fn parse(line: &str) -> Option<Command> {
-        Command::parse(&Vec::from_iter(line.split(' ').map(OsString::from)))
+    fn parse(line: &str) -> Option<GitCommand> {
+        GitCommand::parse(&Vec::from_iter(line.split(' ').map(OsString::from)))
     }
 
     #[test]

@@ -40,14 +40,14 @@ use crate::report::shims::{FailureCause, RunOutcome, ShimReport};
 use crate::shim::steps::{Call, Repairing};
 use crate::sys::Ended;
 use clone::GitClone;
-use command::{Command, Verb};
+use command::{GitCommand, Verb};
 use memo::Memo;
 use runner::{Abort, Git, Lookup};
 use tree::TreeState;
 
 pub struct Shim<'a> {
     clone: GitClone<'a>,
-    command: Command,
+    command: GitCommand,
     program: &'a Path,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Shim<'a> {
     /// `None` if git should simply take our place: a failure of this command needs no action, or
     /// it does not run in a clone.
     pub fn new(settings: &'a Settings, call: &'a Call) -> Option<Shim<'a>> {
-        let command = Command::parse(&call.arguments)?;
+        let command = GitCommand::parse(&call.arguments)?;
         let clone = GitClone::find(settings, &command.dir)?;
         let has_work = match &command.verb {
             Verb::Clean if settings.dry_run => true,

@@ -19,7 +19,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
 
 use super::clone::GitClone;
-use super::command::Command;
+use super::command::GitCommand;
 use crate::report::shims::FailureCause;
 use crate::sys::foreground::Foreground;
 use crate::sys::{Ended, Space};
@@ -88,7 +88,7 @@ impl From<io::Error> for Abort {
 }
 
 /// What a git of our own has said.
-pub struct Answer {
+pub struct GitOutput {
     pub succeeded: bool,
     pub stdout: Vec<u8>,
     pub stderr: String,
@@ -96,7 +96,7 @@ pub struct Answer {
 
 pub struct Git<'a> {
     pub clone: &'a GitClone<'a>,
-    pub command: &'a Command,
+    pub command: &'a GitCommand,
     program: &'a Path,
     /// The caller's `-c` options, and then ours.
     options: RefCell<Vec<String>>,
@@ -111,7 +111,7 @@ pub struct Git<'a> {
 impl<'a> Git<'a> {
     pub fn new(
         clone: &'a GitClone<'a>,
-        command: &'a Command,
+        command: &'a GitCommand,
         program: &'a Path,
     ) -> io::Result<Git<'a>> {
         Ok(Git {
@@ -176,17 +176,17 @@ impl<'a> Git<'a> {
         Ok(answer.succeeded)
     }
 
-    pub fn ask(&self, words: &[&str]) -> Result<Answer, Abort> {
+    pub fn ask(&self, words: &[&str]) -> Result<GitOutput, Abort> {
         self.answer(&mut self.build(words))
     }
 
     /// The same in a submodule.
-    pub fn ask_in(&self, dir: &Path, words: &[&str]) -> Result<Answer, Abort> {
+    pub fn ask_in(&self, dir: &Path, words: &[&str]) -> Result<GitOutput, Abort> {
         self.answer(self.build(words).current_dir(self.clone.path.join(dir)))
     }
 
     /// Runs a git of our own, which the caller does not see.
-    pub fn answer(&self, git: &mut process::Command) -> Result<Answer, Abort> {
+    pub fn answer(&self, git: &mut process::Command) -> Result<GitOutput, Abort> {
         if let Some(signal) = self.foreground.stop_signal() {
             return Err(Abort::Stopped(signal));
         }
@@ -203,7 +203,7 @@ impl<'a> Git<'a> {
                 .map(|it| ("GIT_CEILING_DIRECTORIES", it)),
         );
         let ended = self.foreground.run_own(git, self.deadline.get())?;
-        let answer = Answer {
+        let answer = GitOutput {
             succeeded: self.succeeded(ended)?,
             stdout: content(stdout)?,
             stderr: String::from_utf8_lossy(&content(stderr)?).into(),

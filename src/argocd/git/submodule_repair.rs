@@ -38,10 +38,10 @@ fn repair_below(git: &Git, parent: &Path) -> Result<bool, Abort> {
             link,
             name,
         };
-        if submodule.update(Depth::WithNested)? {
+        if submodule.update(UpdateScope::WithNested)? {
             continue;
         }
-        let is_repaired = if submodule.update(Depth::Alone)? {
+        let is_repaired = if submodule.update(UpdateScope::Alone)? {
             repair_below(git, &submodule.path())?
         } else {
             submodule.replace()?
@@ -54,7 +54,7 @@ fn repair_below(git: &Git, parent: &Path) -> Result<bool, Abort> {
 }
 
 #[derive(PartialEq)]
-enum Depth {
+enum UpdateScope {
     Alone,
     WithNested,
 }
@@ -71,7 +71,7 @@ impl Submodule<'_> {
         self.parent.join(&self.link.path)
     }
 
-    fn update(&self, depth: Depth) -> Result<bool, Abort> {
+    fn update(&self, depth: UpdateScope) -> Result<bool, Abort> {
         let run = |words: &[&str], is_recursive: bool| {
             let mut command = self.git.build(words);
             command.current_dir(self.git.clone.path.join(self.parent));
@@ -82,7 +82,7 @@ impl Submodule<'_> {
             let answer = self.git.answer(command.arg("--").arg(&self.link.path));
             answer.map(|answer| answer.succeeded)
         };
-        let is_recursive = depth == Depth::WithNested;
+        let is_recursive = depth == UpdateScope::WithNested;
         // `sync` passes over a submodule that is not yet in the configuration.
         Ok(run(&["submodule", "init"], false)?
             && run(&["submodule", "sync"], is_recursive)?
@@ -96,7 +96,7 @@ impl Submodule<'_> {
         // A shim was killed here, and the old copy may be all that an outage lets us have.
         if places.is_aside() {
             clone.record_error(&path, "a submodule is put back", places.put_back());
-            if self.update(Depth::WithNested)? {
+            if self.update(UpdateScope::WithNested)? {
                 return Ok(true);
             }
         }
@@ -104,12 +104,12 @@ impl Submodule<'_> {
         if !self.can_be_fetched()? {
             return Ok(false);
         }
-        if self.update(Depth::Alone)? {
-            return self.update(Depth::WithNested);
+        if self.update(UpdateScope::Alone)? {
+            return self.update(UpdateScope::WithNested);
         }
         Memo::update(clone, |memo| memo.submodule_downloads.begin());
         let replaced = places.set_aside().map_err(Abort::from).and_then(|()| {
-            if self.update(Depth::WithNested)? {
+            if self.update(UpdateScope::WithNested)? {
                 return Ok(clone.remove(ASIDE)?);
             }
             Err(Abort::Other("a new copy of a submodule fails too".into()))

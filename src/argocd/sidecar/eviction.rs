@@ -5,7 +5,7 @@
 //! only when it has lost its `.git`.
 
 use super::health::{self, ASIDE, GRACE};
-use super::memory::{Clones, State, is_opened};
+use super::memory::{CloneState, Clones, is_opened};
 use crate::reconcile::removal::{self, Disguise, IdleCriteria, KeepReason, Method, Removal};
 use crate::reconcile::{Act, Eviction, Pass};
 use crate::report::{Action, ActionKind};
@@ -33,7 +33,7 @@ pub fn if_broken(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat) -> Opt
     let mut action = Action::new(ActionKind::Recovery, 0, "its removal was interrupted");
     let idle = if stat.is_sealed() {
         // One that has been seen in use was adopted, and is a clone like any other.
-        let is_adopted = |state: &mut State| state.held.is_some() || state.allocated.is_some();
+        let is_adopted = |state: &mut CloneState| state.held.is_some() || state.allocated.is_some();
         if !is_leftover || clones.with(clone.name, stat, is_adopted) {
             return None;
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::health::OpenClone;
-use super::memory::{Clones, Failure};
+use super::memory::{CloneFailure, Clones};
 use crate::Locked;
 use crate::error::{Error, Reason};
 use crate::reconcile::{Pass, ProcVisibility};
@@ -24,7 +24,7 @@ pub fn report_clone(pass: &Pass, path: &Path, clone: &OpenClone) {
     }
 }
 
-fn finding(failure: &Failure, is_volume_full: bool) -> Error {
+fn finding(failure: &CloneFailure, is_volume_full: bool) -> Error {
     let cause = if is_volume_full {
         FailureCause::VolumeFull
     } else {
@@ -134,7 +134,7 @@ mod tests {
                 "evict",
             ),
         ] {
-            let failure = Failure {
+            let failure = CloneFailure {
                 count: 3,
                 at: Time(0),
                 message: String::new(),

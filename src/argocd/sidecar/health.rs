@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use super::memory::{Clones, Failure, is_gone, is_opened};
+use super::memory::{CloneFailure, Clones, is_gone, is_opened};
 use crate::git::Lack;
 use crate::reconcile::{Pass, Trigger, permissions, reach};
 use crate::sys::{Dir, Entry, Stat, Time, Type};
@@ -39,7 +39,7 @@ pub struct OpenClone {
     pub has_fetched: bool,
     pub is_empty: bool,
     pub lack: Option<Lack>,
-    pub failure: Option<Failure>,
+    pub failure: Option<CloneFailure>,
 }
 
 impl OpenClone {
@@ -49,7 +49,7 @@ impl OpenClone {
     }
 
     /// The shims' report, if they keep failing here and nothing renders.
-    pub fn lasting_failure(&self) -> Option<&Failure> {
+    pub fn lasting_failure(&self) -> Option<&CloneFailure> {
         let failure = self.failure.as_ref()?;
         let renders_nothing =
             failure.in_checkout || self.waiting_since.is_some() || self.has_no_index;
@@ -221,7 +221,7 @@ mod tests {
             if retried {
                 clone.changed = clone.now;
             }
-            clone.failure = Some(Failure {
+            clone.failure = Some(CloneFailure {
                 count,
                 at: clone.now,
                 message: String::new(),
@@ -236,7 +236,7 @@ mod tests {
     fn a_failure_that_is_not_repeated_is_over() {
         for (seconds_ago, lasts) in [(200, true), (1000, false)] {
             let mut clone = waiting(Some(seconds_ago));
-            clone.failure = Some(Failure {
+            clone.failure = Some(CloneFailure {
                 count: 3,
                 at: clone.changed,
                 message: String::new(),

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::health::LONGEST_CHECKOUT;
-use super::memory::{Clones, Held};
+use super::memory::{Clones, OpenClone};
 use crate::Locked;
 use crate::git::checked_out;
 use crate::reconcile::Pass;
@@ -100,7 +100,7 @@ pub fn measure(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat) {
 }
 
 /// `None` if its `.git` was not caught.
-fn size(pass: &Pass, clone: &Path, held: &Held) -> Option<u64> {
+fn size(pass: &Pass, clone: &Path, held: &OpenClone) -> Option<u64> {
     let git_dir = held.dirs.get(c".git")?;
     let path = |name: &CStr| clone.join(OsStr::from_bytes(name.to_bytes()));
     let is_missed =

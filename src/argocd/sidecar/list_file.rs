@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::memory::{Clones, State};
+use super::memory::{CloneState, Clones};
 use crate::Locked;
 use crate::reconcile::{Pass, Sink};
 use crate::sys::{Time, read_sealed, write_sealed};
@@ -20,7 +20,7 @@ const MAX_LINE: usize = 4096;
 
 /// One line of JSON. Times are nanoseconds since 1970.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct ListedClone {
     name: String,
     inode: u64,
     born: Option<i64>,
@@ -48,7 +48,7 @@ pub fn load(pass: &Pass, clones: &Clones) {
     *stored = Some(hash(&content));
     let lines = content.split(|&byte| byte == b'\n');
     let lines = lines.filter(|line| line.len() <= MAX_LINE);
-    for line in lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok()) {
+    for line in lines.filter_map(|line| serde_json::from_slice::<ListedClone>(line).ok()) {
         if line.name.contains('/') || !pass.scope.policy(line.name.as_ref(), true).clone {
             continue;
         }
@@ -99,12 +99,12 @@ pub fn save(pass: &Pass, clones: &Clones) {
     }
 }
 
-fn line(pass: &Pass, name: &CStr, state: &State) -> Option<String> {
+fn line(pass: &Pass, name: &CStr, state: &CloneState) -> Option<String> {
     if state.sealed_at == Time(0) {
         return None;
     }
     let (name, (inode, born)) = (name.to_str().ok()?, state.identity);
-    let line = Line {
+    let line = ListedClone {
         name: name.into(),
         inode,
         born: born.map(|it| it.0),

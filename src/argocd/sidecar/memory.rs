@@ -20,7 +20,7 @@ pub const MAX_CLONES: usize = 16_384;
 const STARTUP_WINDOW: Duration = Duration::from_secs(10);
 
 pub struct Clones {
-    pub states: Mutex<BTreeMap<CString, State>>,
+    pub states: Mutex<BTreeMap<CString, CloneState>>,
     /// The process that stood in a clone last. It is asked first, which spares a scan of `/proc`.
     pub occupant: Mutex<Option<Process>>,
     /// The hash of what the list on the volume holds. `None` until that has been read.
@@ -33,11 +33,11 @@ pub struct Clones {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct CloneState {
     /// The inode and the time of birth. A new clone often gets the name and inode of the last.
     pub identity: (u64, Option<Time>),
     pub allocated: Option<u64>,
-    pub held: Option<Box<Held>>,
+    pub held: Option<Box<OpenClone>>,
     /// The change time of its last seal.
     pub sealed_at: Time,
     /// When a request last ended in it.
@@ -55,19 +55,19 @@ pub struct State {
     /// How many git commands the shims have reported as failed since its last seal.
     failures: u32,
     /// Their last report, if that was of a failure.
-    pub failure: Option<Box<Failure>>,
+    pub failure: Option<Box<CloneFailure>>,
 }
 
 /// What was at the top of a clone while it was open.
 #[derive(Default)]
-pub struct Held {
+pub struct OpenClone {
     pub dirs: HashMap<CString, Dir>,
     /// The size of the other entries.
     pub others: u64,
 }
 
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct CloneFailure {
     /// With the ones before it.
     pub count: u32,
     /// When it was reported.
@@ -101,17 +101,17 @@ impl Clones {
     }
 
     /// Calls `work` with what is known of this very clone.
-    pub fn with<T>(&self, name: &CStr, stat: &Stat, work: impl FnOnce(&mut State) -> T) -> T {
+    pub fn with<T>(&self, name: &CStr, stat: &Stat, work: impl FnOnce(&mut CloneState) -> T) -> T {
         let mut states = self.states.locked();
         if states.len() >= MAX_CLONES && !states.contains_key(name) {
-            return work(&mut State::default());
+            return work(&mut CloneState::default());
         }
         let state = states.entry(name.into()).or_default();
         let identity = (stat.id.ino, stat.born);
         if state.identity != identity {
-            *state = State {
+            *state = CloneState {
                 identity,
-                ..State::default()
+                ..CloneState::default()
             };
         }
         work(state)
@@ -135,7 +135,7 @@ impl Clones {
             state.failures = state.failures.saturating_add(1);
             let mut message = display::name(message);
             message.truncate(message.floor_char_boundary(512));
-            state.failure = Some(Box::new(Failure {
+            state.failure = Some(Box::new(CloneFailure {
                 count: state.failures,
                 at: Time::now(),
                 message,
@@ -164,7 +164,7 @@ impl Clones {
     }
 }
 
-impl State {
+impl CloneState {
     /// It is seen open. Returns whether that is by another request than at the last look.
     pub fn note_opening(&mut self, stat: &Stat) -> bool {
         let is_new = self.openings == 0 || is_opened(stat) && stat.changed != self.opened_at;

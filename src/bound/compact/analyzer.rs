@@ -10,7 +10,7 @@ use super::severity::{Analysis, assess};
 use super::template::{fingerprint, hash, mix};
 
 #[derive(Clone, Copy, Default)]
-struct CacheEntry {
+struct KnownLine {
     key: u64,
     fingerprint: u64,
     /// The line is harmless, whatever its numbers are.
@@ -19,11 +19,11 @@ struct CacheEntry {
 
 /// A direct-mapped cache of the lines that were analyzed.
 #[derive(Clone)]
-pub struct Analyzer([CacheEntry; 1024]);
+pub struct Analyzer([KnownLine; 1024]);
 
 impl Default for Analyzer {
     fn default() -> Analyzer {
-        Analyzer([CacheEntry::default(); _])
+        Analyzer([KnownLine::default(); _])
     }
 }
 

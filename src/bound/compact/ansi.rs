@@ -10,7 +10,7 @@ const ESC: u8 = 0x1b;
 const BEL: u8 = 0x07;
 
 #[derive(Clone, Copy)]
-enum State {
+enum EscapeState {
     Text,
     /// After `ESC`, and any intermediate bytes.
     Escape,
@@ -27,7 +27,7 @@ pub struct AnsiFilter {
     text: Vec<u8>,
     /// Where the line starts that has no newline yet.
     line_start: usize,
-    state: State,
+    state: EscapeState,
     /// Carriage returns that overwrite the line if text follows, and stay if a newline does.
     returns: usize,
     /// Whether the cursor went back to the first column.
@@ -43,7 +43,7 @@ impl AnsiFilter {
         AnsiFilter {
             text: Vec::new(),
             line_start: 0,
-            state: State::Text,
+            state: EscapeState::Text,
             returns: 0,
             home: false,
             overwrites: budget.notice == Notice::Text,
@@ -55,7 +55,7 @@ impl AnsiFilter {
     pub fn write(&mut self, mut bytes: &[u8], emit: impl FnOnce(&[u8])) {
         while let Some(&byte) = bytes.first() {
             let used = match self.state {
-                State::Text => self.take_text(bytes),
+                EscapeState::Text => self.take_text(bytes),
                 _ => usize::from(self.take_escape(byte)),
             };
             bytes = &bytes[used..];
@@ -97,7 +97,7 @@ impl AnsiFilter {
             return bytes.len();
         };
         if bytes[at] == ESC {
-            self.state = State::Escape;
+            self.state = EscapeState::Escape;
         } else {
             // A pseudo-terminal turns `\r\n` into `\r\r\n`. More than two are not kept.
             self.returns = (self.returns + 1).min(2);
@@ -128,22 +128,22 @@ impl AnsiFilter {
     /// never does, so a broken sequence ends with its line.
     fn take_escape(&mut self, byte: u8) -> bool {
         let (state, belongs) = match (self.state, byte) {
-            (_, b'\n') => (State::Text, false),
-            (_, ESC) => (State::Escape, true),
-            (State::Command, BEL) => (State::Text, true),
-            (State::Command, _) | (State::Escape, b']') => (State::Command, true),
-            (State::Escape, b'[') => (State::Control { home: true }, true),
-            (State::Escape, 0x20..=0x2f) => (State::Escape, true),
-            (State::Control { home }, 0x20..=0x3f) => {
+            (_, b'\n') => (EscapeState::Text, false),
+            (_, ESC) => (EscapeState::Escape, true),
+            (EscapeState::Command, BEL) => (EscapeState::Text, true),
+            (EscapeState::Command, _) | (EscapeState::Escape, b']') => (EscapeState::Command, true),
+            (EscapeState::Escape, b'[') => (EscapeState::Control { home: true }, true),
+            (EscapeState::Escape, 0x20..=0x2f) => (EscapeState::Escape, true),
+            (EscapeState::Control { home }, 0x20..=0x3f) => {
                 let home = home && matches!(byte, b'0' | b'1');
-                (State::Control { home }, true)
+                (EscapeState::Control { home }, true)
             }
-            (State::Control { home: true }, b'G') => {
+            (EscapeState::Control { home: true }, b'G') => {
                 self.home = self.overwrites;
-                (State::Text, true)
+                (EscapeState::Text, true)
             }
-            (_, 0x30..=0x7e) => (State::Text, true),
-            _ => (State::Text, false),
+            (_, 0x30..=0x7e) => (EscapeState::Text, true),
+            _ => (EscapeState::Text, false),
         };
         self.state = state;
         belongs

@@ -11,7 +11,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::digest::{Digest, Ranked, Tier};
-use super::failure::Failure;
+use super::failure::FailedCommand;
 use super::marks::{Amount, CountCost, LONGEST_LINE, Mark, clip};
 use super::queue::Line;
 use super::severity::RunVerdict;
@@ -33,7 +33,13 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// The best of the lines before line number `end`, at a cost of at most `room`.
-    pub fn new(digest: &Digest, failure: &Failure, end: u64, budget: Budget, room: usize) -> Self {
+    pub fn new(
+        digest: &Digest,
+        failure: &FailedCommand,
+        end: u64,
+        budget: Budget,
+        room: usize,
+    ) -> Self {
         let mut ranked = digest.ranked();
         let mut choice = Choice {
             lines: BTreeMap::new(),

@@ -41,7 +41,7 @@ pub struct FailureWindow {
 }
 
 #[derive(Default)]
-pub struct Failure {
+pub struct FailedCommand {
     /// The lines of the block that are worth showing, with the best value for its size first.
     pub lines: Vec<(Line, Box<[u8]>)>,
     /// The numbers of the lines from the command that failed to the end of the block.
@@ -81,7 +81,7 @@ impl FailureWindow {
     }
 
     /// `tail` is the number of the first line that a plain tail would keep.
-    pub fn finish(mut self, tail: u64, budget: Budget) -> Failure {
+    pub fn finish(mut self, tail: u64, budget: Budget) -> FailedCommand {
         let is_job = self.verdict == Some(RunVerdict::Job);
         let went_on = self.errors_since >= WENT_ON_ERRORS
             || self.lines_since >= WENT_ON_LINES
@@ -118,7 +118,7 @@ impl FailureWindow {
             }
         }
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        Failure {
+        FailedCommand {
             lines: ranked.into_iter().map(|(_, line)| line).collect(),
             span: self.failed_command..lines.last().map_or(u64::MAX, |(line, _)| line.number + 1),
             verdict,

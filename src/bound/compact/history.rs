@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::analyzer::Analyzer;
 use super::digest::Digest;
-use super::failure::{Failure, FailureWindow};
+use super::failure::{FailedCommand, FailureWindow};
 use super::marks::{Amount, LONGEST_LINE, Mark, clip};
 use super::queue::{Line, lines, terminated};
 use super::repeats::Repeats;
@@ -83,7 +83,7 @@ impl History {
     }
 
     /// The last failure of the input. `rest` is the end of the input, which was not pushed.
-    pub fn failure(&mut self, rest: &[u8]) -> Failure {
+    pub fn failure(&mut self, rest: &[u8]) -> FailedCommand {
         for (text, number) in lines(rest).zip(self.number..) {
             self.analyze(number, &terminated(text));
         }

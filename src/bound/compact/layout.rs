@@ -5,7 +5,7 @@
 //! digest, so the digest is chosen several times.
 
 use super::excerpt::Excerpt;
-use super::failure::Failure;
+use super::failure::FailedCommand;
 use super::history::History;
 use super::marks::{Amount, Mark};
 use super::queue::{lines, terminated};
@@ -14,7 +14,7 @@ use crate::bound::{Budget, Notice};
 pub struct Layout<'a> {
     budget: Budget,
     history: History,
-    failure: Failure,
+    failure: FailedCommand,
     /// The lines that are still word for word, and their cost.
     tail: &'a [u8],
     tail_cost: usize,
@@ -35,7 +35,7 @@ impl<'a> Layout<'a> {
         Layout {
             budget,
             history,
-            failure: Failure::default(),
+            failure: FailedCommand::default(),
             tail: end,
             tail_cost: budget.measure.cost(end),
             least_tail: end.len() - start,

@@ -4,11 +4,11 @@
 //! first, and never whether the result fits.
 
 use Cue::*;
-use Level::{Info, Warning};
+use LogLevel::{Info, Warning};
 
 /// The log level that a line declares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
+pub enum LogLevel {
     Error,
     Warning,
     Info,
@@ -20,11 +20,11 @@ pub enum Cue {
     /// It only looks like an error, such as `0 errors`.
     Harmless,
     /// A level that counts anywhere in the line, such as `level=error`.
-    Field(Level),
+    Field(LogLevel),
     /// A level whose number is below that of a warning.
     LowNumber,
     /// A level that counts only if it is the line's first, such as `[warn]`.
-    Label(Level),
+    Label(LogLevel),
     /// A crash, or an error in capitals.
     Error,
     /// A word of failure, such as `denied`.
@@ -95,7 +95,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
         r"‹(?i:failures|errors|failed|fail):?[ \t]+[1-9]\d*(?:[,.]\s|\s*\n)",
     ]),
     // Levels. The numbers are those of syslog, bunyan, pino, Python and Monolog.
-    (Field(Level::Error), &[r"{level}(?i:er|fatal|crit|d?panic|severe|alert|emerg)"]),
+    (Field(LogLevel::Error), &[r"{level}(?i:er|fatal|crit|d?panic|severe|alert|emerg)"]),
     (Field(Warning), &[r"{level}(?i:warn|wrn)"]),
     (Field(Info), &[
         r"{level}(?i:inf|deb|dbu?g|trace|notice|verb)",
@@ -104,7 +104,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
         r"\.\.\. ?(?:ok\s*\n|ignored|skipped|Passed|Skipped)",
         r"^\s*(?:checking |-- (?:Looking|Performing) )|\(ignored\)",
     ]),
-    (Field(Level::Error), &[r#"{level}(?:3|50|60|400|500|550|600)[,}]|"levelno": ?[45]0"#]),
+    (Field(LogLevel::Error), &[r#"{level}(?:3|50|60|400|500|550|600)[,}]|"levelno": ?[45]0"#]),
     (Field(Warning), &[r#"{level}(?:4|40|300)[,}]|"levelno": ?30"#]),
     (LowNumber, &[r#"{level}\d+[,}]|"levelno": ?\d"#]),
     (Error, &[
@@ -112,7 +112,7 @@ pub const RULES: &[(Cue, &[&str])] = &[
         r"(?:‹|\.)(?:EMERG|PANIC|BUG|FAIL(?:ED|URES?)?)(?:[^\w./=-]|\.\W)",
     ]),
     // The first of each is a level of one letter: klog, logcat, apt, pytest, Ruby, MongoDB.
-    (Label(Level::Error), &[
+    (Label(LogLevel::Error), &[
         r#"‹[EF]\d{4} \d\d:|^[EF](?:[:, ] |/)|{first}(?:[\dZ] [EF][ /!]|\[[EF][\] ])|"s":"[EF]""#,
         r"[\[:<|\t]{severe} *[\]>|\t]|‹{severe}(?:  |:[^:]|\[[A-Z]| [A-Z]+\d+:)",
         r"‹(?i:fail|failure):[^:]|(?:{first}|^npm )(?i:error|fatal|panic)\s",

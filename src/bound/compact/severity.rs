@@ -4,7 +4,7 @@
 //! below a real error, even in a program that logs its real errors at the level info.
 
 use super::cues;
-use super::rules::{Cue, Level};
+use super::rules::{Cue, LogLevel};
 
 /// Worst first. In this order lines get room in the digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,24 +53,27 @@ pub fn assess(line: &[u8], analysis: &mut Analysis) -> bool {
     // The worst severity that the words suggest.
     let mut worst_word = None;
     cues::scan(line, |cue| {
-        is_always_harmless &= matches!(cue, Cue::Field(Level::Info) | Cue::Label(Level::Info));
+        is_always_harmless &=
+            matches!(cue, Cue::Field(LogLevel::Info) | Cue::Label(LogLevel::Info));
         match cue {
             Cue::Command => analysis.is_command = true,
             Cue::Field(level) => field_level = field_level.or(Some(level)),
-            Cue::LowNumber => field_level = field_level.or(Some(Level::Info)),
+            Cue::LowNumber => field_level = field_level.or(Some(LogLevel::Info)),
             _ => {}
         }
         let (level, word, verdict) = match cue {
             Cue::Harmless | Cue::Command | Cue::Field(_) | Cue::LowNumber => return,
-            Cue::Label(Level::Info) => (Some(Level::Info), None, None),
-            Cue::Label(Level::Warning) => (Some(Level::Warning), Some(Severity::Warning), None),
-            Cue::Label(Level::Error) => (Some(Level::Error), Some(Severity::Failure), None),
-            Cue::Error => (Some(Level::Error), Some(Severity::Error), None),
+            Cue::Label(LogLevel::Info) => (Some(LogLevel::Info), None, None),
+            Cue::Label(LogLevel::Warning) => {
+                (Some(LogLevel::Warning), Some(Severity::Warning), None)
+            }
+            Cue::Label(LogLevel::Error) => (Some(LogLevel::Error), Some(Severity::Failure), None),
+            Cue::Error => (Some(LogLevel::Error), Some(Severity::Error), None),
             Cue::Failure => (None, Some(Severity::Failure), None),
             Cue::Doubt => (None, Some(Severity::Suspect), None),
             Cue::RunFailed => (None, Some(Severity::Failure), Some(RunVerdict::Run)),
-            Cue::Stopped => (Some(Level::Error), None, Some(RunVerdict::Run)),
-            Cue::JobFailed => (Some(Level::Error), None, Some(RunVerdict::Job)),
+            Cue::Stopped => (Some(LogLevel::Error), None, Some(RunVerdict::Run)),
+            Cue::JobFailed => (Some(LogLevel::Error), None, Some(RunVerdict::Job)),
         };
         label_level = label_level.or(level);
         worst_word = worst_word.into_iter().chain(word).min();
@@ -78,11 +81,11 @@ pub fn assess(line: &[u8], analysis: &mut Analysis) -> bool {
     });
     analysis.severity = match (field_level.or(label_level), worst_word) {
         (None, word) => word,
-        (Some(Level::Error), _) => Some(Severity::Error),
+        (Some(LogLevel::Error), _) => Some(Severity::Error),
         // A lower level reduces the words by one step, as in `INFO child: ERROR disk full`.
         (_, Some(Severity::Error)) => Some(Severity::Failure),
         (_, Some(Severity::Failure)) => Some(Severity::Suspect),
-        (Some(Level::Warning), _) => Some(Severity::Warning),
+        (Some(LogLevel::Warning), _) => Some(Severity::Warning),
         _ => None,
     };
     is_always_harmless

@@ -46,8 +46,8 @@ struct Scored<'a> {
 
 /// The worth of each line, or 0.
 pub fn worth(lines: &[(Line, &[u8])]) -> Vec<f32> {
-    let mut all = Counts::default();
-    let mut kinds = Counts::default();
+    let mut all = KeyCounts::default();
+    let mut kinds = KeyCounts::default();
     // From here on the last line comes first.
     let mut scored = Vec::with_capacity(lines.len());
     for &(line, text) in lines.iter().rev() {
@@ -79,7 +79,7 @@ pub fn worth(lines: &[(Line, &[u8])]) -> Vec<f32> {
 
 /// Sets `closeness`. The distance starts again at each earlier verdict, but each time from a
 /// higher value, so the lines before an earlier verdict are worth less.
-fn measure_closeness(scored: &mut [Scored], all: &Counts<u32>) {
+fn measure_closeness(scored: &mut [Scored], all: &KeyCounts<u32>) {
     let mut distance = 0.0_f32;
     // The distance at which the next earlier verdict starts again: a tool's, and a job's.
     let (mut of_run, mut of_job) = (0.0, 0.0);
@@ -106,7 +106,7 @@ fn measure_closeness(scored: &mut [Scored], all: &Counts<u32>) {
 /// Sets `weight`.
 fn weigh_problems(scored: &mut [Scored]) {
     // Of many errors that are alike, the first and the last say the most.
-    let (mut earlier, mut later) = (Counts::default(), Counts::default());
+    let (mut earlier, mut later) = (KeyCounts::default(), KeyCounts::default());
     let mut problems = Vec::new();
     for it in scored.iter_mut().rev() {
         if let Some(severity) = it.line.analysis.severity {
@@ -154,7 +154,7 @@ fn spread_to_headings(scored: &mut [Scored]) {
 }
 
 /// The final worth of each line, the last line first.
-fn values(scored: &[Scored], all: &Counts<u32>) -> Vec<f32> {
+fn values(scored: &[Scored], all: &KeyCounts<u32>) -> Vec<f32> {
     // For each term, the most that a line gets for having it in common with a problem.
     let mut links = FxHashMap::<u32, f32>::default();
     for it in scored {
@@ -163,7 +163,7 @@ fn values(scored: &[Scored], all: &Counts<u32>) -> Vec<f32> {
             *link = link.max(LINKED * it.weight / all.0[term].sqrt());
         }
     }
-    let mut copies = Counts::default();
+    let mut copies = KeyCounts::default();
     let mut commands = 0.0_f32;
     // The lines after the last error are clean-up.
     let mut is_clean_up = true;
@@ -187,15 +187,15 @@ fn values(scored: &[Scored], all: &Counts<u32>) -> Vec<f32> {
 
 /// Counts how many lines had each key.
 #[derive(Default)]
-struct Counts<K>(FxHashMap<K, f32>);
+struct KeyCounts<K>(FxHashMap<K, f32>);
 
-impl<K: Eq + Hash> Counts<K> {
+impl<K: Eq + Hash> KeyCounts<K> {
     fn add(&mut self, key: K) -> f32 {
         *self.0.entry(key).and_modify(|it| *it += 1.0).or_insert(1.0)
     }
 }
 
-impl Counts<u32> {
+impl KeyCounts<u32> {
     /// Adds a line, and says how many are like it so far.
     fn add_terms(&mut self, terms: &[u32]) -> f32 {
         median(terms.iter().map(|&term| self.add(term)).collect())

@@ -14,7 +14,7 @@ fn budget(limit: usize) -> Budget {
     }
 }
 
-enum Held {
+enum FieldText {
     /// Unchanged, with the escapes of the input.
     Whole(Vec<u8>),
     /// Over its limit, and not yet at its end.
@@ -24,7 +24,7 @@ enum Held {
 }
 
 pub struct Field {
-    held: Held,
+    held: FieldText,
     /// What the string cost in the input.
     pub full_cost: usize,
     /// What it costs as it is held now.
@@ -34,14 +34,14 @@ pub struct Field {
 impl Field {
     pub fn new() -> Field {
         Field {
-            held: Held::Whole(Vec::new()),
+            held: FieldText::Whole(Vec::new()),
             full_cost: 0,
             cost: 0,
         }
     }
 
     pub fn is_whole(&self) -> bool {
-        matches!(self.held, Held::Whole(_))
+        matches!(self.held, FieldText::Whole(_))
     }
 
     /// Takes the next piece. No more than `limit` is held.
@@ -49,22 +49,22 @@ impl Field {
         self.full_cost += cost;
         self.cost = self.full_cost;
         if self.is_whole() && self.cost > limit {
-            self.held = Held::Arriving(Box::new(self.tail_buffer(budget(limit), compact)));
+            self.held = FieldText::Arriving(Box::new(self.tail_buffer(budget(limit), compact)));
         }
         match (&mut self.held, token) {
-            (Held::Whole(held), _) => held.extend_from_slice(raw),
-            (Held::Arriving(tail_buffer), Token::Escape(c)) => {
+            (FieldText::Whole(held), _) => held.extend_from_slice(raw),
+            (FieldText::Arriving(tail_buffer), Token::Escape(c)) => {
                 tail_buffer.push(c.encode_utf8(&mut [0; 4]).as_bytes())
             }
-            (Held::Arriving(tail_buffer), _) => tail_buffer.push(raw),
-            (Held::Cut(_), _) => unreachable!("a string goes on after its end"),
+            (FieldText::Arriving(tail_buffer), _) => tail_buffer.push(raw),
+            (FieldText::Cut(_), _) => unreachable!("a string goes on after its end"),
         }
     }
 
     /// Call this at the end of the string.
     pub fn finish(mut self) -> Field {
-        if let Held::Arriving(tail_buffer) = self.held {
-            self.held = Held::Cut(Vec::new());
+        if let FieldText::Arriving(tail_buffer) = self.held {
+            self.held = FieldText::Cut(Vec::new());
             self.hold(tail_buffer.finish());
         }
         self
@@ -93,7 +93,7 @@ impl Field {
     fn hold(&mut self, mut text: Vec<u8>) {
         text.shrink_to_fit();
         self.cost = Measure::Json.cost(&text);
-        self.held = Held::Cut(text);
+        self.held = FieldText::Cut(text);
     }
 
     /// A buffer that has taken the text so far.
@@ -106,18 +106,18 @@ impl Field {
     /// Passes the decoded text to `take`, in pieces.
     fn read(&self, mut take: impl FnMut(&[u8])) {
         match &self.held {
-            Held::Whole(raw) => decode(raw, &mut take),
-            Held::Cut(text) => take(text),
-            Held::Arriving(_) => unreachable!("a string is shortened before its end"),
+            FieldText::Whole(raw) => decode(raw, &mut take),
+            FieldText::Cut(text) => take(text),
+            FieldText::Arriving(_) => unreachable!("a string is shortened before its end"),
         }
     }
 
     /// Writes the string as JSON, without its quotes.
     pub fn write(&self, out: &mut Vec<u8>) {
         match &self.held {
-            Held::Whole(raw) => out.extend_from_slice(raw),
-            Held::Cut(text) => encode(text, out),
-            Held::Arriving(_) => unreachable!("a string is written before its end"),
+            FieldText::Whole(raw) => out.extend_from_slice(raw),
+            FieldText::Cut(text) => encode(text, out),
+            FieldText::Arriving(_) => unreachable!("a string is written before its end"),
         }
     }
 }

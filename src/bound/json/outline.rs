@@ -64,7 +64,7 @@ impl Frame {
 
 /// An item of the outermost array, which may be an operation of a JSON Patch.
 #[derive(Default)]
-struct Operation {
+struct PatchOperation {
     has_op: bool,
     path: Option<FieldPath>,
     has_string_value: bool,
@@ -78,7 +78,7 @@ pub struct Outline {
     /// The start of the current key or string, decoded.
     pub word: Vec<u8>,
     pub in_key: bool,
-    operation: Operation,
+    operation: PatchOperation,
     /// It is a JSON Patch.
     pub is_patch: bool,
     /// It has a top-level `status`, or patches one.
@@ -127,7 +127,7 @@ impl Outline {
         if let [top] = &self.frames[..] {
             self.has_nesting = true;
             self.has_status |= top.key == b"status" && !is_array;
-            self.operation = Operation::default();
+            self.operation = PatchOperation::default();
         }
         self.frames.push(Frame {
             is_array,

@@ -74,7 +74,7 @@ impl Account {
 }
 
 /// A string that may be shortened.
-struct Slot {
+struct StringSlot {
     /// The offset in the skeleton where it belongs.
     at: usize,
     /// Under which hypotheses it may be shortened.
@@ -87,7 +87,7 @@ struct Slot {
     field: Field,
 }
 
-impl Slot {
+impl StringSlot {
     /// What it may cost at a level, where `most` is the limit for one field.
     ///
     /// Levels go up to twice `most`. As the level rises to `most`, an output field gets at most
@@ -108,9 +108,9 @@ pub struct Parts {
     accounts: [Account; 2],
     /// The document without the text of the slots.
     skeleton: Vec<u8>,
-    slots: Vec<Slot>,
+    slots: Vec<StringSlot>,
     /// The string that is being read, if it may become a slot.
-    open: Option<Slot>,
+    open: Option<StringSlot>,
     /// How many slots there were when each open object or array began.
     first_slots: Vec<usize>,
     /// The cost of the slots that were added since the last `trim`.
@@ -179,7 +179,7 @@ impl Parts {
             self.open = None;
             return false;
         }
-        self.open = Some(Slot {
+        self.open = Some(StringSlot {
             at: self.skeleton.len(),
             flexible,
             is_output,
@@ -272,7 +272,7 @@ impl Parts {
     /// How much of a string to hold in memory: the most that any hypothesis could keep. For a log
     /// that is twice its allowance. Fields are cut at the start of a line, which leaves some room
     /// unused, and `share_out` gives that room to later fields.
-    fn worth_holding(&self, slot: &Slot) -> usize {
+    fn worth_holding(&self, slot: &StringSlot) -> usize {
         if !slot.is_judged {
             return usize::MAX;
         }

@@ -12,7 +12,7 @@ use crate::bound::object::{FRAMING, MANAGED_KEY, MAX_REPORTED, Map, Object};
 const FLOAT_COST: usize = 24;
 
 /// An open object or array, which may turn out to be a Kubernetes object.
-struct Candidate {
+struct OpenValue {
     /// Until it closes, `encoded` and `packed` are the totals at its start.
     object: Object,
     /// How many objects were listed when it opened. Those after that are inside it.
@@ -21,7 +21,7 @@ struct Candidate {
 
 #[derive(Default)]
 pub struct Survey {
-    candidates: Vec<Candidate>,
+    candidates: Vec<OpenValue>,
     /// An estimate of the size so far in protobuf, in which built-in kinds are stored.
     packed: u64,
     /// A Kubernetes object was found inside another value.
@@ -81,7 +81,7 @@ impl Survey {
         if !is_array {
             self.packed += FRAMING;
         }
-        self.candidates.push(Candidate {
+        self.candidates.push(OpenValue {
             object,
             large_before: self.large.len(),
         });

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memrchr};
 
-use super::{State, Stream};
+use super::{Stream, StreamState};
 use crate::bound::measure::unfinished;
 use crate::bound::{Kind, TrailingManifests};
 
@@ -63,7 +63,7 @@ impl Stream {
     /// quiet: it may have answered a caller, who now waits. The stream can still be cut later.
     pub fn pass_answer(&mut self, out: &mut impl Write) -> io::Result<()> {
         let room = self.spare().min(self.budget.limit / 2);
-        let may_pass = matches!(self.state, State::Undecided)
+        let may_pass = matches!(self.state, StreamState::Undecided)
             && self.awaited.is_none()
             && (1..=MAX_ANSWER).contains(&self.held.len())
             && self.spent + self.budget.measure.cost(&self.held) <= room;
@@ -81,7 +81,7 @@ impl Stream {
         out: &mut impl Write,
     ) -> io::Result<()> {
         self.awaited = None;
-        if matches!(self.state, State::Undecided) {
+        if matches!(self.state, StreamState::Undecided) {
             let kind = self.kind();
             if kind != Kind::Text {
                 return self.pass_whole(kind, out);
@@ -95,12 +95,12 @@ impl Stream {
         }
         let rest = self.held.split_off(start);
         self.pass_live(out)?;
-        if matches!(self.state, State::Undecided) && !self.fits(&rest[..marker.end - start]) {
+        if matches!(self.state, StreamState::Undecided) && !self.fits(&rest[..marker.end - start]) {
             self.start_cut(out)?;
         }
         self.feed_cut(&[]);
         self.overtaken = !self.held.is_empty();
-        if self.overtaken || matches!(self.state, State::Cut(_)) {
+        if self.overtaken || matches!(self.state, StreamState::Cut(_)) {
             self.live = 0;
             self.end_line(out)?;
         }

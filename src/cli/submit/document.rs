@@ -4,7 +4,7 @@
 //! in memory for longer, but a retry does not cut a log that the last attempt has already cut.
 
 use super::bounded_json::ceiling;
-use super::input::{self, Form, Input};
+use super::input::{self, Form, Submission};
 use crate::bound::{FieldPath, Fitted, Fitter, Limits, Verdict};
 use crate::cli::input::Source;
 use crate::config::Settings;
@@ -14,7 +14,7 @@ use crate::error::{Error, Reason, Result};
 const ROOM_FOR_LOGS: usize = 64 << 10;
 
 pub struct Document {
-    input: Input,
+    input: Submission,
     limits: Limits,
     /// The limits that the server has stated for single fields.
     caps: Vec<(FieldPath, usize)>,

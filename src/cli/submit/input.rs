@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorContext, Reason, Result};
 const MAX_HELD_YAML: usize = 16 << 20;
 const READING: &str = "read the document";
 
-pub struct Input {
+pub struct Submission {
     /// What is offered if nothing more has to be shortened.
     pub bytes: Vec<u8>,
     pub form: Form,
@@ -25,7 +25,7 @@ pub struct Input {
     pub recording: Option<Recording>,
 }
 
-/// What [`Input::bytes`] is.
+/// What [`Submission::bytes`] is.
 pub enum Form {
     Json,
     /// One YAML document, with the same as JSON.
@@ -34,7 +34,7 @@ pub enum Form {
     Manifest,
 }
 
-pub fn read(settings: &Settings, source: Source, limits: &Limits) -> Result<Input> {
+pub fn read(settings: &Settings, source: Source, limits: &Limits) -> Result<Submission> {
     source.check_size()?;
     let mut reader = source.into_reader()?;
     // Enough to get past white space at the start, and to see whether it is JSON.
@@ -74,7 +74,7 @@ pub fn archive_of(settings: &Settings) -> Option<&ArchiveSettings> {
     settings.archive.as_ref()
 }
 
-fn read_json(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
+fn read_json(mut input: Tee<impl Read>, limits: &Limits) -> Result<Submission> {
     let mut json = BoundedJson::new(limits);
     let mut buffer = vec![0; 256 << 10];
     while json.wants_more() {
@@ -87,14 +87,14 @@ fn read_json(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
         Json::Whole(bytes) => bytes,
         Json::Shortened(mut fitter) => one_document(&mut fitter)?.bytes,
     };
-    Ok(Input {
+    Ok(Submission {
         bytes,
         form: Form::Json,
         recording: input.recording,
     })
 }
 
-fn read_yaml(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
+fn read_yaml(mut input: Tee<impl Read>, limits: &Limits) -> Result<Submission> {
     let mut json = BoundedJson::new(limits);
     if yaml::to_json(&mut input, &mut json)? > 1 {
         return input.into_manifest();
@@ -102,7 +102,7 @@ fn read_yaml(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
     let json = match json.finish() {
         Json::Whole(json) => {
             if let Some(bytes) = input.held {
-                return Ok(Input {
+                return Ok(Submission {
                     bytes,
                     form: Form::Yaml(json),
                     recording: None,
@@ -116,7 +116,7 @@ fn read_yaml(mut input: Tee<impl Read>, limits: &Limits) -> Result<Input> {
         },
     };
     input.release();
-    Ok(Input {
+    Ok(Submission {
         bytes: json,
         form: Form::Json,
         recording: input.recording,
@@ -140,9 +140,9 @@ impl<R> Tee<'_, R> {
         }
     }
 
-    fn into_manifest(self) -> Result<Input> {
+    fn into_manifest(self) -> Result<Submission> {
         let why = "the YAML is a manifest of several objects and over 16 MiB: split it";
-        Ok(Input {
+        Ok(Submission {
             bytes: self
                 .held
                 .ok_or(Error::new(Reason::RequestEntityTooLarge, why))?,

@@ -39,7 +39,7 @@ pub fn to_json(yaml: impl Read, json: &mut BoundedJson) -> Result<usize> {
     let mut converter = Converter {
         events: &mut Parser::new_from_fallible_iter_with_options(chars(yaml, &meter), options),
         meter: &meter,
-        output: Output {
+        output: JsonWriter {
             json: Some(json),
             captures: Vec::new(),
             held_bytes: 0,
@@ -81,7 +81,7 @@ fn too_large(why: &str) -> Error {
 }
 
 /// Where the JSON goes: into the innermost capture, or else to the caller.
-struct Output<'a> {
+struct JsonWriter<'a> {
     /// `None` after the first document.
     json: Option<&'a mut BoundedJson>,
     captures: Vec<Vec<u8>>,
@@ -89,7 +89,7 @@ struct Output<'a> {
     held_bytes: usize,
 }
 
-impl Output<'_> {
+impl JsonWriter<'_> {
     fn push(&mut self, bytes: &[u8]) {
         if let Some(capture) = self.captures.last_mut() {
             self.held_bytes += bytes.len();
@@ -114,7 +114,7 @@ impl Output<'_> {
     }
 }
 
-impl Write for Output<'_> {
+impl Write for JsonWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.push(bytes);
         Ok(bytes.len())
@@ -130,7 +130,7 @@ type Node = Event<'static>;
 struct Converter<'a> {
     events: &'a mut dyn Iterator<Item = Result<(Node, Span), ScanError>>,
     meter: &'a Meter,
-    output: Output<'a>,
+    output: JsonWriter<'a>,
     anchors: HashMap<usize, Rc<[u8]>>,
     /// It has a random seed, so no input can be made whose keys have the same hash.
     hasher: RandomState,

@@ -13,16 +13,16 @@ use crate::report::shims::{Run, RunOutcome, ShimReport};
 const MAX_UNNAMED: usize = 32;
 const MAX_LABEL: usize = 64;
 
-pub struct Counts<'a> {
+pub struct RunCounts<'a> {
     reconciler: &'a Reconciler,
     labels: BTreeSet<String>,
     max_labels: usize,
 }
 
-impl<'a> Counts<'a> {
-    pub fn new(reconciler: &'a Reconciler) -> Counts<'a> {
+impl<'a> RunCounts<'a> {
+    pub fn new(reconciler: &'a Reconciler) -> RunCounts<'a> {
         let labels = BTreeSet::from_iter(reconciler.settings.programs().map(str::to_owned));
-        let counts = Counts {
+        let counts = RunCounts {
             reconciler,
             max_labels: labels.len() + MAX_UNNAMED,
             labels,

@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::display;
 use crate::error::{Error, Reason};
 use crate::reconcile::Reconciler;
-use crate::report::shims::{Repair, Run, RunOutcome, RunReport, ShimReport};
+use crate::report::shims::{Run, RunOutcome, RunReport, ShimRepair, ShimReport};
 use crate::report::{Action, ActionKind, Outcome, OutcomeKind};
 
 /// Of a text of a report, once it is escaped. The ledger keeps up to a thousand findings.
@@ -104,14 +104,14 @@ pub fn outcomes(reconciler: &Reconciler, report: &ShimReport) {
 }
 
 /// `None` for a kind of repair that this release does not know.
-fn action(program: &str, repair: &Repair) -> Option<Action> {
+fn action(program: &str, repair: &ShimRepair) -> Option<Action> {
     let mut kinds = ActionKind::REPAIRS.into_iter();
     let kind = kinds.find(|kind| kind.name() == repair.kind)?;
     let why = format!("{}, by the {program} shim", shown(&repair.reason));
     Some(Action::new(kind, repair.bytes, why))
 }
 
-fn failure(program: &str, repair: &Repair, error: &str) -> OutcomeKind {
+fn failure(program: &str, repair: &ShimRepair, error: &str) -> OutcomeKind {
     let reason = shown(&repair.reason);
     let why = format!("a repair by the {program} shim failed ({reason}): {error}");
     let cure = "see the message; the shim tries again when a later request needs the repair";

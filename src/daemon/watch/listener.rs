@@ -13,7 +13,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
-use super::table::Shared;
+use super::table::WatchContext;
 use crate::Locked;
 use crate::daemon::queue::Item;
 
@@ -21,7 +21,7 @@ use crate::daemon::queue::Item;
 pub const BATCH_DELAY: Duration = Duration::from_millis(1);
 
 pub struct Listener {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<WatchContext>,
     pub inotify: Inotify,
     descriptors: Mutex<Descriptors>,
 }
@@ -35,7 +35,7 @@ struct Descriptors {
 
 impl Listener {
     pub fn start(
-        shared: Arc<Shared>,
+        shared: Arc<WatchContext>,
         thread_name: &'static str,
         listen: fn(&Listener),
     ) -> io::Result<Arc<Listener>> {

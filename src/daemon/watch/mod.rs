@@ -20,8 +20,8 @@ use nix::libc;
 use notify::ErrorKind;
 
 use listener::Listener;
-use names::{Answer, Notifier};
-use table::{Shared, Table};
+use names::{Notifier, WatchReply};
+use table::{WatchContext, WatchTable};
 
 use super::queue::Item;
 use super::work_queues::WorkQueues;
@@ -33,7 +33,7 @@ use crate::supervisor::Supervisor;
 use crate::sys::Id;
 
 pub struct Watches {
-    shared: Arc<Shared>,
+    shared: Arc<WatchContext>,
     /// Whoever adds or removes a watch holds this lock.
     sources: Mutex<Sources>,
 }
@@ -53,7 +53,7 @@ impl Watches {
         supervisor: Supervisor,
     ) -> Watches {
         Watches {
-            shared: Arc::new(Shared {
+            shared: Arc::new(WatchContext {
                 reconciler,
                 work_queues,
                 supervisor,
@@ -75,11 +75,11 @@ impl Watches {
         let mut sources = self.sources.locked();
         let path_bytes = self.shared.absolute(&dir).as_os_str().len();
         if !table.locked().insert(&dir, id, path_bytes) {
-            return Err(limit_reached(&Table::describe_limit()));
+            return Err(limit_reached(&WatchTable::describe_limit()));
         }
         match self.watch(&mut sources, &dir) {
-            Ok(Answer::Done) => {}
-            Ok(Answer::TimedOut) => {
+            Ok(WatchReply::Done) => {}
+            Ok(WatchReply::TimedOut) => {
                 table.locked().doubt(root, path);
                 self.shared.work_queues.overflow(root..root + 1);
             }
@@ -100,7 +100,7 @@ impl Watches {
             // After a timeout it stays in the table, and the next sweep tries again.
             if !is_wanted_again
                 && let Some(names) = &mut sources.names
-                && !matches!(names.unwatch(&dir), Ok(Answer::TimedOut))
+                && !matches!(names.unwatch(&dir), Ok(WatchReply::TimedOut))
             {
                 self.forget(&sources, &dir);
             }
@@ -108,7 +108,7 @@ impl Watches {
     }
 
     /// Listens for names everywhere, for writes in an output directory, and for reads in a cache.
-    fn watch(&self, sources: &mut Sources, dir: &Item) -> notify::Result<Answer> {
+    fn watch(&self, sources: &mut Sources, dir: &Item) -> notify::Result<WatchReply> {
         let (shared, root) = (&self.shared, &self.shared.reconciler.roots[dir.0]);
         let read_flags = reads::flags(&shared.reconciler.settings, &root.spec);
         if root.spec.role == Role::Output {

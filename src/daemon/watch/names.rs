@@ -16,7 +16,7 @@ use notify::{
 };
 
 use super::listener::BATCH_DELAY;
-use super::table::Shared;
+use super::table::WatchContext;
 use crate::Locked;
 use crate::config::Role;
 use crate::daemon::queue::Item;
@@ -29,27 +29,27 @@ const ROOT_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const BUSY_GAP: std::ops::Range<Duration> = Duration::from_micros(3)..Duration::from_micros(300);
 const NEW_FILE: EventKind = EventKind::Create(CreateKind::File);
 
-enum Request {
+enum WatchRequest {
     Watch(PathBuf, WatchPathConfig),
     Unwatch(PathBuf),
 }
 
-pub enum Answer {
+pub enum WatchReply {
     Done,
     /// notify is too busy. It may still make the change later.
     TimedOut,
 }
 
 pub struct Notifier {
-    shared: Arc<Shared>,
-    requests: Sender<Request>,
+    shared: Arc<WatchContext>,
+    requests: Sender<WatchRequest>,
     answers: Receiver<notify::Result<()>>,
     /// The answer to the last request has not come yet.
     is_overdue: bool,
 }
 
 impl Notifier {
-    pub fn start(shared: Arc<Shared>) -> notify::Result<Notifier> {
+    pub fn start(shared: Arc<WatchContext>) -> notify::Result<Notifier> {
         // Opens and reads are left out, so that our look at a file does not cause another.
         let kinds = EventKindMask::CREATE | EventKindMask::MODIFY_NAME | EventKindMask::MODIFY_META;
         let config = Config::default()
@@ -80,8 +80,8 @@ impl Notifier {
                 has_request.store(true, Relaxed);
                 // Not `update_paths`, which collects events without bound while it works.
                 let result = match request {
-                    Request::Watch(path, config) => watcher.watch_with(&path, config),
-                    Request::Unwatch(path) => watcher.unwatch(&path),
+                    WatchRequest::Watch(path, config) => watcher.watch_with(&path, config),
+                    WatchRequest::Unwatch(path) => watcher.unwatch(&path),
                 };
                 has_request.store(false, Relaxed);
                 let _ = answer.send(result);
@@ -95,37 +95,40 @@ impl Notifier {
         })
     }
 
-    pub fn watch(&mut self, dir: &Item) -> notify::Result<Answer> {
+    pub fn watch(&mut self, dir: &Item) -> notify::Result<WatchReply> {
         let is_root = dir.1.as_os_str().is_empty();
         let config = WatchPathConfig::new(RecursiveMode::NonRecursive)
             .with_dereference_symlinks(is_root)
             .with_user_data(dir.0 as u64);
-        let request = Request::Watch(self.shared.absolute(dir), config);
+        let request = WatchRequest::Watch(self.shared.absolute(dir), config);
         if is_root {
             return self.ask(request, ROOT_ANSWER_TIMEOUT);
         }
         self.ask(request, ANSWER_TIMEOUT)
     }
 
-    pub fn unwatch(&mut self, dir: &Item) -> notify::Result<Answer> {
-        self.ask(Request::Unwatch(self.shared.absolute(dir)), ANSWER_TIMEOUT)
+    pub fn unwatch(&mut self, dir: &Item) -> notify::Result<WatchReply> {
+        self.ask(
+            WatchRequest::Unwatch(self.shared.absolute(dir)),
+            ANSWER_TIMEOUT,
+        )
     }
 
-    fn ask(&mut self, request: Request, timeout: Duration) -> notify::Result<Answer> {
+    fn ask(&mut self, request: WatchRequest, timeout: Duration) -> notify::Result<WatchReply> {
         if self.is_overdue && self.answers.try_recv().is_err() {
-            return Ok(Answer::TimedOut);
+            return Ok(WatchReply::TimedOut);
         }
         let _ = self.requests.send(request);
         let answer = self.answers.recv_timeout(timeout);
         self.is_overdue = answer.is_err();
         match answer {
-            Ok(result) => result.map(|()| Answer::Done),
-            Err(_) => Ok(Answer::TimedOut),
+            Ok(result) => result.map(|()| WatchReply::Done),
+            Err(_) => Ok(WatchReply::TimedOut),
         }
     }
 }
 
-fn handle(shared: &Shared, event: notify::Result<Event>) {
+fn handle(shared: &WatchContext, event: notify::Result<Event>) {
     let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
         shared.table.locked().doubt_all();
         shared.overflow();
@@ -139,7 +142,7 @@ fn handle(shared: &Shared, event: notify::Result<Event>) {
     }
 }
 
-fn route(shared: &Shared, root: usize, path: &Path, kind: EventKind) {
+fn route(shared: &WatchContext, root: usize, path: &Path, kind: EventKind) {
     let is_root = path.as_os_str().is_empty();
     match kind {
         // Nothing is left at the old name. The new name has an event of its own.

@@ -21,14 +21,14 @@ const MAX_WATCHES: usize = 16_384;
 /// notify keeps about five copies of each path.
 const MAX_PATH_BYTES: usize = 2 << 20;
 
-pub struct Shared {
+pub struct WatchContext {
     pub reconciler: Arc<Reconciler>,
     pub work_queues: Arc<WorkQueues>,
     pub supervisor: Supervisor,
-    pub table: Mutex<Table>,
+    pub table: Mutex<WatchTable>,
 }
 
-impl Shared {
+impl WatchContext {
     pub fn absolute(&self, (root, path): &Item) -> PathBuf {
         self.reconciler.roots[*root].spec.absolute(path)
     }
@@ -66,12 +66,12 @@ struct Watch {
 }
 
 #[derive(Default)]
-pub struct Table {
+pub struct WatchTable {
     dirs: BTreeMap<Item, Watch>,
     path_bytes: usize,
 }
 
-impl Table {
+impl WatchTable {
     pub fn describe_limit() -> String {
         let bytes = display::size(MAX_PATH_BYTES as u64);
         format!("tailbound watches at most {MAX_WATCHES} directories, with {bytes} of paths")

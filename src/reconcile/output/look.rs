@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::job::{End, Job, Output, TICK};
-use super::state::{CachedVerdict, ChangeToken, FileState, Outcomes, Phase};
+use super::state::{CachedVerdict, ChangeToken, FilePhase, FileState, Outcomes};
 use super::{classify, hole, interrupted, log, recovery, structured};
 use crate::bound::Kind;
 use crate::config::Policy;
@@ -53,7 +53,9 @@ pub fn examine(
     });
     looked.unwrap_or_else(|error| {
         let now = entry.dir.stat(entry.name);
-        state.phase = now.map_or(Phase::Unknown, |now| Phase::Failed(ChangeToken::of(&now)));
+        state.phase = now.map_or(FilePhase::Unknown, |now| {
+            FilePhase::Failed(ChangeToken::of(&now))
+        });
         cx.files.clear_excess(seen.id);
         cx.reporter.error(entry.path, explain(error, seen));
         Looked::MayHaveChanged
@@ -126,7 +128,7 @@ pub fn conclude(job: Job, end: End) -> Result<Looked> {
     if state.last_seen.is_none_or(|(token, _)| token != after) {
         state.last_seen = Some((after, Instant::now()));
     }
-    state.phase = Phase::Unknown;
+    state.phase = FilePhase::Unknown;
     let looked = match end {
         End::Verdict(outcomes) => {
             report(cx, entry, &outcomes);
@@ -134,14 +136,14 @@ pub fn conclude(job: Job, end: End) -> Result<Looked> {
             state.held = None;
             if job.is_stable {
                 let key = (before, job.name, job.policy.max_bytes);
-                state.phase = Phase::Settled(CachedVerdict { key, outcomes });
+                state.phase = FilePhase::Settled(CachedVerdict { key, outcomes });
             }
             Looked::Unchanged
         }
         End::Acted(Applied::Done) | End::Waiting => Looked::MayHaveChanged,
         End::Acted(Applied::Planned) | End::Deferred => Looked::ToBeCut,
         End::Acted(Applied::Failed) => {
-            state.phase = Phase::Failed(after);
+            state.phase = FilePhase::Failed(after);
             Looked::MayHaveChanged
         }
         End::Acted(Applied::Outdated) => again(cx, entry, TICK, CHANGING),

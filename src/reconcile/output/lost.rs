@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::job::{Job, Output, Place, unless_raced};
-use super::pins::{Pin, Rank, has_log_name};
+use super::pins::{Pin, PinRank, has_log_name};
 use super::{classify, hole, log, look};
 use crate::bound::{Kind, Notice};
 use crate::config::Settings;
@@ -91,7 +91,7 @@ pub fn sweep(cx: &Output) {
             {
                 cx.files
                     .pins
-                    .insert(cx.scope.settings, &path, Arc::new(node), Rank::Lost);
+                    .insert(cx.scope.settings, &path, Arc::new(node), PinRank::Lost);
             }
         }
     }
@@ -145,7 +145,7 @@ fn unfinished_place(cx: &Output, pin: &Pin) -> io::Result<Option<Place>> {
         // A look that began before the move may be about to make a hole.
         return Ok(Some(Place::Moved));
     }
-    if !is_deleted && pin.rank < Rank::HasHole {
+    if !is_deleted && pin.rank < PinRank::HasHole {
         return Ok(None);
     }
     let Some(file) = unless_raced(pin.node.open_to_read())? else {

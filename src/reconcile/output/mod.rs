@@ -41,7 +41,7 @@ pub use lost::{LOST_LOGS, follow_lost_logs};
 pub use table::FileStates;
 
 pub use job::Output;
-use state::{ChangeToken, FileState, Phase};
+use state::{ChangeToken, FilePhase, FileState};
 
 use super::scheduler::{Cost, Trigger};
 use crate::bound::{ANNOTATION_LIMIT, Measure, Name};
@@ -78,7 +78,7 @@ pub fn reconcile(cx: &Output, entry: Entry, stat: &Stat, policy: Policy) -> Look
     let Some(mut state) = cx.files.take(stat) else {
         return look::await_turn(cx, entry);
     };
-    if let Phase::Settled(verdict) = &state.phase
+    if let FilePhase::Settled(verdict) = &state.phase
         && verdict.is_of(stat, name(), &policy)
     {
         look::report(cx, entry, &verdict.outcomes);
@@ -135,7 +135,7 @@ fn can_wait(cx: &Output, entry: Entry, stat: &Stat, state: &FileState) -> bool {
         return false;
     }
     // Our own failed attempt causes events, which must not lead to another attempt.
-    if matches!(state.phase, Phase::Failed(at) if at == ChangeToken::of(stat)) {
+    if matches!(state.phase, FilePhase::Failed(at) if at == ChangeToken::of(stat)) {
         return true;
     }
     // A log with a hole must not wait, because this event may be its close.

@@ -30,7 +30,7 @@ const MAX_PATH_BYTES: usize = 1024;
 
 /// When there is no room, a pin of a lower rank gives way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
+pub enum PinRank {
     Small,
     Oversized,
     HasHole,
@@ -43,7 +43,7 @@ pub struct Pin {
     pub node: Arc<PathFd>,
     /// Where it was last seen, relative to the root.
     pub path: Arc<Path>,
-    pub rank: Rank,
+    pub rank: PinRank,
     renewed: Instant,
 }
 
@@ -71,7 +71,7 @@ impl Pins {
         }
         let known = self.0.locked().get(&stat.id).map(|pin| pin.node.clone());
         if let Some(node) = known.or_else(|| entry.dir.pin(entry.name, stat).ok().map(Arc::new)) {
-            self.pin_at(settings, entry, node, Rank::Small);
+            self.pin_at(settings, entry, node, PinRank::Small);
         }
     }
 
@@ -83,14 +83,14 @@ impl Pins {
         has_hole: bool,
     ) {
         let rank = if has_hole {
-            Rank::HasHole
+            PinRank::HasHole
         } else {
-            Rank::Oversized
+            PinRank::Oversized
         };
         self.pin_at(settings, entry, node.clone(), rank);
     }
 
-    fn pin_at(&self, settings: &Settings, entry: Entry, node: Arc<PathFd>, rank: Rank) {
+    fn pin_at(&self, settings: &Settings, entry: Entry, node: Arc<PathFd>, rank: PinRank) {
         // Without leases we could not tell when to let go. On NFS a pin would also leave a
         // `.nfs` file behind a deletion.
         if Abilities::of(entry.dir).leases {
@@ -98,20 +98,23 @@ impl Pins {
         }
     }
 
-    pub fn insert(&self, settings: &Settings, path: &Path, node: Arc<PathFd>, rank: Rank) {
+    pub fn insert(&self, settings: &Settings, path: &Path, node: Arc<PathFd>, rank: PinRank) {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return;
         }
         let mut capacity = *MAX_PINS / settings.roots.len();
         let (id, mut pins) = (node.stat.id, self.0.locked());
-        if rank == Rank::Small {
-            let larger = pins.values().filter(|pin| pin.rank > Rank::Small).count();
+        if rank == PinRank::Small {
+            let larger = pins
+                .values()
+                .filter(|pin| pin.rank > PinRank::Small)
+                .count();
             capacity = capacity.min(larger + MAX_SMALL);
         }
         if pins.len() >= capacity && !pins.contains_key(&id) {
             let lowest = pins.iter().min_by_key(|(_, pin)| (pin.rank, pin.renewed));
             match lowest.map(|(id, pin)| (*id, pin.rank)) {
-                Some((id, lowest)) if lowest <= rank && lowest != Rank::Lost => pins.remove(&id),
+                Some((id, lowest)) if lowest <= rank && lowest != PinRank::Lost => pins.remove(&id),
                 _ => return,
             };
         }
@@ -134,7 +137,7 @@ impl Pins {
         let (id, mut pins) = (pin.node.stat.id, self.0.locked());
         match pins.get_mut(&id) {
             Some(now) if now.path != pin.path => {}
-            Some(now) if keep => now.rank = Rank::Lost,
+            Some(now) if keep => now.rank = PinRank::Lost,
             _ => _ = pins.remove(&id),
         }
     }

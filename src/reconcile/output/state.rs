@@ -37,7 +37,7 @@ pub type Outcomes = Vec<(String, OutcomeKind)>;
 
 /// How the last look ended.
 #[derive(Default)]
-pub enum Phase {
+pub enum FilePhase {
     #[default]
     Unknown,
     /// Nothing more happens until the file changes.
@@ -72,7 +72,7 @@ pub struct RestingLog {
 
 /// Others had the file open at each look since some time.
 #[derive(Clone, Copy)]
-pub struct Held {
+pub struct OpenSince {
     since: Instant,
     pub by: OpenState,
     /// The file's size when `by` was first seen.
@@ -81,8 +81,8 @@ pub struct Held {
 
 #[derive(Default)]
 pub struct FileState {
-    pub phase: Phase,
-    pub held: Option<Held>,
+    pub phase: FilePhase,
+    pub held: Option<OpenSince>,
     /// The file as the last look left it, and since when it has been so.
     pub last_seen: Option<(ChangeToken, Instant)>,
     /// The next check for a close that came too early, and the delay that led to it.
@@ -108,7 +108,7 @@ impl FileState {
         if users == OpenState::Writers {
             self.quiet = None;
         }
-        let held = self.held.get_or_insert(Held {
+        let held = self.held.get_or_insert(OpenSince {
             since: Instant::now(),
             by: users,
             size: stat.size,

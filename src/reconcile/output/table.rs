@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::pins::Pins;
-use super::state::{FileState, Phase};
+use super::state::{FilePhase, FileState};
 use super::unpinned::UnpinnedLogs;
 use crate::Locked;
 use crate::report::OutcomeKind;
@@ -24,11 +24,11 @@ const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const DORMANT_TIME: Duration = Duration::from_secs(3600);
 const MAX_DORMANT: usize = 512;
 
-struct Slot {
+struct FileSlot {
     born: Option<Time>,
     /// Whether a look has asked for it since the last sweep ended.
     is_seen: bool,
-    /// Its part of [`Table::excess`].
+    /// Its part of [`FileTable::excess`].
     excess: u64,
     /// `None` while it is taken.
     state: Option<FileState>,
@@ -42,8 +42,8 @@ pub struct Excess {
 }
 
 #[derive(Default)]
-struct Table {
-    slots: HashMap<Id, Slot>,
+struct FileTable {
+    slots: HashMap<Id, FileSlot>,
     excess: Excess,
     message_bytes: usize,
     /// What `OUTPUT_MAX_BYTES` leaves for that excess.
@@ -52,7 +52,7 @@ struct Table {
 
 #[derive(Default)]
 pub struct FileStates {
-    table: Mutex<Table>,
+    table: Mutex<FileTable>,
     pub(super) pins: Pins,
     pub(super) unpinned: UnpinnedLogs,
 }
@@ -68,7 +68,7 @@ impl FileStates {
     /// `None` while another thread has it.
     pub(super) fn take(&self, stat: &Stat) -> Option<Taken<'_>> {
         let mut table = self.table.locked();
-        let slot = table.slots.entry(stat.id).or_insert_with(|| Slot {
+        let slot = table.slots.entry(stat.id).or_insert_with(|| FileSlot {
             born: stat.born,
             is_seen: true,
             excess: 0,
@@ -147,7 +147,7 @@ impl FileStates {
     }
 }
 
-impl Table {
+impl FileTable {
     fn set_excess(&mut self, id: Id, bytes: u64) {
         if let Some(slot) = self.slots.get_mut(&id) {
             let before = std::mem::replace(&mut slot.excess, bytes);
@@ -168,7 +168,7 @@ impl Table {
 
 /// About how much memory a cached verdict takes.
 fn message_bytes(state: &FileState) -> usize {
-    let Phase::Settled(verdict) = &state.phase else {
+    let FilePhase::Settled(verdict) = &state.phase else {
         return 0;
     };
     let text = |kind: &OutcomeKind| match kind {
@@ -189,17 +189,17 @@ impl Drop for Taken<'_> {
         let mut state = std::mem::take(&mut self.state);
         // If we forgot a failure, each event that the attempt caused would lead to another.
         let max_states = match state.phase {
-            Phase::Failed(_) => 2 * MAX_STATES,
+            FilePhase::Failed(_) => 2 * MAX_STATES,
             _ => MAX_STATES,
         };
-        let is_empty = state.last_seen.is_none() && matches!(state.phase, Phase::Unknown);
+        let is_empty = state.last_seen.is_none() && matches!(state.phase, FilePhase::Unknown);
         if table.slots.len() > max_states || is_empty {
             table.set_excess(self.id, 0);
             table.slots.remove(&self.id);
             return;
         }
         if table.message_bytes + message_bytes(&state) > MAX_MESSAGE_BYTES {
-            state.phase = Phase::Unknown;
+            state.phase = FilePhase::Unknown;
         }
         table.message_bytes += message_bytes(&state);
         if let Some(slot) = table.slots.get_mut(&self.id) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::change::{Method, Removal, Removing};
 use super::check::{self, Depth};
 use super::criteria::KeepReason;
-use super::holders::Holders;
+use super::holders::ProcessScan;
 use super::loans::Loans;
 use super::parents;
 use crate::error::{Error, ErrorContext, Reason, Result};
@@ -85,7 +85,7 @@ impl Batch {
         results: &mut Results,
     ) -> Vec<(Act<Removal>, KeepReason)> {
         let loans = self.scan_loans(pass, &acts);
-        let holders = Holders::scan(self.loans.as_ref());
+        let holders = ProcessScan::scan(self.loans.as_ref());
         let Some(holders) = pass.reporter.check(Path::new(""), holders) else {
             results.extend(acts.into_iter().map(|act| (act, Applied::Failed)));
             return Vec::new();
@@ -134,7 +134,11 @@ impl Batch {
 }
 
 /// The whole check, while the tree still has its name.
-fn check_by_old_name(pass: &Pass, removal: &Removal, holders: &Holders) -> Result<(), KeepReason> {
+fn check_by_old_name(
+    pass: &Pass,
+    removal: &Removal,
+    holders: &ProcessScan,
+) -> Result<(), KeepReason> {
     // The renames of an attempt are events, which must not lead to another attempt.
     if pass.agenda.trigger == Trigger::Sweep && pass.root.was_put_back(removal.seen.id) {
         return Err(KeepReason::Recent);

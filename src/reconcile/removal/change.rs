@@ -10,9 +10,9 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use super::check::{self, Depth, Extent};
+use super::check::{self, Depth, TreeSize};
 use super::criteria::{IdleCriteria, KeepReason};
-use super::holders::Holders;
+use super::holders::ProcessScan;
 use super::loans::Loans;
 use crate::error::{Error, ErrorContext, Reason, Result};
 use crate::reconcile::apply::{Act, Change};
@@ -26,7 +26,7 @@ pub struct Removal {
     pub(super) seen: Stat,
     pub(super) idle: IdleCriteria,
     pub(super) method: Method,
-    pub(super) extent: Extent,
+    pub(super) extent: TreeSize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,7 +135,7 @@ impl Change<Removing<'_>> for Removal {
         if !answers.contains(&Ok(true)) {
             return answers;
         }
-        let holders = Holders::scan(removing.loans);
+        let holders = ProcessScan::scan(removing.loans);
         for (act, answer) in acts.iter().zip(&mut answers) {
             if *answer == Ok(true) {
                 *answer = is_permitted(act.change.check_or_put_back(removing, &holders));
@@ -230,7 +230,7 @@ impl Removal {
     fn check_or_put_back(
         &self,
         removing: &mut Removing,
-        holders: &Result<Holders>,
+        holders: &Result<ProcessScan>,
     ) -> Result<(), KeepReason> {
         let (pass, mut renamed) = (removing.pass, removing.renamed.get_mut(&self.path));
         let checked = check::at(pass, &self.path, |entry| match (holders, &mut renamed) {
@@ -250,7 +250,7 @@ impl Removal {
         &self,
         pass: &Pass,
         entry: Entry,
-        holders: &Holders,
+        holders: &ProcessScan,
     ) -> Result<(), KeepReason> {
         if self.method == Method::EmptyDir {
             check::directory(pass, entry, holders)?;
@@ -266,7 +266,7 @@ impl Removal {
         pass: &Pass,
         entry: Entry,
         renamed: &mut Renamed,
-        holders: &Holders,
+        holders: &ProcessScan,
     ) -> Result<(), KeepReason> {
         let node = entry.dir.pin(&renamed.name, &self.seen);
         let node = node.map_err(fault("open it"))?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 
 use super::criteria::{IdleCriteria, KeepReason};
-use super::holders::{self, Holders};
+use super::holders::{self, ProcessScan};
 use crate::config::Unit;
 use crate::display;
 use crate::error::{Error, ErrorContext, Reason};
@@ -27,14 +27,14 @@ pub enum Depth<'a> {
     /// Times, rules and what pins a tree. No file is opened.
     Age,
     /// Visible processes, `flock`, and repositories that borrow from it.
-    Holders(&'a Holders<'a>),
+    Holders(&'a ProcessScan<'a>),
     /// A lease on each file, which also sees other PID namespaces. For that moment, someone else's
     /// `open` with `O_NONBLOCK` fails, so it is tried only on a tree that is otherwise ready to go.
-    Leases(&'a Holders<'a>),
+    Leases(&'a ProcessScan<'a>),
 }
 
 impl<'a> Depth<'a> {
-    fn holders(self) -> Option<&'a Holders<'a>> {
+    fn holders(self) -> Option<&'a ProcessScan<'a>> {
         match self {
             Depth::Age => None,
             Depth::Holders(holders) | Depth::Leases(holders) => Some(holders),
@@ -44,7 +44,7 @@ impl<'a> Depth<'a> {
 
 /// The size of an idle tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Extent {
+pub struct TreeSize {
     /// `None` for a sealed tree.
     pub bytes: Option<u64>,
     pub entries: usize,
@@ -79,7 +79,7 @@ pub fn parents(pass: &Pass, path: &Path) -> Result<(), KeepReason> {
 }
 
 /// Checks a directory without what is in it. `rmdir` itself refuses one that is not empty.
-pub fn directory(pass: &Pass, dir: Entry, holders: &Holders) -> Result<(), KeepReason> {
+pub fn directory(pass: &Pass, dir: Entry, holders: &ProcessScan) -> Result<(), KeepReason> {
     let failed = |error| unreadable(dir.path, &error, None);
     let stat = dir.dir.stat(dir.name).map_err(failed)?;
     if let Some(why) = pass.scope.skip_reason(dir, &stat) {
@@ -99,11 +99,11 @@ pub fn tree(
     top: Entry,
     idle: &IdleCriteria,
     depth: Depth,
-) -> Result<Extent, KeepReason> {
+) -> Result<TreeSize, KeepReason> {
     if idle.reads_count && pass.root.reads.last_possible(top.path) > idle.since {
         return Err(KeepReason::Recent);
     }
-    let (mut walk, mut extent) = (Walk::from(top), Extent::default());
+    let (mut walk, mut extent) = (Walk::from(top), TreeSize::default());
     // A reason that is worth saying only if the whole tree turns out to be old.
     let mut obstacle = None;
     // Set just after entering a directory that this user cannot empty.
@@ -203,11 +203,11 @@ fn pin(pass: &Pass, entry: Entry, stat: &Stat) -> Option<&'static str> {
 }
 
 /// All that can be told of a tree that cannot be entered.
-fn sealed(top: Entry, depth: Depth) -> Result<Extent, KeepReason> {
+fn sealed(top: Entry, depth: Depth) -> Result<TreeSize, KeepReason> {
     if matches!(depth, Depth::Holders(_)) {
         holders::check_by_name(top)?;
     }
-    Ok(Extent::default())
+    Ok(TreeSize::default())
 }
 
 fn why_undeletable(dir: &Dir, stat: &Stat) -> Option<Error> {

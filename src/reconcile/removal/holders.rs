@@ -20,7 +20,7 @@ const START_TOLERANCE: Duration = Duration::from_secs(1);
 const SEE_PROCESSES: &str = "see what other processes hold";
 
 /// One scan of the processes, which serves a whole batch.
-pub struct Holders<'a> {
+pub struct ProcessScan<'a> {
     users: Users,
     loans: Option<&'a Loans>,
     /// A process that cannot be inspected, and is too old to keep a tree.
@@ -47,9 +47,9 @@ fn suspicion(started: Time, born: Option<Time>, now: Time) -> Suspicion {
     }
 }
 
-impl<'a> Holders<'a> {
-    pub fn scan(loans: Option<&'a Loans>) -> Result<Holders<'a>> {
-        Ok(Holders {
+impl<'a> ProcessScan<'a> {
+    pub fn scan(loans: Option<&'a Loans>) -> Result<ProcessScan<'a>> {
+        Ok(ProcessScan {
             users: Users::scan().context(SEE_PROCESSES)?,
             loans,
             unguarded_from: Cell::new(None),

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::change::{Method, Removal};
-use super::check::Extent;
+use super::check::TreeSize;
 use super::criteria::IdleCriteria;
 use crate::config::Unit;
 use crate::reconcile::apply::{Act, Applied};
@@ -98,7 +98,7 @@ fn removal(path: &Path, seen: Stat, kind: ActionKind) -> Act<Removal> {
         seen,
         idle: IdleCriteria::ANY_AGE,
         method: Method::EmptyDir,
-        extent: Extent::default(),
+        extent: TreeSize::default(),
     };
     let action = Action::new(
         kind,

@@ -43,7 +43,7 @@ pub fn if_idle(
 }
 
 /// How much must still leave one root.
-pub struct Budget<'a> {
+pub struct SpaceBudget<'a> {
     pass: &'a Pass<'a>,
     generator: Option<&'a dyn Generator>,
     volumes: &'a Volumes<'a>,
@@ -61,17 +61,17 @@ pub struct Budget<'a> {
     freed_before: u64,
 }
 
-impl<'a> Budget<'a> {
+impl<'a> SpaceBudget<'a> {
     pub fn new(
         pass: &'a Pass<'a>,
         generator: Option<&'a dyn Generator>,
         volumes: &'a Volumes<'a>,
         counted: u64,
         newest_clone: Option<PathBuf>,
-    ) -> Budget<'a> {
+    ) -> SpaceBudget<'a> {
         let freed_before = pass.reporter.freed();
         volumes.credit(pass.root, freed_before);
-        Budget {
+        SpaceBudget {
             pass,
             generator,
             volumes,

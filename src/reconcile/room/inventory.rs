@@ -95,12 +95,12 @@ impl Page {
 
 /// The largest entries of a cache.
 #[derive(Default)]
-pub struct Listing {
+pub struct LargestEntries {
     largest: BinaryHeap<Reverse<(u64, PathBuf, Time)>>,
     count: usize,
 }
 
-impl Listing {
+impl LargestEntries {
     pub fn offer(&mut self, path: &Path, usage: &Usage) {
         self.count += 1;
         let smallest = self.largest.peek().map_or(0, |Reverse((bytes, ..))| *bytes);

@@ -10,8 +10,8 @@ mod inventory;
 mod live_runs;
 mod space;
 
-pub use budget::Budget;
+pub use budget::SpaceBudget;
 pub use by_name::{evict_by_name, has_named};
-pub use inventory::{Listing, Page, Usage};
+pub use inventory::{LargestEntries, Page, Usage};
 pub use live_runs::longest_run;
 pub use space::{Credits, Pressure, Volumes};

@@ -37,7 +37,7 @@ pub struct Run {
     pub outcome: RunOutcome,
 }
 
-struct Entry {
+struct KnownRun {
     sender: SocketAddr,
     started: u64,
     run: Run,
@@ -50,7 +50,7 @@ struct Entry {
 
 /// In the order in which they were first reported.
 #[derive(Default)]
-pub struct Runs(Vec<Entry>);
+pub struct Runs(Vec<KnownRun>);
 
 impl Run {
     pub fn new(program: &str, report: &RunReport) -> Run {
@@ -75,7 +75,7 @@ fn rounded_seconds(length: Duration) -> f64 {
     length.as_micros().div_ceil(1000) as f64 / 1000.0
 }
 
-impl Entry {
+impl KnownRun {
     fn is_running(&self) -> bool {
         self.run.outcome == RunOutcome::Running
     }
@@ -94,7 +94,7 @@ impl Entry {
 impl Runs {
     /// Adds a run, or replaces what was known of it. `started` is that of its report.
     pub fn record(&mut self, sender: SocketAddr, started: u64, run: Run) {
-        let entry = Entry {
+        let entry = KnownRun {
             sender,
             started,
             run,
@@ -102,7 +102,7 @@ impl Runs {
             is_missing: false,
             outcome_if_silent: RunOutcome::Lost,
         };
-        let is_same = |known: &&mut Entry| known.started == started && known.sender == sender;
+        let is_same = |known: &&mut KnownRun| known.started == started && known.sender == sender;
         if let Some(known) = self.0.iter_mut().rev().find(is_same) {
             *known = entry;
             return;
@@ -139,7 +139,7 @@ impl Runs {
 
     /// The age of the youngest run that is under way. One that is missing counts as new.
     pub fn youngest_running(&self) -> Option<Duration> {
-        let age = |entry: &Entry| {
+        let age = |entry: &KnownRun| {
             if entry.is_missing {
                 return Duration::ZERO;
             }
@@ -150,7 +150,7 @@ impl Runs {
 
     /// Newest first.
     pub fn list(&self) -> Vec<Run> {
-        self.0.iter().rev().map(Entry::current).collect()
+        self.0.iter().rev().map(KnownRun::current).collect()
     }
 
     fn thin_out(&mut self) {

@@ -10,7 +10,7 @@ use nix::libc::{self, c_int};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::unistd::{Pid, getpgrp, getpid};
 
-use super::signals::{Delivery, Notice, die_by};
+use super::signals::{Delivery, SignalNotice, die_by};
 use super::witness::Witness;
 use super::{inherited, reap_any};
 
@@ -69,7 +69,7 @@ fn pass_on(signal: c_int, keeper: Pid, witness: &mut Option<Witness>) {
     };
     let is_ignored = inherited::is_ignored_by_caller(signal);
     let is_harmless = matches!(signal, SIGCHLD | SIGCONT | SIGTSTP | SIGURG | SIGWINCH);
-    let notice = Notice {
+    let notice = SignalNotice {
         signal,
         delivery,
         is_fatal: !is_ignored && !is_harmless,

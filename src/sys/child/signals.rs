@@ -32,7 +32,7 @@ const ECHO_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Says that the front got a signal. It travels as the value of a real-time signal, because the
 /// kernel queues those in order.
-pub struct Notice {
+pub struct SignalNotice {
     pub signal: c_int,
     pub delivery: Delivery,
     /// Whether it ends a program that has no handler for it.
@@ -50,7 +50,7 @@ pub enum Delivery {
     Done,
 }
 
-impl Notice {
+impl SignalNotice {
     pub fn send(&self, keeper: Pid) {
         let bytes = [
             self.signal as u8,
@@ -65,9 +65,9 @@ impl Notice {
         unsafe { libc::sigqueue(keeper.as_raw(), libc::SIGRTMIN(), value) };
     }
 
-    fn from_value(value: libc::sigval) -> Notice {
+    fn from_value(value: libc::sigval) -> SignalNotice {
         let [signal, delivery, is_fatal, _] = (value.sival_ptr.addr() as u32).to_le_bytes();
-        Notice {
+        SignalNotice {
             signal: signal.into(),
             delivery: match delivery {
                 0 => Delivery::ToProgram,
@@ -196,7 +196,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc:
     // SAFETY: the kernel passes a valid `info`. Its value is set if the code is `SI_QUEUE`.
     unsafe {
         if signal != libc::SIGCHLD && (*info).si_code == libc::SI_QUEUE {
-            Notice::from_value((*info).si_value()).obey();
+            SignalNotice::from_value((*info).si_value()).obey();
         }
     }
     check_front();
@@ -208,7 +208,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc:
 /// The front dies before the keeper only by SIGKILL, which was meant for the program.
 fn check_front() {
     if getppid().as_raw() != FRONT.load(SeqCst) && !FRONT_WAS_KILLED.swap(true, SeqCst) {
-        let kill = Notice {
+        let kill = SignalNotice {
             signal: libc::SIGKILL,
             delivery: Delivery::ToProgram,
             is_fatal: true,
