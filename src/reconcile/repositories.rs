@@ -17,7 +17,7 @@ use crate::{Locked, display};
 /// Further repositories are known by their paths alone.
 const MAX_URL_BYTES: usize = 4 << 20;
 const MAX_URL: usize = 512;
-const MAX_SUMMARIES: usize = 16_384;
+const MAX_KNOWN_DIRS: usize = 16_384;
 
 /// What the small files of a directory say.
 #[derive(Clone, Copy)]
@@ -37,8 +37,16 @@ struct Urls {
 #[derive(Default)]
 pub struct Repositories {
     urls: Mutex<Urls>,
-    /// By the hash of a git directory's path, with the change times of it, `HEAD` and `config`.
-    summaries: Mutex<HashMap<u64, ([Time; 3], GitDirFacts)>>,
+    /// By the hash of a git directory's path.
+    known: Mutex<HashMap<u64, KnownDir>>,
+}
+
+struct KnownDir {
+    facts: GitDirFacts,
+    /// The change times of the directory, `HEAD` and `config` when they were read.
+    times: [Time; 3],
+    /// It has been asked about since the last sweep began.
+    is_seen: bool,
 }
 
 fn weight(path: &Path, url: &str) -> usize {
@@ -47,13 +55,7 @@ fn weight(path: &Path, url: &str) -> usize {
 
 impl Repositories {
     /// Looks into `git_dir`, which lies at `git_path` and belongs to the repository at `path`.
-    pub fn summary(
-        &self,
-        reads: &Reads,
-        path: &Path,
-        git_path: &Path,
-        git_dir: &Dir,
-    ) -> GitDirFacts {
+    pub fn facts(&self, reads: &Reads, path: &Path, git_path: &Path, git_dir: &Dir) -> GitDirFacts {
         let stats = [
             Stat::of(git_dir),
             git_dir.stat(c"HEAD"),
@@ -61,10 +63,11 @@ impl Repositories {
         ];
         let times = stats.map(|stat| stat.map_or(Time(0), |stat| stat.changed));
         let is_settled = times.iter().all(|&time| Time::now().since(time) >= TICK);
-        if let Some((read_at, summary)) = self.summaries.locked().get(&hash(git_path))
-            && *read_at == times
+        if let Some(known) = self.known.locked().get_mut(&hash(git_path))
+            && known.times == times
         {
-            return *summary;
+            known.is_seen = true;
+            return known.facts;
         }
         let config_path = git_path.join("config");
         let config = reads.as_own(&config_path, || git::read_small(git_dir, c"config"));
@@ -84,18 +87,23 @@ impl Repositories {
         {
             self.name(path, &url);
         }
-        let summary = GitDirFacts {
+        let facts = GitDirFacts {
             has_git_config,
             lack,
         };
         if is_settled && is_read {
-            let mut summaries = self.summaries.locked();
-            if summaries.len() >= MAX_SUMMARIES {
-                summaries.clear();
+            let mut known = self.known.locked();
+            if known.len() >= MAX_KNOWN_DIRS {
+                known.clear();
             }
-            summaries.insert(hash(git_path), (times, summary));
+            let dir = KnownDir {
+                facts,
+                times,
+                is_seen: true,
+            };
+            known.insert(hash(git_path), dir);
         }
-        summary
+        facts
     }
 
     /// From now on, all that is said of the repository at `path` names its origin.
@@ -130,15 +138,17 @@ impl Repositories {
 
     /// A sweep begins. A URL lasts until then, since a removal is logged when its path has gone.
     pub(super) fn forget_removed(&self, root: &Dir) {
+        let was_seen = |_: &u64, dir: &mut KnownDir| std::mem::take(&mut dir.is_seen);
+        self.known.locked().retain(was_seen);
         let paths = Vec::from_iter(self.urls.locked().by_path.keys().cloned());
         for path in paths {
             let stat = root.stat_below(&path);
             if stat.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 self.urls.locked().remove(&path);
                 // If it was only renamed and comes back, its URL must be read again.
-                let mut summaries = self.summaries.locked();
-                summaries.remove(&hash(&path));
-                summaries.remove(&hash(&path.join(".git")));
+                let mut known = self.known.locked();
+                known.remove(&hash(&path));
+                known.remove(&hash(&path.join(".git")));
             }
         }
     }

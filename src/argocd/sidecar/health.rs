@@ -120,7 +120,7 @@ pub fn observe(pass: &Pass, clones: &Clones, clone: Entry, stat: &Stat, dir: &Di
         Ok(git_dir) if !is_being_removed => {
             let (root, git_path) = (pass.root, clone.path.join(".git"));
             root.repositories
-                .summary(&root.reads, clone.path, &git_path, git_dir)
+                .facts(&root.reads, clone.path, &git_path, git_dir)
                 .lack
         }
         Err(_) if is_gone(dir, c".git") => Some(Lack::GitDir),

@@ -52,15 +52,15 @@ pub fn check_marked(pass: &Pass, entry: Entry, stat: &Stat) {
 /// `is_sure` says that its name shows it to be a git directory.
 fn check(pass: &Pass, path: &Path, git_path: &Path, git_dir: &Dir, is_sure: bool) {
     let root = pass.root;
-    let summary = root
+    let facts = root
         .repositories
-        .summary(&root.reads, path, git_path, git_dir);
-    if !is_sure && !summary.has_git_config {
+        .facts(&root.reads, path, git_path, git_dir);
+    if !is_sure && !facts.has_git_config {
         return;
     }
     let Ok(stat) = Stat::of(git_dir) else { return };
     check_owner(pass.reporter, path, &stat);
-    let Some(lack) = summary.lack.filter(|lack| *lack != Lack::Origin) else {
+    let Some(lack) = facts.lack.filter(|lack| *lack != Lack::Origin) else {
         return;
     };
     // A linked working tree keeps these elsewhere.
