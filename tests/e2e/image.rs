@@ -60,7 +60,7 @@ fn unpack(architecture: &str) -> Scratch {
     scratch.sh(&compare).ok();
     let size = scratch.stat("root/tailbound").len();
     println!("{architecture}: {size} bytes");
-    assert!(size <= 6_100_000);
+    assert!(size <= 6_000_000);
     scratch
 }
 

@@ -89,7 +89,7 @@ fn as_pid_1_it_says_that_the_cwd_repair_is_off_and_ends_on_sigterm() {
     (0..3).for_each(|_| daemon.settle());
     let doctor = text(&alone("doctor").feed("").stdout);
     assert!(
-        doctor.contains("is off") && doctor.contains("shareProcessNamespace"),
+        doctor.contains("cannot reopen a sealed clone") && doctor.contains("shareProcessNamespace"),
         "{doctor}"
     );
 
