@@ -76,7 +76,7 @@ impl Node {
     /// The only object of a kind, or null.
     pub fn get(&self, kind: &str) -> Value {
         let list = self.cluster.kubectl().args(["get", kind, "-ojson"]).ok();
-        serde_json::from_str::<Value>(&list).unwrap()["items"][0].take()
+        serde_json::from_str::<Value>(&list).unwrap()["items"][0].clone()
     }
 
     /// Whether the only object of a kind has this condition.
