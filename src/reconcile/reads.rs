@@ -71,15 +71,19 @@ impl Reads {
 
     /// Runs `read`, whose reading of the file at `path` does not count as a use.
     pub fn as_own<T>(&self, path: &Path, read: impl FnOnce() -> T) -> T {
+        self.note_own(path, None);
+        let result = read();
+        self.note_own(path, Some(Instant::now()));
+        result
+    }
+
+    fn note_own(&self, path: &Path, ended: Option<Instant>) {
         let mut own = self.own.locked();
+        // Any insert makes a full table grow, even that of a key that it has.
         if own.len() == own.capacity() {
             own.retain(|_, ended| is_recent(ended));
         }
-        own.insert(hash(path), None);
-        drop(own);
-        let result = read();
-        self.own.locked().insert(hash(path), Some(Instant::now()));
-        result
+        own.insert(hash(path), ended);
     }
 
     pub(super) fn is_own(&self, path: &Path) -> bool {
@@ -128,6 +132,16 @@ impl Reads {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn our_own_reads_are_forgotten_once_their_events_have_come() {
+        let (reads, long_ago) = (Reads::default(), Instant::now() - OWN_READ_WINDOW);
+        for number in 0..10_000 {
+            reads.note_own(number.to_string().as_ref(), None);
+            reads.note_own(number.to_string().as_ref(), Some(long_ago));
+        }
+        assert!(reads.own.locked().capacity() < 100);
+    }
 
     #[test]
     fn no_read_is_made_older_by_a_full_table_or_a_lost_queue() {
