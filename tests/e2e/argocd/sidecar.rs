@@ -229,7 +229,11 @@ fn a_repo_server_that_restarts_in_an_eviction_adopts_no_trash() {
     app.release(&argo);
     let sidecar = argo.sidecar(NO_SWEEPS);
     let mut seen = Vec::new();
-    for round in 0..rounds(4, 24) {
+    // The signal can come too late for a step, so there are more rounds until it has met the trash.
+    for round in 0..100 {
+        if round >= rounds(4, 24) && seen.contains(&".tailbound-trash") {
+            break;
+        }
         app.render(&argo).unwrap();
         sidecar.settle();
         let step = ["7a11b00d-", ".tailbound-trash"][round % 2];
