@@ -33,8 +33,8 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
         return Err(why.into());
     }
     let earlier = remove::remove(pod)?;
-    let (request, notes) = &upgrade::with_earlier_flags(request, &earlier)?;
-    let groups = groups(pod, request)?;
+    let (request, notes) = upgrade::with_earlier_flags(request, &earlier)?;
+    let groups = groups(pod, &request)?;
     let label = groups[0].service.generator.label();
     let mut record = Injection::default();
     record.set = request.variables.keys().cloned().collect();
@@ -56,7 +56,7 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
         if generator == GeneratorKind::RepoServer && !request.shims {
             group.service.variables.insert(SHIMS.into(), "false".into());
         }
-        let base = containers::base(&group.service, &group.served[0].container, pod, request);
+        let base = containers::base(&group.service, &group.served[0].container, pod, &request);
         ours.push(containers::sidecar(
             base.clone(),
             &name,
@@ -83,7 +83,7 @@ pub fn add(pod: &mut Value, request: &Request) -> Editing<Vec<String>> {
     add_containers(pod, ours, &earlier, &mut record)?;
     add_label(pod, label, &mut record);
     record.write(pod);
-    Ok(notes.clone())
+    Ok(notes)
 }
 
 fn groups(pod: &Value, request: &Request) -> Editing<Vec<Group>> {

@@ -118,7 +118,6 @@ pub fn installer(mut base: Value, generator: GeneratorKind) -> Value {
 /// Gives a new container what the user or the API server added to the one that it replaces.
 /// `old` has lost the variables that `inject` had set.
 pub fn inherit(new: &mut Value, mut old: Value, pod: &Value) {
-    let is_installer = new["args"][0] == "install";
     for entry in items(&old["env"]) {
         if named(&new["env"], name(entry)).is_none() {
             list_mut(new, "env").push(entry.clone());
@@ -144,7 +143,7 @@ pub fn inherit(new: &mut Value, mut old: Value, pod: &Value) {
         old["resources"] = json!({"requests": limits, "limits": limits});
     }
     let mut replaced = vec!["image", "env", "volumeMounts", "securityContext"];
-    if is_installer {
+    if new.get("args").is_some() {
         replaced.push("args");
     }
     if old["ports"][0]["containerPort"] != new["ports"][0]["containerPort"] {

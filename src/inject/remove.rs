@@ -6,9 +6,9 @@
 use serde_json::Value;
 
 use super::containers::{is_ours, is_shim_volume};
-use super::fields::{CONTAINER_LISTS, containers, is_empty, items, named, take_field, take_items};
+use super::fields::{CONTAINER_LISTS, containers, is_empty, named, take_field, take_items};
 use super::record::{Injection, LABEL};
-use super::request::{PRESET, SHIMS};
+use super::request::PRESET;
 use super::{Editing, shims};
 
 /// What was taken out, for an upgrade to inherit from.
@@ -21,24 +21,17 @@ pub struct Removed {
     pub sidecars: Vec<Value>,
     /// The variables of the last `--set`.
     pub set: Vec<String>,
-    /// The last run had `--no-shims`.
-    pub declined_shims: bool,
 }
 
 pub fn remove(pod: &mut Value) -> Editing<Removed> {
     let mut removed = Removed::default();
-    let Some(first) = containers(pod).find(|it| is_ours(it)).cloned() else {
+    if !containers(pod).any(is_ours) {
         return Ok(removed);
-    };
+    }
     let record = Injection::take(pod)?;
     let is_sidecar = |it: &&Value| is_ours(it) && named(&it["env"], PRESET).is_some();
     removed.sidecars = containers(pod).filter(is_sidecar).cloned().collect();
     removed.set = record.set.clone();
-    let env = &first["env"];
-    // The sidecar alone from 0.1.0 has no `SHIMS`, and is upgraded to one with shims.
-    let is_kapp = named(env, PRESET).is_some_and(|entry| entry["value"] == "kapp-controller");
-    removed.declined_shims = (is_kapp || named(env, SHIMS).is_some())
-        && !items(&pod["spec"]["volumes"]).iter().any(is_shim_volume);
 
     let spec = &mut pod["spec"];
     for list in CONTAINER_LISTS {

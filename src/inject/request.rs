@@ -67,6 +67,11 @@ impl Request {
     }
 }
 
+/// The settings of a sidecar that has only this preset.
+pub fn defaults(preset: &str) -> Settings {
+    load(&Variables::from([(PRESET.into(), preset.into())]))
+}
+
 /// The settings of a sidecar with these variables.
 pub fn load(variables: &Variables) -> Settings {
     let mut input = Input {

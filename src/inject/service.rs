@@ -54,7 +54,7 @@ impl Service {
 
 fn variables(generator: GeneratorKind, container: &Value, request: &Request) -> Editing<Variables> {
     let mut variables = Variables::from([(PRESET.into(), generator.preset().into())]);
-    let defaults = request::load(&variables).effective;
+    let defaults = request::defaults(generator.preset()).effective;
     variables.extend(request.variables.clone());
 
     let mut directories = vec![("ROOT", ROOT, generator.directory_variables())];

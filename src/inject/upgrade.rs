@@ -6,9 +6,9 @@
 use serde_json::Value;
 
 use super::Editing;
-use super::fields::{name, named};
+use super::fields::{name, named, text};
 use super::remove::Removed;
-use super::request::{self, HELM_ROOT, LISTEN, PRESET, ROOT, Request, Variables};
+use super::request::{self, HELM_ROOT, LISTEN, PRESET, ROOT, Request, SHIMS};
 use crate::config::PREFIX;
 use crate::display;
 
@@ -33,7 +33,10 @@ pub fn with_earlier_flags(given: &Request, earlier: &Removed) -> Editing<(Reques
         }
         omitted.push(format!("--set {}", display::name(variable)));
     }
-    if earlier.declined_shims && given.shims {
+    // The sidecar alone from 0.1.0 has no `SHIMS`, and is upgraded to one with shims.
+    let has_chosen =
+        preset(sidecar) == "kapp-controller" || named(&sidecar["env"], SHIMS).is_some();
+    if has_chosen && earlier.volumes.is_empty() && given.shims {
         request.shims = !is_upgrade;
         omitted.push("--no-shims".into());
     }
@@ -67,7 +70,7 @@ fn common_value<'a>(sidecars: &'a [Value], variable: &str) -> Editing<Option<&'a
         ));
     }
     // The API server leaves an empty value out.
-    Ok(first.map(|entry| entry["value"].as_str().unwrap_or_default()))
+    Ok(first.map(|entry| text(&entry["value"])))
 }
 
 /// We work these variables out anew in each run. That must not undo one that was set by hand.
@@ -93,9 +96,10 @@ pub fn check_nothing_is_lost(ours: &[Value], earlier: &Removed) -> Editing {
 
 /// Whether this entry of an `env` only repeats the default of the sidecar's preset.
 fn is_default(sidecar: &Value, entry: &Value) -> bool {
-    let preset = named(&sidecar["env"], PRESET).and_then(|it| it["value"].as_str());
-    let variables = Variables::from([(PRESET.into(), preset.unwrap_or_default().into())]);
-    let defaults = request::load(&variables).effective;
     let setting = name(entry).trim_start_matches(PREFIX);
-    entry["value"] == defaults[setting].value
+    entry["value"] == request::defaults(preset(sidecar)).effective[setting].value
+}
+
+fn preset(sidecar: &Value) -> &str {
+    named(&sidecar["env"], PRESET).map_or("", |entry| text(&entry["value"]))
 }
