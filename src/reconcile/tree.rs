@@ -239,8 +239,7 @@ pub fn reach<T>(
     work: impl FnOnce(Entry, &Stat, Policy) -> T,
 ) -> std::io::Result<Result<T, &'static str>> {
     let scope = pass.scope;
-    let mut above = path.ancestors().skip(1);
-    if above.any(|above| !above.as_os_str().is_empty() && scope.is_skipped(above)) {
+    if units::parents(path).any(|above| scope.is_skipped(above)) {
         let why = "lies in a directory that is excluded, or has its own root";
         return Ok(Err(why));
     }
